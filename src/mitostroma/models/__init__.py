@@ -1,0 +1,1 @@
+"""A model's card, folder and runtime."""
