@@ -1,1 +1,25 @@
 """Tumor-stroma ratio and Nottingham mitotic score from breast H&E whole-slide images."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+__all__ = ["Result", "__version__", "analyze", "load_model", "open_slide"]
+
+# Imported on first use, so that the command line starts without numpy or ONNX Runtime.
+_HOMES = {"Result": "results", "analyze": "analysis", "load_model": "models.folder", "open_slide": "slides"}
+
+if TYPE_CHECKING:
+    from mitostroma.analysis import analyze
+    from mitostroma.models.folder import load_model
+    from mitostroma.results import Result
+    from mitostroma.slides import open_slide
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,3 @@
+from mitostroma.cli import main
+
+main()

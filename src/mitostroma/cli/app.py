@@ -1,0 +1,61 @@
+"""The list of commands, and how errors become messages and exit statuses."""
+
+import sys
+from importlib import import_module
+from typing import Annotated, NoReturn
+
+import typer
+
+from mitostroma import __version__
+from mitostroma.errors import MitostromaError, ModelError, UsageError
+
+SOME_INPUT_FAILED = 1
+WRONG_CALL = 2
+
+# Name: module in this package, function. Those modules import heavy libraries only inside
+# their functions, which keeps --help quick.
+COMMANDS: dict[str, tuple[str, str]] = {
+    # "name": ("module", "function"),
+}
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"mitostroma {__version__}")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Tumor-stroma ratio and Nottingham mitotic score from breast H&E slides. For research use."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback()(_program)
+    for name, (module, function) in COMMANDS.items():
+        app.command(name)(getattr(import_module(f"mitostroma.cli.{module}"), function))
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="mitostroma")
+    except (UsageError, ModelError) as error:
+        _fail(error, WRONG_CALL)
+    except (MitostromaError, OSError) as error:
+        _fail(error, SOME_INPUT_FAILED)
+
+
+def _fail(error: Exception, status: int) -> NoReturn:
+    print(f"Error: {error}", file=sys.stderr)
+    sys.exit(status)
