@@ -1,0 +1,20 @@
+"""Labelled images for training and evaluation: manifests, what their rows point to, and importers."""
+
+from mitostroma.datasets.labels import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL
+from mitostroma.datasets.loading import read_image, read_mask, read_outlines, read_points
+from mitostroma.datasets.manifest import read_manifests, write_manifest
+from mitostroma.datasets.sample import Sample, Split
+
+__all__ = [
+    "LOOKALIKE",
+    "MITOSIS",
+    "TISSUE_OF_LABEL",
+    "Sample",
+    "Split",
+    "read_image",
+    "read_manifests",
+    "read_mask",
+    "read_outlines",
+    "read_points",
+    "write_manifest",
+]

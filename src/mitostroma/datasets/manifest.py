@@ -1,0 +1,121 @@
+"""Manifests: a table with a row per labelled image."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from mitostroma.datasets.labels import LABELS
+from mitostroma.datasets.sample import Sample, Split
+from mitostroma.errors import InputError
+from mitostroma.tables import Row, name_key, read_table, write_csv
+
+FILE_COLUMNS = ("mask", "points", "outlines")
+SPLITS: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+MPP_RANGE = (0.02, 50.0)
+FAULTS_SHOWN = 10
+
+
+def read_manifests(paths: Iterable[Path]) -> list[Sample]:
+    """Read and check manifests as one set: every file exists, and no case or image spans two splits."""
+    rows = [row for path in dict.fromkeys(map(Path, paths)) for row in _read_rows(path)]
+    samples, faults, missing = [], [], []
+    for row in rows:
+        try:
+            samples.append(_sample(row))
+        except InputError as error:
+            faults.append(str(error))
+        for column in ("image", *FILE_COLUMNS):
+            try:
+                row.existing_path(column)
+            except InputError as error:
+                missing.append(str(error))
+    _refuse(faults)
+    _refuse(
+        _leaks(samples, rows, "case", lambda sample: name_key(sample.case))
+        or _leaks(samples, rows, "image", lambda sample: os.path.realpath(sample.image))
+    )
+    _refuse(missing)
+    return samples
+
+
+def write_manifest(path: Path, samples: Sequence[Sample]) -> None:
+    """Write the columns that are in use, with paths relative to the manifest."""
+    folder = path.parent.resolve()
+    used = [name for name in (*FILE_COLUMNS, "label") if any(getattr(sample, name) for sample in samples)]
+    columns = ["image", "case", "cohort", "split", "mpp", *used]
+    extra = dict.fromkeys(name for sample in samples for name in sample.extra if name not in columns)
+
+    def cell(value: object) -> object:
+        return _relative(value, folder) if isinstance(value, Path) else value
+
+    rows = (sample.extra | {name: cell(getattr(sample, name)) for name in columns} for sample in samples)
+    write_csv(path, [*columns, *extra], rows)
+
+
+def _relative(file: Path, folder: Path) -> str:
+    file = file.parent.resolve() / file.name
+    # On Windows no relative path leads to another drive.
+    return (Path(os.path.relpath(file, folder)) if file.anchor == folder.anchor else file).as_posix()
+
+
+def _read_rows(path: Path) -> list[Row]:
+    rows = read_table(
+        path, required=("image", "case", "split", "mpp"), optional=("cohort", *FILE_COLUMNS, "label")
+    )
+    if not rows:
+        raise InputError(f"{path}: the manifest has a header but no rows. Add a row per image.")
+    return rows
+
+
+def _sample(row: Row) -> Sample:
+    image, case, mpp = row.path("image"), row.text("case"), row.number("mpp")
+    if image is None or not case or mpp is None:
+        empty = ", ".join(name for name in ("image", "case", "mpp") if not row.text(name))
+        raise row.error(f"no value for {empty}. Each row needs an image, its case and its µm/px.")
+    if not MPP_RANGE[0] <= mpp <= MPP_RANGE[1]:
+        raise row.error(f"mpp is {mpp:g}, which is no microscope's scale. Give µm/px, such as 0.25 for 40x.")
+    if (split := SPLITS.get(row.text("split").lower())) is None:
+        raise row.error(f"the split is '{row.text('split')}'. Use train, val or test.")
+    label = row.text("label").lower().replace("look-alike", "lookalike")
+    if label and label not in LABELS:
+        raise row.error(f"unknown label '{row.text('label')}'. Use one of {', '.join(LABELS)}.")
+    return Sample(
+        image=image,
+        case=case,
+        cohort=row.text("cohort") or row.table.stem,
+        split=split,
+        mpp=mpp,
+        mask=row.path("mask"),
+        points=row.path("points"),
+        outlines=row.path("outlines"),
+        label=label or None,
+        extra=row.extra,
+    )
+
+
+def _leaks(samples: list[Sample], rows: list[Row], column: str, key: Callable[[Sample], str]) -> list[str]:
+    first_rows: defaultdict[str, dict[Split, Row]] = defaultdict(dict)
+    for sample, row in zip(samples, rows, strict=True):
+        first_rows[key(sample)].setdefault(sample.split, row)
+    return [
+        f"The {column} '{next(iter(splits.values())).text(column)}' is in more than one split: "
+        + " and ".join(f"{split} ({row.table}, line {row.line})" for split, row in splits.items())
+        + ". Keep each patient in one split, or the model is tested on what it has learnt."
+        for splits in first_rows.values()
+        if len(splits) > 1
+    ]
+
+
+def _refuse(faults: list[str]) -> None:
+    if faults:
+        more = [f"… and {len(faults) - FAULTS_SHOWN} more."] if len(faults) > FAULTS_SHOWN else []
+        raise InputError("\n".join(faults[:FAULTS_SHOWN] + more))
