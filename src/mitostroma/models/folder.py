@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import pkgutil
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from mitostroma.errors import ModelError
-from mitostroma.models.card import FORMAT_VERSION, Card
+from mitostroma.models.card import FORMAT_VERSION, Card, Task
 from mitostroma.models.graph import Device, Graph
 
 BUNDLED = Path(__file__).parent / "bundled"
@@ -34,6 +36,19 @@ class Model:
     def parameters(self, schema: type[Schema]) -> Schema:
         """Return the card's `parameters`, checked against a runner's schema."""
         return _checked(schema, self.card.parameters, self.folder / CARD_NAME)
+
+    def runner(self, runners: Mapping[str, str], *, tasks: Collection[Task]) -> Any:
+        """Return the class that runs this model. A card only picks among `runners`: it cannot name code."""
+        if self.card.task not in tasks:
+            raise ModelError(
+                f"{self.folder} is a {self.card.task} model, but a {' or '.join(tasks)} model is needed here."
+            )
+        if self.card.runner not in runners:
+            raise ModelError(
+                f"{self.folder / CARD_NAME} names the runner {self.card.runner!r}. "
+                f"Use one of {', '.join(runners)}, or upgrade mitostroma."
+            )
+        return pkgutil.resolve_name(runners[self.card.runner])
 
 
 def bundled_names() -> list[str]:

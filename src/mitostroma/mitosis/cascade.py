@@ -1,0 +1,75 @@
+"""The runner `cascade`: a small network screens every pixel, and a larger one judges what it proposes."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from scipy.special import expit, logit
+
+from mitostroma.geometry import Points, Rgb
+from mitostroma.mitosis.heatmap import find_peaks
+from mitostroma.models.card import Strict
+from mitostroma.models.dense import channels_first, mirrored
+from mitostroma.models.folder import Model
+from mitostroma.models.graph import Device
+from mitostroma.models.interfaces import CANDIDATE_FLOOR, Detections, Detector, SlideState, Window
+
+SCREEN_FIELD_PX = 48  # what one cell of the screener sees; it pads nothing itself
+SCREEN_STRIDE_PX = 8
+VERIFY_BATCH = 32
+
+Logits = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+Probability = Annotated[float, Field(gt=0, lt=1)]
+
+
+class CascadeParameters(Strict):
+    crop_px: Annotated[int, Field(ge=16, le=128, multiple_of=2)]
+    screen_floor: Probability  # weaker peaks of the screener are not judged
+    second_look: Probability  # from this score on, a candidate is also judged turned and mirrored
+    views: Annotated[int, Field(ge=1, le=8)]
+
+
+def screen(screener: Logits, rgb: Rgb, *, floor: float) -> Detections:
+    rim_px = (SCREEN_FIELD_PX - SCREEN_STRIDE_PX) // 2
+    padded = mirrored(rgb, before_px=rim_px, after_px=rim_px, multiple_px=SCREEN_STRIDE_PX)
+    heat = expit(screener(channels_first(padded[None]))[0, 0])
+    return find_peaks(heat, stride_px=SCREEN_STRIDE_PX, floor=floor)
+
+
+def cut_crops(rgb: Rgb, points_px: Points, crop_px: int) -> NDArray[np.uint8]:
+    padded = mirrored(rgb, before_px=crop_px // 2, after_px=crop_px // 2 + SCREEN_STRIDE_PX * 2)
+    corners = np.rint(points_px).astype(int).clip(0)
+    crops = [padded[y : y + crop_px, x : x + crop_px] for x, y in corners]
+    return np.array(crops, np.uint8).reshape(-1, crop_px, crop_px, 3)
+
+
+def judge(verifier: Logits, crops: NDArray[np.uint8], *, view: int = 0) -> NDArray[np.float32]:
+    """Return a logit per crop, seen in one of the square's eight symmetries."""
+    turned = np.rot90(crops[:, ::-1] if (view + view // 4) % 2 else crops, (0, 1, 2, 3)[view % 4], (1, 2))
+    starts = range(0, len(crops), VERIFY_BATCH)
+    logits = [verifier(channels_first(turned[start : start + VERIFY_BATCH])).ravel() for start in starts]
+    return np.concatenate([np.zeros(0, np.float32), *logits])
+
+
+class CascadeDetector(Detector):
+    def __init__(self, model: Model, device: Device) -> None:
+        self._parameters = model.parameters(CascadeParameters)
+        self._screener = model.graph("screener", device)
+        self._verifier = model.graph("verifier", device)
+
+    def detect(self, window: Window, state: SlideState) -> Detections:
+        parameters = self._parameters
+        points_px = screen(self._screener, window.rgb, floor=parameters.screen_floor).points_px
+        points_px = points_px[window.core.contains(points_px)]
+        scores = self.score(cut_crops(window.rgb, points_px, parameters.crop_px))
+        kept = scores >= CANDIDATE_FLOOR
+        return Detections(points_px[kept], scores[kept])
+
+    def score(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:
+        logits = judge(self._verifier, crops)
+        close = logits >= logit(self._parameters.second_look)
+        others = [judge(self._verifier, crops[close], view=view) for view in range(1, self._parameters.views)]
+        logits[close] = np.mean([logits[close], *others], axis=0)
+        return np.asarray(expit(logits), np.float32)

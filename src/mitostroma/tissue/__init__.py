@@ -1,0 +1,15 @@
+"""Where the tissue is, and the segmenters that say what it is."""
+
+from mitostroma.models.folder import Model
+from mitostroma.models.graph import Device
+from mitostroma.models.interfaces import Segmenter
+
+# Named, not imported, so that analysis loads only the code of the method that it runs.
+RUNNERS = {
+    "network": "mitostroma.tissue.network:NetworkSegmenter",
+}
+
+
+def build_segmenter(model: Model, device: Device = "cpu") -> Segmenter:
+    segmenter: Segmenter = model.runner(RUNNERS, tasks=("tissue", "patch"))(model, device)
+    return segmenter

@@ -1,0 +1,1 @@
+"""Training recipes. This is the only package that imports torch."""

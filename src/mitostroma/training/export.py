@@ -1,0 +1,79 @@
+"""From torch to ONNX and back. The graph is the only copy of a model's weights."""
+
+import copy
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import nn
+
+from mitostroma.errors import ModelError
+from mitostroma.files import atomic_path
+from mitostroma.models.folder import Model
+
+OPSET = 18
+HALVE_FROM = 1024  # values; smaller tensors, such as batch norms' variances, need their range
+
+
+def export(network: nn.Module, path: Path, shape: tuple[int, ...], *, any_size: bool = False) -> None:
+    """Write a graph for float inputs like `shape`, with any batch size and, if asked, any image size."""
+    network = copy.deepcopy(network).cpu().to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    axes = (0, 2, 3) if any_size else (0,)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            network,
+            (torch.zeros(2, *shape[1:]),),
+            dynamic_shapes=[dict.fromkeys(axes, torch.export.Dim.DYNAMIC)],
+            input_names=["image"],
+            opset_version=OPSET,
+            optimize=False,  # keeps every weight under its name for `restore`; ONNX Runtime fuses them itself
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    _strip_source_paths(model)
+    _halve(model.graph)
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(model.SerializeToString())
+
+
+def restore(network: nn.Module, model: Model, graph_name: str) -> None:
+    """Load the weights that `export` wrote back into a network of the same design."""
+    path = model.folder / f"{graph_name}.onnx"
+    model.graph(graph_name)  # refuses a missing or damaged file by name
+    stored = {
+        tensor.name: torch.from_numpy(numpy_helper.to_array(tensor).astype(np.float32))
+        for tensor in onnx.load(path, load_external_data=False).graph.initializer
+    }
+    wanted = {name: value for name, value in network.state_dict().items() if value.is_floating_point()}
+    if any(name not in stored or stored[name].shape != value.shape for name, value in wanted.items()):
+        raise ModelError(f"{path} is not a network of this recipe. Give --init a model that it trained.")
+    network.load_state_dict({name: stored[name] for name in wanted}, strict=False)
+
+
+def _strip_source_paths(model: onnx.ModelProto) -> None:
+    """The exporter notes a stack trace on every node, which would tell where the model was trained."""
+    graph = model.graph
+    nodes = [*graph.node, *(node for function in model.functions for node in function.node)]
+    for part in (model, graph, *nodes, *graph.input, *graph.output, *graph.initializer):
+        part.ClearField("metadata_props")
+    graph.ClearField("value_info")
+
+
+def _halve(graph: onnx.GraphProto) -> None:
+    """Store large tensors as float16. ONNX Runtime widens them once, on loading."""
+    widened = {}
+    for tensor in graph.initializer:
+        values = numpy_helper.to_array(tensor)
+        if values.dtype == np.float32 and values.size >= HALVE_FROM and np.abs(values).max() < 6e4:
+            widened[tensor.name] = f"{tensor.name}.float"
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), tensor.name))
+    for node in graph.node:
+        node.input[:] = [widened.get(name, name) for name in node.input]
+    for name, wide in widened.items():
+        graph.node.insert(0, helper.make_node("Cast", [name], [wide], to=onnx.TensorProto.FLOAT))

@@ -1,0 +1,133 @@
+"""One call of `mitostroma train`: check it, run the recipe, and write the card last."""
+
+import hashlib
+import pkgutil
+import shutil
+import tomllib
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import torch
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+from rich.progress import Progress
+
+from mitostroma.datasets import credit_for, read_manifests
+from mitostroma.datasets.sample import Sample
+from mitostroma.errors import InputError, UsageError
+from mitostroma.files import write_text
+from mitostroma.models.card import Card, Strict, TrainingSet
+from mitostroma.models.folder import CARD_NAME, Model, describe_faults, load_model
+from mitostroma.training.clock import Deadline
+from mitostroma.training.recipes import RECIPES, Recipe
+from mitostroma.training.run import CHECKPOINTS, Run
+
+
+def train(
+    method: str,
+    manifests: Sequence[Path],
+    out: Path,
+    *,
+    settings_file: Path | None = None,
+    seed: int = 0,
+    init: str | None = None,
+    deadline: Deadline = Deadline(),  # noqa: B008 (frozen)
+    progress: Progress | None = None,
+) -> Model:
+    """Train `method` into the folder `out`, going on from where the same call was interrupted."""
+    if method not in RECIPES:
+        raise UsageError(f"There is no method {method!r}. Choose one of {', '.join(RECIPES)}.")
+    recipe: Recipe = pkgutil.resolve_name(RECIPES[method])
+    start = load_model(init) if init else None
+    if start and not (recipe.fine_tunes and start.card.method == method):
+        raise UsageError(
+            f"--init {init}: only tissue and mitosis can be fine-tuned, each from a model of its own method."
+        )
+    settings = _read_settings(recipe.settings, settings_file)
+    samples = [sample for sample in read_manifests(manifests) if sample.split != "test"]
+    if not any(sample.split == "train" for sample in samples):
+        raise InputError(f"{', '.join(map(str, manifests))}: no row has split train. Mark some cases so.")
+    fingerprint = _fingerprint(method, samples, settings, seed, start)
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    run = Run(method, samples, out, seed, start, device, deadline, progress or Progress(disable=True))
+    if (out / CARD_NAME).exists() and load_model(out).card.training_settings.get("run") == fingerprint:
+        run.say(f"{out} has been trained on this data with these settings. Delete it to train it again.")
+        return load_model(out)
+    _claim(out)
+    try:
+        with FileLock(run.scratch / "lock", timeout=0):
+            _drop_other_runs_checkpoints(run, fingerprint)
+            cv2.setNumThreads(1)  # crops are too small to share out
+            torch.manual_seed(seed)
+            card = recipe.train(run, settings)
+            run.curves.save(out)
+            write_card(out, _with_provenance(card, run, settings, fingerprint))
+    except Timeout as error:
+        raise UsageError(f"Another run is training into {out}. Wait for it, or choose another -o.") from error
+    shutil.rmtree(run.scratch)
+    return load_model(out)
+
+
+def write_card(folder: Path, card: Card) -> None:
+    write_text(folder / CARD_NAME, card.model_dump_json(indent=1) + "\n")
+
+
+def _read_settings(schema: type[Strict], path: Path | None) -> Strict:
+    if path is None:
+        return schema()
+    try:
+        return schema.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except ValidationError as error:
+        known = ", ".join(schema.model_fields)
+        raise UsageError(f"{path}: {describe_faults(error)}. This method's settings are {known}.") from error
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} cannot be read ({error}). Give a TOML file saved as UTF-8.") from error
+
+
+def _fingerprint(method: str, samples: list[Sample], settings: Strict, seed: int, start: Model | None) -> str:
+    digest = hashlib.sha256(repr((method, settings, seed, start and start.sha256)).encode())
+    for sample in samples:
+        files = (sample.image, sample.mask, sample.points, sample.outlines)
+        stats = [path.stat() for path in files if path and path.exists()]
+        digest.update(repr((sample, [(stat.st_size, stat.st_mtime_ns) for stat in stats])).encode())
+    return digest.hexdigest()[:16]
+
+
+def _claim(out: Path) -> None:
+    """Take a folder only if it is new, empty or holds an unfinished run."""
+    unfinished = (out / CHECKPOINTS / "run").exists() and not (out / CARD_NAME).exists()
+    if out.exists() and not unfinished and (out.is_file() or any(out.iterdir())):
+        raise UsageError(f"{out} is in use and will not be overwritten. Choose another -o, or delete it.")
+    (out / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
+    (out / CHECKPOINTS / "run").touch()
+
+
+def _drop_other_runs_checkpoints(run: Run, fingerprint: str) -> None:
+    marker = run.scratch / "run"
+    if marker.read_text() not in ("", fingerprint):
+        run.say(f"{run.out} holds an unfinished run with other data or settings: starting over.")
+        for path in run.scratch.iterdir():
+            if path.is_dir():
+                shutil.rmtree(path)
+            elif path.name not in ("lock", "run"):
+                path.unlink()
+    write_text(marker, fingerprint)
+
+
+def _with_provenance(card: Card, run: Run, settings: Strict, fingerprint: str) -> Card:
+    """Name the cases that the model, or the one that it started from, was trained or tuned on."""
+    inherited = {item.cohort: item for item in run.init.card.training_data} if run.init else {}
+    cases = defaultdict(set, {cohort: set(item.cases) for cohort, item in inherited.items()})
+    for sample in run.split("train"):
+        cases[sample.cohort].add(sample.case)
+    data = []
+    for cohort in sorted(cases):
+        earlier = inherited.get(cohort)
+        credit, terms = (earlier.credit, earlier.terms) if earlier else credit_for(cohort)
+        data.append(TrainingSet(cohort=cohort, cases=sorted(cases[cohort]), credit=credit, terms=terms))
+    steps = {stage: readings[-1][0] for stage, readings in run.curves.stages.items() if readings}
+    record = {**settings.model_dump(mode="json"), **card.training_settings, "seed": run.seed}
+    record |= {"steps_done": steps, "init": run.init and run.init.sha256, "run": fingerprint}
+    return card.model_copy(update={"method": run.method, "training_data": data, "training_settings": record})

@@ -1,0 +1,26 @@
+"""Every method that `mitostroma train` knows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from mitostroma.models.card import Card, Strict
+
+if TYPE_CHECKING:
+    from mitostroma.training.run import Run
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`train` writes its graphs into `run.out` and returns their card, which is saved last."""
+
+    settings: type[Strict]  # its defaults, and the schema of a TOML file that changes them
+    train: Callable[["Run", Any], Card]
+    fine_tunes: bool = False
+
+
+# Named, not imported, so that a run loads only its own method.
+RECIPES = {
+    "tissue": "mitostroma.training.tissue.recipe:RECIPE",
+    "mitosis": "mitostroma.training.mitosis.recipe:RECIPE",
+}

@@ -1,0 +1,73 @@
+"""What a recipe is given: the data, the time, and a place for checkpoints."""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from rich.progress import Progress
+
+from mitostroma.datasets.sample import Sample, Split
+from mitostroma.files import atomic_path
+from mitostroma.models.folder import Model
+from mitostroma.training.clock import Deadline
+from mitostroma.training.curves import Curves
+
+Item = TypeVar("Item")
+Arrays = dict[str, NDArray[Any]]
+
+CHECKPOINTS = "checkpoints"
+
+
+@dataclass
+class Run:
+    method: str
+    samples: list[Sample]  # train and val only: test never reaches a recipe
+    out: Path
+    seed: int
+    init: Model | None
+    device: torch.device
+    deadline: Deadline
+    progress: Progress
+    curves: Curves = field(default_factory=Curves)
+
+    @property
+    def scratch(self) -> Path:
+        """Survives an interruption, and is deleted once the model is whole."""
+        return self.out / CHECKPOINTS
+
+    def split(self, name: Split) -> list[Sample]:
+        return [sample for sample in self.samples if sample.split == name]
+
+    def random(self, *purpose: str | int) -> np.random.Generator:
+        """Return a generator that depends only on the seed and the purpose, so a resumed run repeats it."""
+        return np.random.default_rng([self.seed, zlib.crc32(repr(purpose).encode())])
+
+    def say(self, message: str) -> None:
+        self.progress.console.print(message, markup=False, highlight=False, soft_wrap=True)
+
+    def each(self, title: str, items: Sequence[Item], *, share: float, at_least: int = 1) -> Iterator[Item]:
+        """Yield the items in a seeded random order with a progress bar, for `share` of the time left."""
+        order = self.random(title).permutation(len(items))
+        task = self.progress.add_task(title, total=len(items))
+        done = 0
+        for index in self.deadline.share(share).limit(order, at_least=at_least):
+            yield items[index]
+            done += 1
+            self.progress.advance(task)
+        self.progress.remove_task(task)
+        if done < len(items):
+            self.say(f"{title}: there was time for {done} of {len(items)}. Give more --minutes to use all.")
+
+    def remember(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
+        """Compute a stage's arrays, unless an interrupted run has left them."""
+        path = self.scratch / f"{name}.npz"
+        if not path.exists():
+            with atomic_path(path) as scratch:
+                np.savez(scratch, allow_pickle=False, **compute())
+        with np.load(path) as stored:
+            return dict(stored)
