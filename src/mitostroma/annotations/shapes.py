@@ -1,0 +1,108 @@
+"""An annotation, and valid geometry from the vertices that a hand has drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from mitostroma.geometry import Points
+
+MAX_VERTICES = 1_000_000
+MAX_NESTING = 32
+MAX_CROSSINGS = 50_000
+MAX_COORDINATE_PX = 1e8
+CROSSING_PROBES = 200
+
+
+class Malformed(Exception):
+    """What is wrong with a file's content. `read_annotations` adds the file's name."""
+
+
+@dataclass(frozen=True)
+class Annotation:
+    shape_px: BaseGeometry  # valid: an area, a line or points
+    class_name: str | None = None  # a subclass follows a colon, as in "Tumor: Positive"
+    name: str | None = None
+    is_detection: bool = False  # made by a program, such as a cell or a tile
+
+    @property
+    def is_area(self) -> bool:
+        return self.shape_px.area > 0
+
+
+def too_many_vertices() -> Malformed:
+    return Malformed(
+        f"too many vertices; the limit is {MAX_VERTICES:,}. "
+        "Export the annotations without cell detections, or simplify them."
+    )
+
+
+def too_deep() -> Malformed:
+    return Malformed(
+        f"nested too deeply; the limit is {MAX_NESTING} levels. Export the shapes as a flat list."
+    )
+
+
+def as_points(coordinates: object) -> Points:
+    """Check a list of (x, y) or (x, y, z), whose numbers may be strings."""
+    try:
+        points = np.array(coordinates, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Malformed("a coordinate is not a pair of numbers. Export the annotations again.") from error
+    if points.shape == (0,):
+        return np.empty((0, 2))
+    if points.ndim != 2 or points.shape[1] < 2:
+        raise Malformed("a coordinate is not a pair of numbers. Export the annotations again.")
+    if not (np.abs(points[:, :2]) <= MAX_COORDINATE_PX).all():
+        raise Malformed(
+            "a coordinate is not a finite number, or lies far off the slide. Export the annotations again."
+        )
+    return points[:, :2]
+
+
+def line(points: Points) -> BaseGeometry:
+    return shapely.LineString(points) if len(np.unique(points, axis=0)) > 1 else shapely.MultiPoint(points)
+
+
+def area(outline: Points, holes: Sequence[Points] = ()) -> BaseGeometry:
+    """Return all that the outline encloses, less the holes. Rings may be unclosed and may cross themselves."""
+    filled = _filled(outline)
+    if filled.is_empty:
+        return line(outline)
+    return filled.difference(shapely.union_all([_filled(hole) for hole in holes])) if holes else filled
+
+
+def only_areas(shape: BaseGeometry) -> BaseGeometry:
+    """Drop the lines and points that an overlay leaves where shapes merely touch."""
+    if shape.geom_type in ("Polygon", "MultiPolygon"):
+        return shape
+    return shapely.union_all([part for part in shapely.get_parts(shape) if part.area > 0])
+
+
+def _filled(ring: Points) -> BaseGeometry:
+    if len(ring) < 3:
+        return shapely.Polygon()
+    polygon = shapely.Polygon(ring)
+    if polygon.is_valid:
+        return polygon
+    if _estimate_crossings(ring) > MAX_CROSSINGS:
+        raise Malformed(
+            f"an outline crosses itself more than the limit of {MAX_CROSSINGS:,} times. Redraw it."
+        )
+    # A pen that overshoots its start covers some ground twice. The default method would make that a hole.
+    return shapely.make_valid(polygon, method="structure", keep_collapsed=False)
+
+
+def _estimate_crossings(ring: Points) -> float:
+    """Repair costs time and memory by the crossing, and their number can be the square of the vertices'."""
+    edges = shapely.linestrings(np.stack([ring, np.roll(ring, -1, axis=0)], axis=1))
+    tree = shapely.STRtree(edges)
+    probes = edges[:: max(len(edges) // CROSSING_PROBES, 1)]
+    estimate = 0.0
+    for probe in probes:
+        estimate += len(tree.query(probe, predicate="crosses")) * len(edges) / len(probes) / 2
+        if estimate > MAX_CROSSINGS:
+            break
+    return estimate
