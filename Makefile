@@ -1,0 +1,43 @@
+# Each target sets up what it needs in $(VENV). PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+VENV ?= .venv
+OUT ?= build/demo/results
+
+BIN = $(VENV)/bin
+DEMO_SLIDE = build/demo/CMU-1-Small-Region.svs
+
+.PHONY: demo test lint
+
+# make demo [SLIDE=your.svs] [ARGS="--mpp 0.25"]
+demo: $(VENV)/.plain-installed
+ifeq ($(strip $(SLIDE)),)
+	"$(BIN)/python" benchmarks/demo_slide.py $(DEMO_SLIDE)
+	"$(BIN)/mitostroma" analyze $(DEMO_SLIDE) -o "$(OUT)" $(ARGS)
+	@echo
+	@echo "This public sample is skin, not breast, and too small for a mitotic score:"
+	@echo "it shows the outputs only. For a slide of your own: make demo SLIDE=/path/to/slide.svs"
+else
+	"$(BIN)/mitostroma" analyze "$(patsubst ~/%,$(HOME)/%,$(SLIDE))" -o "$(OUT)" $(ARGS)
+endif
+
+# make test [ARGS="tests/engine -x"]
+test: $(VENV)/.dev-installed
+	"$(BIN)/python" -m pytest $(ARGS)
+
+lint: $(VENV)/.dev-installed
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv "$(VENV)"
+
+$(VENV)/.plain-installed: pyproject.toml | $(BIN)/pip
+	"$(BIN)/python" -m pip install --quiet --editable .
+	touch "$@"
+
+$(VENV)/.dev-installed: pyproject.toml | $(BIN)/pip
+	"$(BIN)/python" -m pip install --quiet --editable ".[train,cluster,dev]"
+	touch "$@" "$(VENV)/.plain-installed"

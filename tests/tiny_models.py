@@ -1,0 +1,69 @@
+"""Hand-built ONNX models that answer exactly and at once. They test plumbing, never accuracy.
+
+The segmenter calls dark colors epithelium and light ones stroma. The detector finds near-black dots.
+"""
+
+import json
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+EPITHELIUM_BELOW_GREEN = 125
+FIGURE_BELOW_RED = 75
+
+
+def _save(folder, card, weight, bias, pool):
+    nodes = [
+        helper.make_node("AveragePool", ["image"], ["mean"], **pool),
+        helper.make_node("Conv", ["mean", "weight", "bias"], ["logits"]),
+    ]
+    graph = helper.make_graph(
+        nodes,
+        card["name"],
+        [helper.make_tensor_value_info("image", TensorProto.FLOAT, ["count", 3, "rows", "columns"])],
+        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, None)],
+        [
+            numpy_helper.from_array(np.array(weight, np.float32)[:, :, None, None], "weight"),
+            numpy_helper.from_array(np.array(bias, np.float32), "bias"),
+        ],
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    onnx.save(model, folder / "model.onnx")
+    (folder / "card.json").write_text(json.dumps(card))
+    return folder
+
+
+def tiny_tissue_model(folder, **card):
+    """Write a segmenter to `folder` and return that. Keywords replace fields of its card."""
+    defaults = {
+        "name": "tiny-tissue",
+        "task": "tissue",
+        "runner": "network",
+        "parameters": {"activation": "softmax"},
+        "mpp": 1.0,
+        "max_mpp": 2.5,
+        "tile_px": 256,
+        "margin_px": 32,
+        "classes": ["epithelium", "stroma"],
+    }
+    pool = {"kernel_shape": [12, 12], "strides": [4, 4], "pads": [4] * 4}
+    return _save(folder, defaults | card, [[0, -0.1, 0], [0, 0, 0]], [EPITHELIUM_BELOW_GREEN / 10, 0], pool)
+
+
+def tiny_mitosis_model(folder, **card):
+    """Write a detector of dots about 8 µm wide to `folder` and return that."""
+    defaults = {
+        "name": "tiny-mitosis",
+        "task": "mitosis",
+        "runner": "heatmap",
+        "parameters": {"activation": "sigmoid"},
+        "mpp": 0.5,
+        "tile_px": 256,
+        "margin_px": 32,
+        "threshold": 0.5,
+        "false_positives_per_mm2": 0,
+    }
+    pool = {"kernel_shape": [12, 12], "strides": [4, 4], "pads": [4] * 4}
+    return _save(folder, defaults | card, [[-0.1, 0, 0]], [FIGURE_BELOW_RED / 10], pool)
