@@ -1,0 +1,19 @@
+"""Slides and ordinary images, read by region at any µm/px."""
+
+from mitostroma.slides.formats import is_slide_file, slide_files, slides_in_folder
+from mitostroma.slides.opening import SlideInfo, describe_slide, open_slide, read_whole_image
+from mitostroma.slides.slide import Slide, UnreadableRegion
+from mitostroma.slides.source import GLASS
+
+__all__ = [
+    "GLASS",
+    "Slide",
+    "SlideInfo",
+    "UnreadableRegion",
+    "describe_slide",
+    "is_slide_file",
+    "open_slide",
+    "read_whole_image",
+    "slide_files",
+    "slides_in_folder",
+]

@@ -1,0 +1,71 @@
+"""Which files are slides, and which files make up one slide together."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from mitostroma.slides.dicom import series_uid
+
+IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp"})
+TIFF_SUFFIXES = frozenset({".svs", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff"})
+SCANNER_SUFFIXES = frozenset(
+    {".ndpi", ".mrxs", ".scn", ".bif", ".dcm", ".dicom", ".vms", ".vmu", ".svslide", ".czi", ".avs"}
+)
+# Slides all the same: each gets an error that says how to convert it, and is not skipped in silence.
+UNSUPPORTED_FORMATS = {
+    ".vsi": "Olympus VSI",
+    ".isyntax": "Philips iSyntax",
+    ".i2syntax": "Philips iSyntax",
+    ".kfb": "KFBio",
+    ".sdpc": "Sqray",
+    ".nd2": "Nikon ND2",
+    ".lif": "Leica LIF",
+}
+_SUFFIXES = IMAGE_SUFFIXES | TIFF_SUFFIXES | SCANNER_SUFFIXES | UNSUPPORTED_FORMATS.keys()
+_DICOM_MAGIC = slice(128, 132)
+
+
+def is_slide_file(path: Path) -> bool:
+    """Tell by its ending, in any letter case. DICOM files often have none, and are told by their content."""
+    if path.name.startswith("._"):  # macOS leaves one beside each file on a foreign disk
+        return False
+    return path.suffix.lower() in _SUFFIXES or _is_dicom(path)
+
+
+def slide_files(path: Path) -> list[Path]:
+    """Return every file that holds part of the slide at `path`, that one first."""
+    suffix = path.suffix.lower()
+    parts: Iterable[Path] = ()
+    if suffix == ".mrxs":
+        parts = path.with_suffix("").rglob("*")
+    elif suffix == ".vsi":
+        parts = path.with_name(f"_{path.stem}_").rglob("*")
+    elif suffix in (".vms", ".vmu"):
+        named = {line.partition(b"=")[2].strip() for line in path.read_bytes().splitlines()}
+        parts = (file for file in path.parent.iterdir() if file.name.encode() in named)
+    elif _is_dicom(path) and (series := series_uid(path)):
+        parts = (file for file in path.parent.iterdir() if _is_dicom(file) and series_uid(file) == series)
+    return [path, *sorted(file for file in parts if file != path and file.is_file())]
+
+
+def slides_in_folder(folder: Path) -> dict[Path, list[Path]]:
+    """Return each slide directly in `folder`, once, with all its files (some may lie in a subfolder)."""
+    candidates = sorted(file for file in folder.iterdir() if file.is_file() and is_slide_file(file))
+    slides: dict[Path, list[Path]] = {}
+    taken: set[Path] = set()
+    for path in sorted(candidates, key=lambda file: file.suffix.lower() in IMAGE_SUFFIXES):
+        if path not in taken:
+            slides[path] = slide_files(path)
+            taken.update(slides[path])
+    return dict(sorted(slides.items()))
+
+
+def _is_dicom(path: Path) -> bool:
+    if path.suffix.lower() in IMAGE_SUFFIXES | TIFF_SUFFIXES or path.name.upper() == "DICOMDIR":
+        return False
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(_DICOM_MAGIC.stop)[_DICOM_MAGIC] == b"DICM"
+    except OSError:
+        return False

@@ -1,0 +1,101 @@
+"""From a level's pixels to a grid at any scale, so that no pixel depends on the box that it is read in.
+
+A level is first averaged over whole blocks, which leaves a factor under 2 for linear interpolation. Both
+steps are anchored at the slide's origin.
+"""
+
+import math
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from mitostroma.geometry import PixelBox, Rgb
+from mitostroma.slides.source import Patch
+
+SLACK = 1.1  # pixels this much coarser than asked still serve: half of 0.2527 µm/px gives 0.5
+
+Reader = Callable[[PixelBox], Patch]
+
+_PIECE_PX = 2048  # the most that is read at a time for averaging
+_CELL_PX = 128
+_SUBPIXELS = 1024  # positions in such steps are exact in float32, wherever the box starts
+_SMOOTH_FROM = 1.25  # linear interpolation alone aliases at larger steps
+_SIGMA_PER_STEP = 0.3  # together with the interpolation, as much smoothing as averaging over the step
+
+
+def resample(read: Reader, extent: PixelBox, step: tuple[float, float], box: PixelBox) -> Patch:
+    """Return `box` of a grid whose pixels are `step` (x, y) of those that `read` gives within `extent`."""
+    factor = max(math.floor(min(step) * SLACK), 1)
+    step_x, step_y = step[0] / factor, step[1] / factor
+    coarse = PixelBox(0, 0, -(-extent.width // factor), -(-extent.height // factor))
+    drift_px = max(abs(step_x - 1) * coarse.width, abs(step_y - 1) * coarse.height)
+    if drift_px < 0.01:
+        return _padded(lambda inside: _averaged(read, extent, factor, inside), coarse, box)
+    is_smoothed = max(step_x, step_y) > _SMOOTH_FROM
+    left, top = math.floor(box.x * step_x), math.floor(box.y * step_y)
+    right, bottom = math.ceil(box.right * step_x), math.ceil(box.bottom * step_y)
+    needed = PixelBox(left, top, right - left, bottom - top).grown(2 if is_smoothed else 1)
+    rgb, damaged = _padded(lambda inside: _averaged(read, extent, factor, inside), coarse, needed)
+    if is_smoothed:
+        rgb = np.asarray(cv2.GaussianBlur(rgb, (3, 3), _SIGMA_PER_STEP * max(step_x, step_y)), np.uint8)
+    lost = [_scaled(part, 1 / step_x, 1 / step_y).intersection(box) for part in damaged]
+    return _interpolated(rgb, needed, (step_x, step_y), box), [part for part in lost if not part.is_empty]
+
+
+def _padded(read: Reader, extent: PixelBox, box: PixelBox) -> Patch:
+    """Read a box that may reach past `extent`, whose last pixels are then repeated."""
+    left, top = min(max(box.x, 0), extent.width - 1), min(max(box.y, 0), extent.height - 1)
+    right, bottom = max(min(box.right, extent.width), left + 1), max(min(box.bottom, extent.height), top + 1)
+    inside = PixelBox(left, top, right - left, bottom - top)
+    rgb, damaged = read(inside)
+    if inside == box:
+        return rgb, damaged
+    x, y = min(box.x, left), min(box.y, top)
+    margins = top - y, max(box.bottom - bottom, 0), left - x, max(box.right - right, 0)
+    padded = np.asarray(cv2.copyMakeBorder(rgb, *margins, cv2.BORDER_REPLICATE), np.uint8)
+    return padded[box.y - y : box.bottom - y, box.x - x : box.right - x], damaged
+
+
+def _averaged(read: Reader, extent: PixelBox, factor: int, box: PixelBox) -> Patch:
+    if factor == 1:
+        return read(box)
+    rgb = np.empty((box.height, box.width, 3), np.uint8)
+    lost = []
+    for tile in box.tiles(max(_PIECE_PX // factor, 1)):
+        piece = tile.intersection(box)
+        fine, damaged = _padded(read, extent, _scaled(piece, factor, factor))
+        rgb[piece.relative_to(box).slices] = _shrunk(fine, factor)
+        lost += [_scaled(part, 1 / factor, 1 / factor) for part in damaged]
+    return rgb, lost
+
+
+def _shrunk(rgb: Rgb, factor: int) -> Rgb:
+    # OpenCV halves several times faster than it averages larger blocks, but rounds halves up each time.
+    for by in (2, factor // 2) if factor > 4 and factor % 2 == 0 else (factor,):
+        size = rgb.shape[1] // by, rgb.shape[0] // by
+        rgb = np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), np.uint8)
+    return rgb
+
+
+def _interpolated(rgb: Rgb, place: PixelBox, step: tuple[float, float], box: PixelBox) -> Rgb:
+    """Each cell starts at its exact position, so the rounding of the step never adds up over a slide."""
+    cells = list(box.tiles(_CELL_PX))
+    whole = PixelBox(cells[0].x, cells[0].y, cells[-1].right - cells[0].x, cells[-1].bottom - cells[0].y)
+    canvas = np.empty((whole.height, whole.width, 3), np.uint8)
+    matrix = np.array([[_on_grid(step[0]), 0, 0], [0, _on_grid(step[1]), 0]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    for cell in cells:
+        matrix[0, 2] = _on_grid((cell.x + 0.5) * step[0] - 0.5) - place.x
+        matrix[1, 2] = _on_grid((cell.y + 0.5) * step[1] - 0.5) - place.y
+        target = canvas[cell.relative_to(whole).slices]
+        cv2.warpAffine(rgb, matrix, (_CELL_PX, _CELL_PX), target, flags, cv2.BORDER_REPLICATE)
+    return canvas[box.relative_to(whole).slices]
+
+
+def _on_grid(position: float) -> float:
+    return round(position * _SUBPIXELS) / _SUBPIXELS
+
+
+def _scaled(box: PixelBox, by_x: float, by_y: float) -> PixelBox:
+    return PixelBox.covering((box.x * by_x, box.y * by_y, box.right * by_x, box.bottom * by_y), 1)

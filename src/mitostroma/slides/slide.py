@@ -1,0 +1,131 @@
+"""A slide or an ordinary image with a known scale."""
+
+import hashlib
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mitostroma.errors import InputError
+from mitostroma.geometry import PixelBox, Rgb
+from mitostroma.slides.formats import slide_files
+from mitostroma.slides.resample import SLACK, resample
+from mitostroma.slides.scale import Scale
+from mitostroma.slides.source import GLASS, Level, Patch, Source
+from mitostroma.slides.unscanned import read_as_glass
+
+_FINGERPRINT_BYTES = 1 << 16
+
+
+class UnreadableRegion(InputError):
+    """Part of what was asked for cannot be decoded. `Slide.read_marked` reads on."""
+
+
+class Slide:
+    """Pixels by region at any scale, from any number of threads. Made by `open_slide`.
+
+    The label and macro photographs and the file's tags may identify a patient, and cannot be had from it.
+    """
+
+    def __init__(self, path: Path, source: Source, scale: Scale) -> None:
+        self.path = path
+        self.format = source.format
+        self.width_px = source.levels[0].width_px
+        self.height_px = source.levels[0].height_px
+        self.origin_px = source.origin_px  # what QuPath, and so every box here, cuts off the top left
+        self.mpp = scale.mpp
+        self.mpp_source = scale.source
+        self.notes = scale.notes + source.notes
+        self._source = source
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Slide {self.path.name}: {self.width_px} × {self.height_px} px at {self.mpp:.4g} µm/px>"
+
+    def close(self) -> None:
+        self._source.close()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when any of the slide's files does."""
+        digest = hashlib.sha256()
+        for path in slide_files(self.path):
+            status = path.stat()
+            digest.update(f"{status.st_size} {status.st_mtime_ns}\n".encode())
+            with path.open("rb") as file:  # a copy can keep both, so look at the start, middle and end too
+                for offset in (0, status.st_size // 2, max(status.st_size - _FINGERPRINT_BYTES, 0)):
+                    file.seek(offset)
+                    digest.update(file.read(_FINGERPRINT_BYTES))
+        return digest.hexdigest()[:32]
+
+    def extent(self, mpp: float) -> PixelBox:
+        """Return the whole slide on the grid at `mpp`."""
+        return PixelBox.covering((0, 0, self.width_px * self.mpp, self.height_px * self.mpp), mpp)
+
+    def read(self, box: PixelBox, mpp: float) -> Rgb:
+        """Return `box` of the grid at `mpp`. What lies outside the slide or was not scanned is glass."""
+        rgb, unreadable = self.read_marked(box, mpp)
+        if unreadable is not None:
+            y, x = (np.argwhere(unreadable)[0] + (box.y, box.x)) * mpp / self.mpp
+            raise UnreadableRegion(
+                f"{self.path}: the pixels at x = {x:.0f}, y = {y:.0f} are damaged. Copy or scan it again."
+            )
+        return rgb
+
+    def read_marked(self, box: PixelBox, mpp: float) -> tuple[Rgb, NDArray[np.bool_] | None]:
+        """Like `read`, but damaged pixels come as glass, with a mask of them (None if there are none)."""
+        inside = box.intersection(self.extent(mpp))
+        if inside.is_empty:
+            return np.full((max(box.height, 0), max(box.width, 0), 3), GLASS, np.uint8), None
+        part, damaged = self._read_inside(inside, mpp, self._source.levels[-1].index)
+        if inside == box:
+            rgb = np.ascontiguousarray(part)
+        else:
+            rgb = np.full((box.height, box.width, 3), GLASS, np.uint8)
+            rgb[inside.relative_to(box).slices] = part
+        if not damaged:
+            return rgb, None
+        unreadable = np.zeros(rgb.shape[:2], bool)
+        for lost in damaged:
+            unreadable[lost.relative_to(box).slices] = True
+        return rgb, unreadable
+
+    def thumbnail(self, max_px: int = 1024) -> Rgb:
+        """Return the whole slide with at most `max_px` on its longer side, never enlarged."""
+        mpp = self.mpp * max(max(self.width_px, self.height_px) / max_px, 1)
+        return self.read_marked(self.extent(mpp), mpp)[0]
+
+    def _read_inside(self, box: PixelBox, mpp: float, coarsest_index: int) -> Patch:
+        """Read from the cheapest level that is fine enough, and mend its damage from the finer ones."""
+        downsample = mpp / self.mpp
+        levels = [level for level in self._source.levels if level.index <= coarsest_index]
+        level = next(
+            (level for level in reversed(levels) if level.downsample <= downsample * SLACK), levels[0]
+        )
+        step = downsample / level.downsample_x, downsample / level.downsample_y
+        rgb, damaged = resample(partial(self._read_level, level), level.extent, step, box)
+        if level.index == 0:
+            return rgb, damaged
+        still_damaged = []
+        for lost in damaged:
+            around = lost.grown(2).intersection(box)  # interpolation has mixed glass into the neighbours
+            rgb[around.relative_to(box).slices], rest = self._read_inside(around, mpp, level.index - 1)
+            still_damaged += rest
+        return rgb, still_damaged
+
+    def _read_level(self, level: Level, box: PixelBox) -> Patch:
+        try:
+            return read_as_glass(
+                partial(self._source.read, level), level.extent, self.mpp * level.downsample, box
+            )
+        except OSError as error:
+            raise InputError(
+                f"{self.path}: reading failed ({error}). Check the drive and run again."
+            ) from error

@@ -1,0 +1,66 @@
+"""What a reader of one kind of file provides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from mitostroma.geometry import PixelBox, Rgb
+
+GLASS = 255  # in every channel, of whatever was not scanned
+
+# Pixels, and the boxes of them that could not be decoded and show glass instead.
+Patch = tuple[Rgb, list[PixelBox]]
+
+
+@dataclass(frozen=True)
+class Level:
+    """One size at which a reader gives pixels: a stored level, perhaps decoded at a fraction of its size."""
+
+    index: int  # among the stored levels, finest first
+    width_px: int
+    height_px: int
+    downsample_x: float = 1.0
+    downsample_y: float = 1.0
+    reduction: int = 1
+
+    @property
+    def downsample(self) -> float:
+        return max(self.downsample_x, self.downsample_y)
+
+    @property
+    def extent(self) -> PixelBox:
+        return PixelBox(0, 0, self.width_px, self.height_px)
+
+    def reduced(self, reduction: int) -> "Level":
+        return Level(
+            self.index,
+            -(-self.width_px // reduction),
+            -(-self.height_px // reduction),
+            self.downsample_x * reduction,
+            self.downsample_y * reduction,
+            reduction,
+        )
+
+
+@dataclass(frozen=True)
+class StatedScale:
+    """What a file says about its scale, true or not."""
+
+    mpp_x: float
+    mpp_y: float
+    from_resolution_tag: bool = False  # which most programs fill with a size for printing
+
+
+class Source(Protocol):
+    """An open file. `read` may be called from many threads."""
+
+    format: str
+    levels: Sequence[Level]  # by index, then reduction: the first is the full resolution
+    origin_px: tuple[int, int]  # of the scanned bounds in the file's own level 0
+    scale: StatedScale | None
+    notes: tuple[str, ...]
+
+    def read(self, level: Level, box: PixelBox) -> Patch:
+        """Return a new array for `box`, which lies within the level."""
+
+    def close(self) -> None: ...

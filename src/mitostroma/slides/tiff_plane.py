@@ -1,0 +1,140 @@
+"""The tiles or strips of one TIFF page, decoded one at a time."""
+
+import threading
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, PHOTOMETRIC
+
+from mitostroma.errors import InputError
+from mitostroma.slides import jpeg, limits
+from mitostroma.slides.tiles import DamagedTile
+
+_RAW_BAND_BYTES = 1 << 20
+
+
+class SharedFile:
+    """A file that many threads read from."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = path.stat().st_size
+        self._file = path.open("rb", buffering=0)
+        self._lock = threading.Lock()
+
+    def read(self, offset: int, count: int) -> bytes:
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(count)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class TiffPlane:
+    def __init__(self, file: SharedFile, page: tifffile.TiffPage | tifffile.TiffFrame) -> None:
+        self._file = file
+        self.page = key = page.keyframe
+        self._offsets = np.array(page.dataoffsets, np.int64)
+        self._counts = np.array(page.databytecounts, np.int64)
+        if key.is_tiled:
+            self.tile_size_px = key.tilewidth, key.tilelength
+        else:
+            self.tile_size_px = key.imagewidth, min(key.rowsperstrip or key.imagelength, key.imagelength)
+        self._planes = key.samplesperpixel if key.planarconfig == tifffile.PLANARCONFIG.SEPARATE else 1
+        if len(self._offsets) < self._planes * self.rows * self.columns or self._ends_early():
+            raise InputError(f"{file.path}: the file is truncated: its pixels end early. Copy it again.")
+        self._is_raw = (
+            not key.is_tiled
+            and key.compression == COMPRESSION.NONE
+            and key.bitspersample in (8, 16, 32, 64)
+            and key.photometric != PHOTOMETRIC.YCBCR
+        )
+        if self._is_raw and self.rows == 1:
+            self._split_single_strip()
+        limits.check_untiled_pixels(file.path, *self.tile_size_px, bytes_per_sample=_depth_bytes(key))
+        self._jpeg_header = None
+        if _is_plain_jpeg(key):
+            self._jpeg_header = jpeg.stream_header(key.jpegtables, is_rgb=key.photometric == PHOTOMETRIC.RGB)
+        self._decode = key.decode
+
+    @property
+    def columns(self) -> int:
+        return -(-self.page.imagewidth // self.tile_size_px[0])
+
+    @property
+    def rows(self) -> int:
+        return -(-self.page.imagelength // self.tile_size_px[1])
+
+    @property
+    def decodes_to_rgb(self) -> bool:
+        return self._jpeg_header is not None
+
+    @property
+    def reductions(self) -> list[int]:
+        """The fractions of their size at which tiles can be decoded."""
+        if not self.decodes_to_rgb or not self.page.is_tiled:
+            return [1]
+        return [by for by in jpeg.REDUCTIONS if all(side % by == 0 for side in self.tile_size_px)]
+
+    def scanned(self) -> NDArray[np.bool_]:
+        """Return which tiles hold pixels, by row and column."""
+        stored = (self._counts > 0) & (self._offsets > 0)
+        return stored[: self.rows * self.columns].reshape(self.rows, self.columns)
+
+    def address(self, column: int, row: int) -> int:
+        """Return where a tile starts in the file. Some writers store one blank tile for all the glass."""
+        return self._offsets.item(row * self.columns + column)
+
+    def samples(self, column: int, row: int, reduction: int) -> NDArray:
+        """Return a tile as (height, width, samples)."""
+        indices = [(plane * self.rows + row) * self.columns + column for plane in range(self._planes)]
+        stored = [self._file.read(self._offsets.item(i), self._counts.item(i)) for i in indices]
+        try:
+            if self._jpeg_header:
+                return jpeg.decode_tile(self._jpeg_header, stored[0], self.tile_size_px, reduction)
+            planes = [self._decode_plane(data, index) for data, index in zip(stored, indices, strict=True)]
+            return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+        except (ValueError, RuntimeError, IndexError, tifffile.TiffFileError) as error:
+            raise DamagedTile(error) from error
+
+    def _decode_plane(self, data: bytes, index: int) -> NDArray:
+        page = self.page
+        if self._is_raw:
+            row_shape = page.imagewidth, page.samplesperpixel // self._planes
+            values = np.frombuffer(data, np.dtype(page.dtype).newbyteorder(page.parent.byteorder))
+            rows = len(values) // (row_shape[0] * row_shape[1])
+            return values[: rows * row_shape[0] * row_shape[1]].reshape(rows, *row_shape)
+        return np.asarray(self._decode(data, index, jpegtables=page.jpegtables)[0])[0]
+
+    def _ends_early(self) -> bool:
+        return bool(((self._offsets + self._counts)[self._counts > 0] > self._file.size).any())
+
+    def _split_single_strip(self) -> None:
+        """An uncompressed image can be read in bands, though many programs write it as one strip."""
+        width, height = self.tile_size_px
+        row_bytes = width * self.page.samplesperpixel // self._planes * _depth_bytes(self.page)
+        band_rows = max(_RAW_BAND_BYTES // row_bytes, 1)
+        tops = np.arange(0, height, band_rows)
+        self._offsets = (self._offsets[: self._planes, None] + tops * row_bytes).ravel()
+        self._counts = np.tile(np.minimum(band_rows, height - tops) * row_bytes, self._planes)
+        self.tile_size_px = width, min(band_rows, height)
+        if self._ends_early():
+            raise InputError(
+                f"{self._file.path}: the file is truncated: its pixels end early. Copy it again."
+            )
+
+
+def _depth_bytes(page: tifffile.TiffPage) -> int:
+    return np.dtype(page.dtype).itemsize
+
+
+def _is_plain_jpeg(page: tifffile.TiffPage) -> bool:
+    return (
+        page.compression == COMPRESSION.JPEG
+        and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+        and (page.samplesperpixel, page.bitspersample) == (3, 8)
+        and page.planarconfig == tifffile.PLANARCONFIG.CONTIG
+    )
