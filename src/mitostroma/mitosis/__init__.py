@@ -11,6 +11,8 @@ __all__ = ["RUNNERS", "build_detector", "merge_figures"]
 RUNNERS = {
     "cascade": "mitostroma.mitosis.cascade:CascadeDetector",
     "heatmap": "mitostroma.mitosis.heatmap:HeatmapDetector",
+    "alexnet": "mitostroma.mitosis.jimenez.alexnet:AlexNetDetector",
+    "unet": "mitostroma.mitosis.jimenez.unet:UNetDetector",
 }
 
 

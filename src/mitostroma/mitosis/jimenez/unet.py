@@ -1,0 +1,82 @@
+"""The runner `unet`: the peaks of a mitosis map are the figures, each outlined at half its height."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from mitostroma.geometry import PixelBox, Points
+from mitostroma.mitosis.heatmap import find_peaks
+from mitostroma.mitosis.jimenez.candidates import blue_ratio
+from mitostroma.mitosis.jimenez.color import ColorStatistics, Normalizing
+from mitostroma.mitosis.merge import merge_figures
+from mitostroma.models.card import Strict
+from mitostroma.models.dense import channels_first, mirrored
+from mitostroma.models.folder import Model
+from mitostroma.models.graph import Device
+from mitostroma.models.interfaces import CANDIDATE_FLOOR, Detections, Detector, SlideState, Window
+
+SIZE_MULTIPLE_PX = 16  # four poolings
+SCORE_BLUR_UM = 1.0  # a score is a mean over about this radius, so that a speck cannot outscore a figure
+FIGURE_RADIUS_UM = 9.0  # half the paper's largest mitosis
+
+
+class UNetParameters(Strict):
+    color_target: ColorStatistics
+    blue_ratio: bool  # whether the graph takes it as a fourth channel
+
+
+def unet_input(images: NDArray[np.uint8], *, with_blue_ratio: bool) -> NDArray[np.float32]:
+    """Turn (count, rows, columns, 3) into the graph's input, with every channel in 0–255."""
+    batch = channels_first(images)
+    if not with_blue_ratio:
+        return batch
+    return np.concatenate([batch, blue_ratio(images).clip(max=255)[:, None]], axis=1)
+
+
+def find_figures(mitosis_map: NDArray[np.float32], *, mpp: float) -> Detections:
+    """Return each figure in a map of probabilities, at the centre of its outline."""
+    smooth = np.asarray(cv2.GaussianBlur(mitosis_map, (0, 0), SCORE_BLUR_UM / mpp))
+    peaks = find_peaks(smooth, stride_px=1, floor=CANDIDATE_FLOOR)
+    # The outline of a lesser peak of the same figure would take in the greater one.
+    kept = merge_figures(peaks.points_px * mpp, peaks.scores, FIGURE_RADIUS_UM * 2 / 3)
+    outlines_px = [
+        _outline(mitosis_map, peak_px, FIGURE_RADIUS_UM / mpp) for peak_px in peaks.points_px[kept]
+    ]
+    moments = [cv2.moments(outline.astype(np.float32)) for outline in outlines_px]
+    centres_px = np.reshape([(m["m10"] / m["m00"], m["m01"] / m["m00"]) for m in moments], (-1, 2))
+    return Detections(centres_px, peaks.scores[kept], outlines_px)
+
+
+def _outline(mitosis_map: NDArray[np.float32], peak_px: Points, radius_px: float) -> Points:
+    """Trace the region around a peak where the map is at least half as high."""
+    image = PixelBox(0, 0, *mitosis_map.shape[::-1])
+    box = PixelBox(int(peak_px[0]), int(peak_px[1]), 1, 1).grown(round(radius_px)).intersection(image)
+    values = mitosis_map[box.slices]
+    y, x = np.ogrid[box.slices]
+    distance_px = np.hypot(x + 0.5 - peak_px[0], y + 0.5 - peak_px[1])
+    top = np.where(distance_px <= radius_px / 4, values, -1).argmax()
+    regions = cv2.connectedComponents(
+        ((values >= values.flat[top] / 2) & (distance_px <= radius_px)).astype(np.uint8), connectivity=4
+    )[1]
+    # At twice the size even a single pixel has an outline with an area, and no outline touches itself.
+    doubled = (regions == regions.flat[top]).astype(np.uint8).repeat(2, axis=0).repeat(2, axis=1)
+    (contour,), _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return np.asarray((contour[:, 0] + 0.5) / 2 + (box.x, box.y))
+
+
+class UNetDetector(Normalizing, Detector):
+    def __init__(self, model: Model, device: Device) -> None:
+        self._parameters = model.parameters(UNetParameters)
+        super().__init__(self._parameters.color_target)
+        self._graph = model.graph("model", device)
+        self._mpp = model.card.mpp
+
+    def detect(self, window: Window, state: SlideState) -> Detections:
+        rows, columns = window.rgb.shape[:2]
+        padded = mirrored(self.normalized(window.rgb, state), multiple_px=SIZE_MULTIPLE_PX)
+        logits = self._graph(unet_input(padded[None], with_blue_ratio=self._parameters.blue_ratio))
+        found = find_figures(expit(logits[0, 0, :rows, :columns]), mpp=self._mpp)
+        inside = np.flatnonzero(window.core.contains(found.points_px))
+        outlines_px = found.outlines_px or []
+        return Detections(found.points_px[inside], found.scores[inside], [outlines_px[i] for i in inside])
