@@ -67,7 +67,7 @@ def line(points: Points) -> BaseGeometry:
 
 
 def area(outline: Points, holes: Sequence[Points] = ()) -> BaseGeometry:
-    """Return all that the outline encloses, less the holes. Rings may be unclosed and may cross themselves."""
+    """Return all that the outline encloses, less the holes. Rings may be unclosed or cross themselves."""
     filled = _filled(outline)
     if filled.is_empty:
         return line(outline)

@@ -1,5 +1,6 @@
 """Labelled images for training and evaluation: manifests, what their rows point to, and importers."""
 
+from mitostroma.datasets.credits import credit_for
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL
 from mitostroma.datasets.loading import read_image, read_mask, read_outlines, read_points
 from mitostroma.datasets.manifest import read_manifests, write_manifest
@@ -11,6 +12,7 @@ __all__ = [
     "TISSUE_OF_LABEL",
     "Sample",
     "Split",
+    "credit_for",
     "read_image",
     "read_manifests",
     "read_mask",

@@ -1,0 +1,28 @@
+"""Who made the public sets, and on what terms, for the cards of models trained on them."""
+
+NOT_FOUND = "No terms of use were found"
+BECK = ("Beck et al., Sci Transl Med 2011", NOT_FOUND)
+CHALLENGE = "The challenge's terms; assume non-commercial use only"
+AMI_BR = "any patches by way of AMi-Br, Bertram et al., BVM 2025"
+VARYING = "Terms vary between the sources; assume non-commercial use only"
+
+CREDITS = {
+    "nki": BECK,
+    "vgh": BECK,
+    "beck2011": BECK,
+    "kather2016": ("Kather et al., Sci Rep 2016", "CC BY"),
+    "linder2012": ("Linder et al., Diagn Pathol 2012", NOT_FOUND),
+    "bcss": ("Amgad et al., Bioinformatics 2019", "See the set's own licence; its slides are TCGA's"),
+    "atypia14": ("Roux et al. 2014, the MITOS-ATYPIA-14 challenge", CHALLENGE),
+    "icpr2012": ("Roux et al. 2013, the ICPR 2012 mitosis contest", NOT_FOUND),
+    "brecahad": ("Aksac et al. 2019", "Images CC BY 4.0"),
+    "midog21": (f"Aubreville et al., the MIDOG 2021 challenge; {AMI_BR}", VARYING),
+    "midog": ("Aubreville et al. 2023, MIDOG++", "See the licence in the set's JSON file"),
+    "tupac16": (f"Veta et al., the TUPAC16 challenge; {AMI_BR}", VARYING),
+    "monuseg": ("Kumar et al., IEEE TMI 2017", "Assume CC BY-NC-SA"),
+}
+
+
+def credit_for(cohort: str) -> tuple[str, str]:
+    """Return the credit and the terms of a public set, or empty strings for any other cohort."""
+    return CREDITS.get(cohort.lower(), ("", ""))
