@@ -15,6 +15,8 @@ WRONG_CALL = 2
 # Name: module in this package, function. Those modules import heavy libraries only inside
 # their functions, which keeps --help quick.
 COMMANDS: dict[str, tuple[str, str]] = {
+    "train": ("train", "train"),
+    "models": ("models", "models"),
     # "name": ("module", "function"),
 }
 

@@ -21,7 +21,9 @@ class Curves:
             return
         columns = ["stage", "step", "measure", "value"]
         rows = [
-            dict(zip(columns, (stage, *reading), strict=True)) for stage in stages for reading in stages[stage]
+            dict(zip(columns, (stage, *reading), strict=True))
+            for stage in stages
+            for reading in stages[stage]
         ]
         write_csv(folder / "curves.csv", columns, rows)
         across = min(len(stages), 4)

@@ -150,7 +150,9 @@ def _step(
     return loss.item()
 
 
-def _take_reading(run: Run, stage: Stage, at: _Position, network: nn.Module, values: dict[str, float]) -> None:
+def _take_reading(
+    run: Run, stage: Stage, at: _Position, network: nn.Module, values: dict[str, float]
+) -> None:
     at.readings.extend((at.step, name, float(value)) for name, value in values.items())
     if not run.progress.console.is_terminal:  # a log shows no bar
         figures = ", ".join(f"{name} {value:.4f}" for name, value in values.items())

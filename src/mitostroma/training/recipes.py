@@ -23,4 +23,6 @@ class Recipe:
 RECIPES = {
     "tissue": "mitostroma.training.tissue.recipe:RECIPE",
     "mitosis": "mitostroma.training.mitosis.recipe:RECIPE",
+    "alexnet": "mitostroma.training.jimenez.alexnet:RECIPE",
+    "unet": "mitostroma.training.jimenez.unet:RECIPE",
 }

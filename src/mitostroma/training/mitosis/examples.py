@@ -1,0 +1,162 @@
+"""The places that the mitosis networks learn from, and crops of them."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from mitostroma.datasets import (
+    LOOKALIKE,
+    MITOSIS,
+    TISSUE_OF_LABEL,
+    Sample,
+    read_image,
+    read_mask,
+    read_points,
+)
+from mitostroma.geometry import Points, Rgb
+from mitostroma.mitosis.cascade import Logits, screen
+from mitostroma.raster import Tissue
+from mitostroma.training.augment import Tones, rescan, restain
+from mitostroma.training.run import Run
+from mitostroma.training.store import ImageStore, Stored, View
+
+MPP = 0.5  # so that 20x and 40x scans both work
+CLEAR_UM = 12  # nearer to a mitosis, a nucleus may be its other half
+SAME_FIGURE_UM = 5
+NUCLEI_PER_MM2 = 1000
+MOST_PER_IMAGE = 400
+
+
+class Kind(IntEnum):
+    FIELD_MITOSIS = 0
+    PATCH_MITOSIS = 1
+    NOT_MITOSIS = 2  # in a field where every mitosis is marked, or marked as a look-alike
+    NOT_EPITHELIUM = 3  # in stroma, lymphocytes or debris
+    UNMARKED = 4  # where nobody looked for mitoses: a few of these are real
+    RIM = 5  # around a patch's mitosis, the only negatives from the labs that the patches come from
+
+
+# `image` is an index into the run's samples; x and y are in micrometres; `score` is the screener's.
+SITE = np.dtype([("image", "i4"), ("x", "f4"), ("y", "f4"), ("kind", "i1"), ("score", "f4")])
+Sites = NDArray[np.void]
+
+
+@dataclass(frozen=True)
+class _Image:
+    mpp: float
+    rgb: Stored
+    mask: Stored | None
+    mitoses_um: Points
+
+
+def make_sites(
+    image: int, points_um: Points, kind: int | NDArray[np.integer], score: float | NDArray[np.float32]
+) -> Sites:
+    sites = np.zeros(len(points_um), SITE)
+    sites["image"], sites["kind"], sites["score"] = image, kind, score
+    sites["x"], sites["y"] = points_um.T
+    return sites
+
+
+class Examples:
+    def __init__(self, run: Run, *, stain_variation: float) -> None:
+        self._run, self._stain_variation = run, stain_variation
+        self._store, self._tones = ImageStore(run.scratch), Tones()
+        self.images: dict[int, _Image] = {}
+
+    def add(self, index: int) -> Sites:
+        """Store an image, and return its marked figures with a random draw of its nuclei."""
+        sample = self._run.samples[index]
+        mpp = max(sample.mpp, 0.8 * MPP)  # a little finer, so that turning it loses no detail
+        rgb = read_image(sample, mpp)
+        self._tones.learn(sample, rgb)
+        mitoses_um, lookalikes_um = _marks_um(sample, np.array(rgb.shape[1::-1]) * mpp)
+        mask = None
+        if sample.mask:
+            fitted = cv2.resize(read_mask(sample), rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            mask = self._store.add(np.asarray(fitted, np.uint8))
+        self.images[index] = _Image(mpp, self._store.add(rgb), mask, mitoses_um)
+        nuclei_um = _draw_nuclei_um(rgb, mpp, self._run.random("nuclei", index))
+        lookalikes_um = lookalikes_um[_distances_um(lookalikes_um, mitoses_um) > CLEAR_UM]
+        return np.concatenate(
+            [
+                make_sites(index, mitoses_um, Kind.FIELD_MITOSIS if sample.points else Kind.PATCH_MITOSIS, 1),
+                make_sites(index, lookalikes_um, Kind.NOT_MITOSIS, 0.5),
+                self._negatives(index, nuclei_um, np.zeros(len(nuclei_um), np.float32)),
+            ]
+        )
+
+    def mine(self, index: int, screener: Logits, floor: float) -> Sites:
+        """Return what the screener proposes in an image: mitoses as it centres them, and its mistakes."""
+        image = self.images[index]
+        zoom = image.mpp / MPP
+        rgb = cv2.resize(self._store.read(image.rgb), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+        peaks = screen(screener, np.asarray(rgb, np.uint8), floor=floor)
+        strongest = np.argsort(-peaks.scores)[:MOST_PER_IMAGE]
+        points_um, scores = peaks.points_px[strongest] * MPP, peaks.scores[strongest]
+        hit = _distances_um(points_um, image.mitoses_um) <= SAME_FIGURE_UM
+        kind = Kind.FIELD_MITOSIS if self._run.samples[index].points else Kind.PATCH_MITOSIS
+        return np.concatenate(
+            [make_sites(index, points_um[hit], kind, 1), self._negatives(index, points_um, scores)]
+        )
+
+    def crop(
+        self, site: np.void, side_px: int, shift_px: NDArray[np.float64], random: np.random.Generator
+    ) -> Rgb:
+        image, sample = self.images[site["image"]], self._run.samples[site["image"]]
+        zoom_out = MPP / image.mpp * np.exp(random.uniform(-0.17, 0.17))
+        x_px, y_px = np.array([site["x"], site["y"]]) / image.mpp + shift_px * zoom_out
+        view = View(x_px, y_px, side_px, zoom_out, random.uniform(0, 360), random.random() < 0.5)
+        if site["kind"] == Kind.PATCH_MITOSIS and random.random() < 0.3:
+            # Rim crops run over the patch's edge. Unless mitoses do too, the mirror line gives them away.
+            pixels = self._store.read(image.rgb)
+            right_px, bottom_px = (np.array([x_px, y_px]) + random.uniform(3, 14, 2) / image.mpp).astype(int)
+            rgb = view.cut(pixels[: max(bottom_px, 1), : max(right_px, 1)])
+        else:
+            rgb = self._store.crop(image.rgb, view)
+        rgb = restain(rgb, self._tones.densities(sample, random), random, self._stain_variation)
+        return rescan(rgb, random, max_blur_px=1.2)
+
+    def _negatives(self, index: int, points_um: Points, scores: NDArray[np.float32]) -> Sites:
+        image, sample = self.images[index], self._run.samples[index]
+        size_px = np.array([image.rgb.width_px, image.rgb.height_px])
+        kept = _distances_um(points_um, image.mitoses_um) > CLEAR_UM
+        kept &= ((points_um > 1.5) & (points_um < size_px * image.mpp - 1.5)).all(axis=1)
+        points_um, scores = points_um[kept], scores[kept]
+        if sample.points:
+            return make_sites(index, points_um, Kind.NOT_MITOSIS, scores)
+        if sample.label in (MITOSIS, LOOKALIKE):
+            return make_sites(index, points_um, Kind.RIM, scores)
+        tissue = np.full(len(points_um), TISSUE_OF_LABEL.get(sample.label or "", Tissue.NONE), np.uint8)
+        if image.mask:
+            columns, rows = (points_um / image.mpp).astype(int).T
+            tissue = self._store.read(image.mask)[rows, columns, 0]
+        return make_sites(
+            index, points_um, np.where(tissue >= Tissue.STROMA, Kind.NOT_EPITHELIUM, Kind.UNMARKED), scores
+        )
+
+
+def _marks_um(sample: Sample, size_um: NDArray[np.float64]) -> tuple[Points, Points]:
+    if sample.points:
+        mitoses_px, lookalikes_px = read_points(sample)
+        return mitoses_px * sample.mpp, lookalikes_px * sample.mpp
+    centre, none = size_um[None] / 2, np.zeros((0, 2))
+    return centre if sample.label == MITOSIS else none, centre if sample.label == LOOKALIKE else none
+
+
+def _distances_um(points_um: Points, mitoses_um: Points) -> NDArray[np.float64]:
+    return np.asarray(KDTree(mitoses_um).query(points_um)[0])
+
+
+def _draw_nuclei_um(rgb: Rgb, mpp: float, random: np.random.Generator) -> Points:
+    """Draw places at random, most of them dark: negatives for a screener that cannot mine yet."""
+    height, width = rgb.shape[:2]
+    count = min(int(np.ceil(NUCLEI_PER_MM2 * height * width * mpp**2 / 1e6)), MOST_PER_IMAGE // 4)
+    places = random.integers(0, (width, height), (count, 12, 2))
+    red = rgb[places[..., 1], places[..., 0], 0]
+    chosen = np.where(random.random(count) < 0.8, red.argmin(axis=1), 0)
+    return (places[np.arange(count), chosen] + 0.5) * mpp

@@ -1,0 +1,54 @@
+"""Which sites go into a batch: a fixed share of each kind, and hard negatives more often than easy ones."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from mitostroma.training.mitosis.examples import Kind, Sites
+
+EASY_WEIGHT = 0.02
+FULL_SHARE_FROM = 200  # sites; a kind with fewer would be learnt by heart
+
+
+class Sampler(nn.Module):
+    """A module, so that a checkpoint holds what it has learnt about each site."""
+
+    belief: Tensor  # the network's running probability that each site is a mitosis
+
+    def __init__(self, sites: Sites, shares: dict[Kind, float], usable: NDArray[np.bool_]) -> None:
+        super().__init__()
+        self.sites = sites
+        self.register_buffer("belief", torch.from_numpy(sites["score"].clip(max=0.5)))
+        self._members = {kind: np.flatnonzero(usable & (sites["kind"] == kind)) for kind in shares}
+        odds = np.array(
+            [shares[kind] * min(len(self._members[kind]) / FULL_SHARE_FROM, 1) for kind in shares]
+        )
+        positive = np.array([kind <= Kind.PATCH_MITOSIS for kind in shares])
+        wanted = np.array(list(shares.values()))
+        for side in (positive, ~positive):  # a missing kind leaves its share to its own side
+            odds[side] *= wanted[side].sum() / max(odds[side].sum(), 1e-9)
+        self._odds = odds / odds.sum()
+
+    def draw(self, count: int, random: np.random.Generator) -> NDArray[np.intp]:
+        belief = self.belief.cpu().numpy()
+        drawn = []
+        for (kind, members), number in zip(
+            self._members.items(), random.multinomial(count, self._odds), strict=True
+        ):
+            if number:
+                cumulative = _weights(kind, belief[members]).cumsum(dtype=float)
+                drawn.append(members[cumulative.searchsorted(random.random(number) * cumulative[-1])])
+        return np.concatenate(drawn)
+
+    def learn(self, drawn: NDArray[np.intp], logits: Tensor) -> None:
+        self.belief[drawn] = (self.belief[drawn] + logits.detach().sigmoid()) / 2
+
+
+def _weights(kind: Kind, belief: NDArray[np.float32]) -> NDArray[np.float32]:
+    if kind <= Kind.PATCH_MITOSIS:
+        return np.ones_like(belief)
+    weights = EASY_WEIGHT + np.minimum(belief, 0.4)
+    if kind >= Kind.UNMARKED:  # what keeps looking like a mitosis here may well be one
+        weights *= ((0.85 - belief) / 0.3).clip(0.02, 1)
+    return weights
