@@ -1,7 +1,15 @@
 """Shapes drawn in QuPath, ASAP or ImageScope, and the regions to analyze that they define."""
 
+from mitostroma.annotations.matching import match_by_name
 from mitostroma.annotations.reading import ANNOTATION_SUFFIXES, read_annotations
 from mitostroma.annotations.regions import Region, select_regions
 from mitostroma.annotations.shapes import Annotation
 
-__all__ = ["ANNOTATION_SUFFIXES", "Annotation", "Region", "read_annotations", "select_regions"]
+__all__ = [
+    "ANNOTATION_SUFFIXES",
+    "Annotation",
+    "Region",
+    "match_by_name",
+    "read_annotations",
+    "select_regions",
+]

@@ -1,34 +1,36 @@
 """The pixels and points that a manifest's row names."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
 from mitostroma.geometry import Points, Rgb
 from mitostroma.raster import Tissue
+from mitostroma.slides import describe_slide, read_whole_image
 from mitostroma.tables import read_table
+
+EDGE_TOLERANCE_PX = 1  # sets differ on whether pixels count from 0 or from 1
 
 
 def read_image(sample: Sample, mpp: float | None = None) -> Rgb:
     """Return the whole image, as stored or resampled to `mpp`."""
-    with _opened(sample.image) as stored:
-        image = ImageOps.exif_transpose(stored).convert("RGB")
-    if mpp is not None and mpp != sample.mpp:
-        size = [max(round(side * sample.mpp / mpp), 1) for side in image.size]
-        image = image.resize((size[0], size[1]), Image.Resampling.BILINEAR)
-    return np.array(image)
+    rgb = read_whole_image(sample.image)
+    if mpp is None or mpp == sample.mpp:
+        return rgb
+    height, width = (max(round(side * sample.mpp / mpp), 1) for side in rgb.shape[:2])
+    interpolation = cv2.INTER_AREA if mpp > sample.mpp else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(rgb, (width, height), interpolation=interpolation), np.uint8)
 
 
 def read_mask(sample: Sample) -> NDArray[np.uint8]:
     """Return a `Tissue` value for each pixel of the image as stored."""
-    values = _read_plane(sample, sample.mask, "mask")
+    values = _aligned_plane(sample, sample.mask, "mask")
     if values.min() < 0 or values.max() > max(Tissue):
         found = ", ".join(map(str, np.unique(values)[:10]))
         raise InputError(
@@ -40,7 +42,7 @@ def read_mask(sample: Sample) -> NDArray[np.uint8]:
 
 def read_outlines(sample: Sample) -> NDArray[np.bool_]:
     """Return which pixels of the image as stored belong to a mitosis."""
-    return _read_plane(sample, sample.outlines, "outlines") != 0
+    return _aligned_plane(sample, sample.outlines, "outlines") != 0
 
 
 def read_points(sample: Sample) -> tuple[Points, Points]:
@@ -55,21 +57,55 @@ def read_points(sample: Sample) -> tuple[Points, Points]:
         if label not in found:
             raise row.error(f"unknown label '{row.text('label')}'. Use {MITOSIS} or {LOOKALIKE}.")
         found[label].append((x, y))
-    return np.array(found[MITOSIS]).reshape(-1, 2), np.array(found[LOOKALIKE]).reshape(-1, 2)
+    mitoses, lookalikes = (np.reshape(found[label], (-1, 2)) for label in (MITOSIS, LOOKALIKE))
+    check_inside(np.concatenate([mitoses, lookalikes]), sample.points, sample.image)
+    return mitoses, lookalikes
 
 
-def _read_plane(sample: Sample, path: Path | None, column: str) -> NDArray[np.integer]:
-    if path is None:
-        raise InputError(f"{sample.image}: its row has no {column}. Fill the manifest's {column} column.")
-    with _opened(path) as image:
-        values = np.array(image)  # a palette image gives its indices
-    return values
+def image_size(path: Path) -> tuple[int, int]:
+    """Return the width and the height, without decoding the pixels."""
+    info = describe_slide(path)
+    return info.width_px, info.height_px
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def check_inside(points_px: Points, source: Path, image: Path) -> None:
+    size = np.array(image_size(image))
+    outside = points_px[
+        ((points_px < -EDGE_TOLERANCE_PX) | (points_px > size + EDGE_TOLERANCE_PX)).any(axis=1)
+    ]
+    if len(outside):
+        raise InputError(
+            f"{source}: the point x = {outside[0, 0]:g}, y = {outside[0, 1]:g} lies outside {image.name}, "
+            f"which is {size[0]} × {size[1]} pixels. Check the order of x and y, and the image's scale."
+        )
+
+
+def load_plane(path: Path) -> NDArray[np.integer]:
+    """Return a label image's values: its grey levels, or the indices into its palette."""
     try:
         with Image.open(path) as image:
-            yield image
+            values, kind = np.array(image), image.format
+            color_bands = len(image.getbands()) - ("A" in image.getbands())
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path}: cannot be read as an image ({error}). Export it again.") from error
+    if kind == "JPEG":
+        raise InputError(f"{path}: JPEG changes a label image's values. Export it as a PNG.")
+    if values.ndim == 3:
+        if (values[..., :color_bands] != values[..., :1]).any():
+            raise InputError(f"{path}: it has colors, not class numbers. Export it as a grey or indexed PNG.")
+        values = values[..., 0]
+    if values.dtype.kind == "f" and (values != values.round()).any():
+        raise InputError(f"{path}: it has fractions, not class numbers. Export it as a grey or indexed PNG.")
+    return values if values.dtype.kind in "iu" else values.astype(np.int32)
+
+
+def _aligned_plane(sample: Sample, path: Path | None, column: str) -> NDArray[np.integer]:
+    if path is None:
+        raise InputError(f"{sample.image}: its row has no {column}. Fill the manifest's {column} column.")
+    values = load_plane(path)
+    if values.shape[::-1] != (size := image_size(sample.image)):
+        raise InputError(
+            f"{path}: it is {values.shape[1]} × {values.shape[0]} pixels, but {sample.image.name} is "
+            f"{size[0]} × {size[1]}. Export both at one size."
+        )
+    return values

@@ -1,0 +1,29 @@
+"""What is to be analyzed, and what was passed over."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Input:
+    path: Path  # absolute
+    mpp: float | None = None  # a list's, which overrides the file's
+    roi: Path | None = None
+    case: str | None = None
+    specimen: str | None = None
+    extra: dict[str, str] = field(default_factory=dict, hash=False)  # a list's other columns
+    error: str | None = None  # why this input fails before it is opened
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: Path
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
+def absolute(path: Path) -> Path:
+    """Resolve the folders but not the file, since a link's name is the one that the user knows."""
+    return path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name

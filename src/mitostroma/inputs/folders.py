@@ -1,0 +1,81 @@
+"""The slides in a folder and its subfolders."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from mitostroma.inputs.entries import Input, Skipped
+from mitostroma.slides import is_slide_file, slides_in_folder
+
+# Folders that this program has written hold images too: label maps, crops, learning curves.
+OUR_FOLDERS = (
+    {"result.json", "report.html"},
+    {"result.json", "tissue.ome.tif"},
+    {"tissue.geojson", "tissue.ome.tif"},
+    {".mitostroma-import.json"},
+)
+SUMMARY_COLUMNS = {b"slide", b"status", b"folder", b"stroma_percent"}
+SYSTEM_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir")
+
+
+def scan_folder(folder: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
+    """Account for every entry: it is a slide, a part of one, or skipped for a reason."""
+    mirax = (folder.with_name(folder.name + suffix) for suffix in (".mrxs", ".MRXS") if folder.name)
+    if slide := next(filter(os.path.isfile, mirax), None):
+        yield Input(slide)
+        return
+    visited: set[Path] = set()
+    parts: set[Path] = set()  # the files of the slides found so far, and their folders
+    waiting = [folder]
+    while waiting:
+        current = waiting.pop()
+        try:
+            entries = sorted(current.iterdir())
+            if reason := _why_not_scanned(current, entries, visited, out, is_named=current == folder):
+                yield Skipped(current, reason)
+                continue
+            visited.add(current.resolve())
+            slides = slides_in_folder(current)
+        except OSError as error:
+            yield Input(
+                current, error=f"{current}: cannot be read ({error.strerror}). Check its permissions."
+            )
+            continue
+        for slide, files in slides.items():
+            parts.update(files, (parent for file in files for parent in file.parents if parent > current))
+            yield Skipped(slide, "a hidden file") if slide.name.startswith(".") else Input(slide)
+        subfolders = []
+        for entry in (entry for entry in entries if entry not in parts):
+            if os.path.isdir(entry):  # noqa: PTH112 (Path.is_dir raises without permission)
+                subfolders.append(entry)
+            elif entry.is_symlink() and is_slide_file(entry):
+                yield Input(entry, error=f"{entry}: a link to a file that is gone. Restore it or the link.")
+            else:
+                yield Skipped(entry, "not a slide or an image")
+        waiting += reversed(subfolders)
+
+
+def _why_not_scanned(
+    folder: Path, entries: list[Path], visited: set[Path], out: Path | None, *, is_named: bool
+) -> str | None:
+    """A folder that the user names is scanned even if results were written into it, but not those results."""
+    names = {entry.name for entry in entries}
+    is_model = "card.json" in names and any(name.endswith(".onnx") for name in names)
+    if is_model or any(marks <= names for marks in OUR_FOLDERS):
+        return "written by mitostroma"
+    if is_named:
+        return None
+    if folder.resolve() in visited:
+        return "a folder that was already scanned under another name"
+    if folder.name.startswith(".") or folder.name in SYSTEM_FOLDERS:
+        return "a hidden folder"
+    if out is not None and folder.resolve() == out.resolve():
+        return "the output folder"
+    if "summary.csv" in names and _is_our_summary(folder / "summary.csv"):
+        return "an output folder of mitostroma"
+    return None
+
+
+def _is_our_summary(path: Path) -> bool:
+    with path.open("rb") as file:
+        return set(file.readline(10_000).strip().split(b",")) >= SUMMARY_COLUMNS
