@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import os
 import pkgutil
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PositiveInt, ValidationError
 
 from mitostroma.errors import ModelError
 from mitostroma.models.card import FORMAT_VERSION, Card, Task
@@ -16,8 +18,14 @@ from mitostroma.models.graph import Device, Graph
 
 BUNDLED = Path(__file__).parent / "bundled"
 CARD_NAME = "card.json"
+MAX_CARD_MB = 16
+MAX_GRAPH_MB = 1000
 
 Schema = TypeVar("Schema", bound=BaseModel)
+
+
+class _Versioned(BaseModel):
+    format_version: PositiveInt = FORMAT_VERSION
 
 
 @dataclass(frozen=True)
@@ -29,9 +37,7 @@ class Model:
     def graph(self, name: str, device: Device = "cpu") -> Graph:
         """Open `name`.onnx."""
         path = self.folder / f"{name}.onnx"
-        if not path.is_file():
-            raise ModelError(f"{path} is missing. Copy the whole model folder.")
-        return Graph(str(path), path.read_bytes(), device)
+        return Graph(str(path), _read_member(self.folder, path, MAX_GRAPH_MB), device)
 
     def parameters(self, schema: type[Schema]) -> Schema:
         """Return the card's `parameters`, checked against a runner's schema."""
@@ -57,30 +63,60 @@ def bundled_names() -> list[str]:
 
 def load_model(source: str | Path) -> Model:
     """Load a bundled model by its name, or any model from its folder."""
-    folder = BUNDLED / source if source in bundled_names() else Path(source).resolve()
+    folder = BUNDLED / source if source in bundled_names() else Path(os.path.realpath(source))
     card_path = folder / CARD_NAME
-    if not card_path.is_file():
+    if not os.path.lexists(card_path):
         raise ModelError(
             f"{source} is not a model: give a folder with a {CARD_NAME}, "
             f"or one of {', '.join(bundled_names())}."
         )
-    try:
-        fields = json.loads(card_path.read_bytes())
-    except ValueError as error:
-        raise ModelError(f"{card_path} is damaged ({error}). Restore it from a copy.") from error
-    version = fields.get("format_version") if isinstance(fields, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ModelError(f"{card_path} has format {version}, newer than this program. Upgrade mitostroma.")
-    digest = hashlib.sha256()
-    for path in [card_path, *sorted(folder.glob("*.onnx"))]:
-        digest.update(path.read_bytes())
-    return Model(folder, _checked(Card, fields, card_path), digest.hexdigest())
+    stored = _read_member(folder, card_path, MAX_CARD_MB)
+    card = _parse_card(stored, card_path)
+    digest = hashlib.sha256(stored)
+    for path in sorted(folder.glob("[!.]*.onnx")):  # not the "._" files that macOS leaves beside copies
+        digest.update(_read_member(folder, path, MAX_GRAPH_MB))
+    return Model(folder, card, digest.hexdigest())
 
 
 def describe_faults(error: ValidationError) -> str:
     return "; ".join(
         ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]])) for fault in error.errors()
     )
+
+
+def _read_member(folder: Path, path: Path, limit_mb: int) -> bytes:
+    """Read a file of a model, which may have come from a stranger."""
+    target = Path(os.path.realpath(path))
+    # Some installers link a package's files to their own store.
+    if folder.parent != BUNDLED and not target.is_relative_to(os.path.realpath(folder)):
+        raise ModelError(f"{path} leads outside the model's folder. Put the file itself there, not a link.")
+    try:
+        if not target.is_file():
+            raise ModelError(f"{path} is missing or is not an ordinary file. Copy the whole model folder.")
+        if target.stat().st_size > limit_mb * 10**6:
+            raise ModelError(f"{path} is over the limit of {limit_mb} MB. Check that it is the right file.")
+        return target.read_bytes()
+    except OSError as error:
+        raise ModelError(f"{path} cannot be read ({error.strerror}). Check its permissions.") from error
+
+
+def _parse_card(stored: bytes, path: Path) -> Card:
+    try:
+        fields = json.loads(stored, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{path} is damaged ({error}). Correct it, or restore it from a copy.") from error
+    if not isinstance(fields, dict):
+        raise ModelError(f"{path} is not a valid card: it must be one JSON object. Correct it.")
+    # The version comes first: a newer card's other keys would only read as mistakes.
+    if (version := _checked(_Versioned, fields, path).format_version) > FORMAT_VERSION:
+        raise ModelError(f"{path} has format {version}, newer than this program. Upgrade mitostroma.")
+    return _checked(Card, fields, path)
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise ValueError(f"{repeated[0]!r} is given twice")
+    return dict(pairs)
 
 
 def _checked(schema: type[Schema], fields: object, card_path: Path) -> Schema:

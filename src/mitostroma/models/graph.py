@@ -7,6 +7,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from mitostroma.errors import ModelError, UsageError
+from mitostroma.models.external_data import has_external_data
 
 Device = Literal["cpu", "cuda"]
 
@@ -32,11 +33,22 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
+        options.add_session_config_entry("session.load_model_format", "ONNX")  # the one that is checked
         try:
+            if has_external_data(serialized):
+                raise ModelError(
+                    f"{name} keeps weights in another file (ONNX external data), which is never read. "
+                    "Save it as one file: onnx.save(onnx.load(path), path)."
+                )
             self._session = onnxruntime.InferenceSession(serialized, options, [PROVIDERS[device]])
+        except ModelError:
+            raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise ModelError(f"{name} is not a usable ONNX graph ({error}). Export it again.") from error
-        self._input = self._session.get_inputs()[0].name
+        inputs = self._session.get_inputs()
+        if len(inputs) != 1:
+            raise ModelError(f"{name} takes {len(inputs)} inputs. Export it with exactly one.")
+        self._input = inputs[0].name
 
     def __call__(self, batch: NDArray[Any]) -> NDArray[np.float32]:
         """Return the first output."""
