@@ -1,6 +1,6 @@
 """Where a slide has tissue to analyze."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,20 +14,19 @@ from mitostroma.geometry import UM2_PER_MM2, PixelBox
 from mitostroma.raster import CHUNK_PX, LABEL_MPP, SparseMap
 from mitostroma.slides import Slide
 from mitostroma.tissue import stain
-from mitostroma.tissue.stain import Pixel
+from mitostroma.tissue.stain import Color, Pixel
 
 Mask = NDArray[np.bool_]
 
+_OVERVIEW_MPP = 4 * LABEL_MPP
+
 # Sizes are in pixels of LABEL_MPP.
-_OVERVIEW_STEP = 4
 _OVERVIEW_PIECE_PX = 8 * CHUNK_PX
-_GLASS_SAMPLES_PER_PIECE = 2000
 _BLOCK_PX = 4 * CHUNK_PX
 _CONTEXT_PX = 128
 _GAP_RADIUS_PX = 4  # gaps up to about 32 µm wide are part of the tissue
 _HOLE_RADIUS_PX = 25  # and so are enclosed holes up to 200 µm wide, which the largest fat cells are not
 _FRAGMENT_PX = 24  # about five nuclei
-_INK_RADIUS_PX = 2
 _INK_MARK_PX = 300  # 0.005 mm²
 _INK_FRINGE_PX = 3
 _PIXEL_MM2 = LABEL_MPP**2 / UM2_PER_MM2
@@ -56,70 +55,97 @@ def survey(slide: Slide, *, region_um: shapely.Geometry | None = None, needs_he:
     extent = slide.extent(LABEL_MPP)
     if region_um is not None:
         shapely.prepare(region_um)
-    kinds, palette = _classify(slide, region_um, needs_he)
+    kinds, colors = _classify(slide, region_um, needs_he)
     mask = SparseMap(LABEL_MPP, extent)
-    excluded: Counter[str] = Counter()
-    for block in sorted({tile for chunk in kinds.chunks for tile in chunk.grown(1).tiles(_BLOCK_PX)}):
-        core = block.intersection(extent)
-        if core.is_empty:
-            continue
+    pixels: Counter[str] = Counter()
+    color_counts = np.zeros(len(Color), np.int64)
+    for core in _blocks(kinds):
         window = core.grown(_CONTEXT_PX).intersection(extent)
-        inside = _within(region_um, core)
-        tissue, ink, unreadable = (
-            part[core.relative_to(window).slices] & inside for part in _outline(kinds.read(window))
-        )
+        seen, cut, inside = kinds.read(window), core.relative_to(window).slices, _within(region_um, core)
+        tissue, ink, unreadable = (part[cut] & inside for part in _outline(seen))
+        other = (seen[cut] != Pixel.GLASS) & inside & ~(tissue | unreadable)
         mask.write(core, tissue.view(np.uint8))
-        excluded.update(ink=int(ink.sum()), unreadable=int(unreadable.sum()))
-    found = Survey(mask, {reason: count * _PIXEL_MM2 for reason, count in excluded.items() if count})
-    if needs_he and palette.total >= 0.02 * extent.width * extent.height * (not mask.chunks):
-        if reason := palette.why_not_he():
-            raise NotHE(f"{slide.path}: not H&E: {reason}. The model needs a brightfield H&E image.")
-    if not mask.chunks:
-        raise NoTissue(f"{slide.path}: no tissue found.")
-    return found
+        color_counts += np.bincount(colors.read(core)[tissue], minlength=len(Color))
+        for name, part in ("tissue", tissue), ("ink", ink), ("unreadable", unreadable), ("other", other):
+            pixels[name] += int(np.count_nonzero(part))
+    if needs_he:
+        _check_stain(slide, pixels, color_counts, is_whole=region_um is None)
+    if not pixels["tissue"]:
+        raise _no_tissue(slide, pixels, is_whole=region_um is None)
+    return Survey(mask, {name: pixels[name] * _PIXEL_MM2 for name in ("ink", "unreadable") if pixels[name]})
+
+
+def _check_stain(
+    slide: Slide, pixels: Counter[str], color_counts: NDArray[np.int64], *, is_whole: bool
+) -> None:
+    extent = slide.extent(LABEL_MPP)
+    reason = stain.why_not_he(color_counts) if pixels["tissue"] else None
+    # Ink and dust never cover this much of a slide.
+    if is_whole and pixels["other"] > max(0.35 * extent.width * extent.height, 3 * pixels["tissue"]):
+        reason = "most of it is grey, dark or of other colors, like fluorescence or a photograph"
+    if reason:
+        raise NotHE(
+            f"{slide.path}: not H&E: {reason}. This model needs a brightfield image of an H&E section."
+        )
+
+
+def _no_tissue(slide: Slide, pixels: Counter[str], *, is_whole: bool) -> NoTissue:
+    extent = slide.extent(LABEL_MPP)
+    if pixels["unreadable"]:
+        cause = ", but part of the file is damaged. Copy or scan it again."
+    elif pixels["other"] > min(0.02 * extent.width * extent.height, _INK_MARK_PX):
+        cause = ": what is there is ink, dirt, or a stain that is not H&E. Check that it is the right image."
+    else:
+        cause = ", only glass. Check that it is the right " + ("image." if is_whole else "region.")
+    return NoTissue(f"{slide.path}: no tissue found{'' if is_whole else ' in the region'}{cause}")
 
 
 def _classify(
     slide: Slide, region_um: shapely.Geometry | None, needs_he: bool
-) -> tuple[SparseMap, stain.Palette]:
+) -> tuple[SparseMap, SparseMap]:
+    """Return a `Pixel` and a `Color` for every pixel that may be more than glass."""
     extent = slide.extent(LABEL_MPP)
-    kinds, palette = SparseMap(LABEL_MPP, extent), stain.Palette()
+    kinds, colors = SparseMap(LABEL_MPP, extent), SparseMap(LABEL_MPP, extent)
     glass, chunks = _overview(slide, region_um)
     for chunk in chunks:
-        window = chunk.grown(1).intersection(extent)
+        window = chunk.grown(2).intersection(extent)
         rgb, unreadable = slide.read_marked(window, LABEL_MPP)
-        balanced = stain.white_balanced(rgb, glass)
-        found = stain.classify(balanced, needs_he=needs_he)
+        kind, color = stain.classify(rgb, glass, needs_he=needs_he)
         if unreadable is not None:
-            found[unreadable] = Pixel.UNREADABLE
-        core = chunk.relative_to(window).slices
-        kinds.write(chunk, found[core])
-        palette.add(balanced[core], found[core] * _within(region_um, chunk))
-    return kinds, palette
+            kind[unreadable] = Pixel.UNREADABLE
+        kinds.write(chunk, kind[chunk.relative_to(window).slices])
+        colors.write(chunk, color[chunk.relative_to(window).slices])
+    return kinds, colors
 
 
 def _overview(slide: Slide, region_um: shapely.Geometry | None) -> tuple[tuple[float, ...], list[PixelBox]]:
     """Return the color of the glass and the chunks that hold anything else, from one quick look."""
     extent = slide.extent(LABEL_MPP)
-    step = 1 if max(extent.width, extent.height) <= 2 * CHUNK_PX else _OVERVIEW_STEP
+    mpp = LABEL_MPP if max(extent.width, extent.height) <= 2 * CHUNK_PX else _OVERVIEW_MPP
     samples = [np.empty((0, 3), np.uint8)]
     darkest: dict[PixelBox, NDArray[np.uint8]] = {}
     for piece in _near(region_um, extent, extent.tiles(_OVERVIEW_PIECE_PX)):
-        seen = PixelBox.covering(piece.bounds_um(LABEL_MPP), LABEL_MPP * step)
-        rgb, unreadable = slide.read_marked(seen, LABEL_MPP * step)
-        clear = stain.glass_candidates(rgb)
-        samples.append(clear[:: len(clear) // _GLASS_SAMPLES_PER_PIECE + 1])
+        seen = PixelBox.covering(piece.bounds_um(LABEL_MPP), mpp)
+        rgb, unreadable = slide.read_marked(seen, mpp)
+        samples.append(stain.glass_candidates(rgb))
         if unreadable is not None:
             rgb[unreadable] = 0
         for chunk in _near(region_um, extent, piece.tiles(CHUNK_PX)):
-            part = PixelBox.covering(chunk.bounds_um(LABEL_MPP), LABEL_MPP * step).relative_to(seen)
+            part = PixelBox.covering(chunk.bounds_um(LABEL_MPP), mpp).relative_to(seen)
             darkest[chunk] = rgb[part.slices].min(axis=0).min(axis=0)
     glass = stain.glass_color(np.concatenate(samples))
-    return glass, [
-        chunk
-        for chunk, color in darkest.items()
-        if not stain.is_blank(stain.white_balanced(color[None, None], glass))
-    ]
+    return glass, [chunk for chunk, color in darkest.items() if not stain.is_blank(color, glass)]
+
+
+def _blocks(kinds: SparseMap) -> list[PixelBox]:
+    """Return the parts of origin-anchored blocks that lie in or just around the stored chunks."""
+    parts: dict[PixelBox, list[PixelBox]] = defaultdict(list)
+    for chunk in kinds.chunks:
+        near = chunk.grown(2 * _HOLE_RADIUS_PX).intersection(kinds.extent)
+        for block in near.tiles(_BLOCK_PX):
+            parts[block].append(near.intersection(block))
+    corners = (np.array([box.bounds_um(1) for box in boxes]) for boxes in parts.values())
+    return [PixelBox.covering((*edges.min(axis=0)[:2], *edges.max(axis=0)[2:]), 1) for edges in corners]
 
 
 def _near(
@@ -154,14 +180,16 @@ def _outline(kinds: NDArray[np.uint8]) -> tuple[Mask, Mask, Mask]:
     """Turn single pixels' kinds into areas of tissue, ink and damage."""
     unreadable = kinds == Pixel.UNREADABLE
     ink = kinds == Pixel.INK
-    if ink.any():
-        ink = _morph(ink, cv2.MORPH_OPEN, _INK_RADIUS_PX)
-        ink = _morph(_components_with(ink, ink, _INK_MARK_PX), cv2.MORPH_DILATE, _INK_FRINGE_PX) & ~unreadable
+    if np.count_nonzero(ink) >= _INK_MARK_PX // 2:
+        ink = cv2.medianBlur(ink.view(np.uint8), 5).astype(bool)
+        ink = _morph(_components_with(ink, ink, _INK_MARK_PX), cv2.MORPH_CLOSE, _GAP_RADIUS_PX)
+        ink = _morph(ink, cv2.MORPH_DILATE, _INK_FRINGE_PX) & ~unreadable
+    else:
+        ink[:] = False
     usable = ~(ink | unreadable)
-    tissue = _morph((kinds != Pixel.GLASS) & usable, cv2.MORPH_CLOSE, _GAP_RADIUS_PX)
-    tissue = _components_with(
-        tissue, (kinds == Pixel.STAINED) & usable, min(_FRAGMENT_PX, kinds.size // 50 + 1)
-    )
+    tissue = _morph((kinds >= Pixel.FAINT) & usable, cv2.MORPH_CLOSE, _GAP_RADIUS_PX)
+    least_px = min(_FRAGMENT_PX, kinds.size // 100 + 1)
+    tissue = _components_with(tissue, (kinds == Pixel.STAINED) & usable, least_px)
     open_glass = cv2.distanceTransform((~tissue).view(np.uint8), cv2.DIST_L2, 3) > _HOLE_RADIUS_PX
     open_glass[[0, -1], :] = open_glass[:, [0, -1]] = True
     return ~_components_with(~tissue, open_glass, 1, connectivity=4) & usable, ink, unreadable

@@ -1,4 +1,10 @@
-"""Finding areas that are out of focus."""
+"""Finding areas that are out of focus.
+
+Defocus takes fine detail away much faster than coarse detail. Their ratio therefore tells blur from tissue
+that is merely smooth or pale, which has little of either.
+"""
+
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -8,24 +14,59 @@ from mitostroma.geometry import PixelBox
 from mitostroma.raster import LABEL_MPP
 from mitostroma.slides import Slide
 
-FOCUS_MPP = 1.0
+_FOCUS_MPP = 1.0
+_COARSEST_SCAN_MPP = 1.1  # coarser scans lack the detail that is looked for
+_SIGMAS_UM = (0.8, 1.6, 3.2)  # fine detail lies between the first two, coarse between the last two
+_CELL_PX = 32
+_VOTE_CELLS = 5  # a side of the neighbourhood that decides for its middle cell
+_LEAST_VOTES = 5
+_LEAST_CELLS = 20  # a smaller image is too little to judge by
 
-_STEP = round(LABEL_MPP / FOCUS_MPP)
-_CELL_PX = 8  # of LABEL_MPP
-_REACH_CELLS = 2
-_BLURRED_BELOW = 0.05
+# Mean squares of 8-bit levels. Sharp tissue has a ratio of 0.45 to 1; a Gaussian blur of 2 µm leaves 0.2.
+_BLURRED_RATIO = 0.26
+_NOISE = 0.08
+_FLAT = 0.3
 
 
 def find_blur(slide: Slide, box: PixelBox) -> NDArray[np.bool_]:
     """Return which pixels of `box`, on the grid at LABEL_MPP, are out of focus, whatever the box."""
-    cells = PixelBox.covering(box.bounds_um(1), _CELL_PX).grown(_REACH_CELLS)
-    side = _CELL_PX * _STEP
-    window = PixelBox(cells.x * side, cells.y * side, cells.width * side, cells.height * side)
-    green = slide.read_marked(window, FOCUS_MPP)[0][..., 1].astype(np.float32)
-    smooth = cv2.GaussianBlur(green, (0, 0), 1)
-    fine, coarse = (
-        cv2.blur(cv2.resize(band**2, (cells.width, cells.height), interpolation=cv2.INTER_AREA), (3, 3))
-        for band in (green - smooth, smooth - cv2.GaussianBlur(green, (0, 0), 3))
+    mpp = slide.mpp * max(round(_FOCUS_MPP / slide.mpp), 1)  # a whole factor: interpolation would blur
+    extent = slide.extent(mpp)
+    all_cells = PixelBox.covering(extent.bounds_um(1), _CELL_PX)
+    cell_um = _CELL_PX * mpp
+    cells = PixelBox.covering(box.bounds_um(LABEL_MPP), cell_um)
+    cells = cells.grown(_VOTE_CELLS // 2 + 1).intersection(all_cells)  # one more for the filters' reach
+    if slide.mpp > _COARSEST_SCAN_MPP or all_cells.width * all_cells.height < _LEAST_CELLS or cells.is_empty:
+        return np.zeros((box.height, box.width), bool)
+
+    whole = PixelBox.covering(cells.bounds_um(_CELL_PX), 1)
+    window = whole.intersection(extent)
+    green = cv2.extractChannel(slide.read_marked(window, mpp)[0], 1)
+    green = cv2.copyMakeBorder(
+        green, 0, whole.height - window.height, 0, whole.width - window.width, cv2.BORDER_REFLECT
     )
-    blurred = ((fine < _BLURRED_BELOW * coarse) & (coarse > 9)).repeat(_CELL_PX, 0).repeat(_CELL_PX, 1)
-    return blurred[box.relative_to(PixelBox(cells.x * _CELL_PX, cells.y * _CELL_PX, 0, 0)).slices]
+    is_blurred = _blurred_cells(green.astype(np.float32), mpp)
+
+    def cell_of(start: int, count: int, first_cell: int, cell_count: int) -> NDArray[np.intp]:
+        centres_um = (np.arange(start, start + count) + 0.5) * LABEL_MPP
+        return ((centres_um // cell_um).astype(np.intp) - first_cell).clip(0, cell_count - 1)
+
+    rows = cell_of(box.y, box.height, cells.y, cells.height)
+    return is_blurred[rows][:, cell_of(box.x, box.width, cells.x, cells.width)]
+
+
+def _blurred_cells(green: NDArray[np.float32], mpp: float) -> NDArray[np.bool_]:
+    """Each cell with any detail has one vote, so that a sharp neighbour's stronger contrast hides nothing."""
+    size = green.shape[1] // _CELL_PX, green.shape[0] // _CELL_PX
+    smooth = [cv2.GaussianBlur(green, (2 * round(3 * um / mpp) + 1,) * 2, um / mpp) for um in _SIGMAS_UM]
+    bands = (cv2.subtract(finer, coarser) for finer, coarser in pairwise(smooth))
+    fine, coarse = (
+        cv2.resize(cv2.multiply(band, band), size, interpolation=cv2.INTER_AREA) for band in bands
+    )
+    has_detail = coarse > _FLAT
+    is_soft = has_detail & (fine < _NOISE + _BLURRED_RATIO * coarse)
+    soft, voters = (
+        cv2.boxFilter(votes.astype(np.uint8), -1, (_VOTE_CELLS, _VOTE_CELLS), normalize=False)
+        for votes in (is_soft, has_detail)
+    )
+    return np.asarray((soft >= _LEAST_VOTES) & (soft > voters // 2))
