@@ -5,6 +5,7 @@ The segmenter calls dark colors epithelium and light ones stroma. The detector f
 
 import json
 
+import cv2
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
@@ -67,3 +68,11 @@ def tiny_mitosis_model(folder, **card):
     }
     pool = {"kernel_shape": [12, 12], "strides": [4, 4], "pads": [4] * 4}
     return _save(folder, defaults | card, [[-0.1, 0, 0]], [FIGURE_BELOW_RED / 10], pool)
+
+
+def draw_figures(rgb, points_um, mpp):
+    """Paint a dot that the tiny detector finds at each point, and return the image."""
+    for point_um in points_um:
+        centre = np.rint((np.array(point_um) / mpp - 0.5) * 16).astype(int)
+        cv2.circle(rgb, centre.tolist(), round(4 / mpp * 16), (25, 10, 70), -1, cv2.LINE_AA, shift=4)
+    return rgb

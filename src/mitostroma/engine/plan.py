@@ -1,0 +1,80 @@
+"""Which tiles to run, and how they are grouped into blocks.
+
+Tiles are anchored at the slide's origin and shaped by the tissue mask alone. Blocks only group them, so their
+size changes no result.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+
+from mitostroma.geometry import PixelBox
+from mitostroma.models.card import Card
+from mitostroma.raster import SparseMap
+
+BLOCK_PX = 2048  # at the model's scale: about a second of work, and 15 MB of pixels
+ALIGN_PX = 32  # the coarsest stride of a network: a window moved by this gives the same values
+
+Role = Literal["tissue", "mitosis"]
+
+
+@dataclass(frozen=True)
+class Tile:
+    core: PixelBox  # the part of a tile that holds tissue
+    window: PixelBox  # the core with its margin, cut to the image
+
+
+@dataclass(frozen=True)
+class Block:
+    """Neighbouring tiles of one model: the unit of work."""
+
+    role: Role
+    tiles: tuple[Tile, ...]
+
+    @property
+    def core(self) -> PixelBox:
+        return _around([tile.core for tile in self.tiles])
+
+    @property
+    def window(self) -> PixelBox:
+        return _around([tile.window for tile in self.tiles])
+
+    @property
+    def pixels(self) -> int:
+        return sum(tile.core.width * tile.core.height for tile in self.tiles)
+
+
+def plan_blocks(role: Role, card: Card, mask: SparseMap, extent: PixelBox, block_px: int) -> list[Block]:
+    """Return blocks that cover every pixel of `mask`. `extent` is the image on the model's grid."""
+    side_px = max(block_px // card.tile_px, 1) * card.tile_px
+    grouped: dict[tuple[int, int], list[Tile]] = defaultdict(list)
+    for whole in _tiles_near_tissue(card, mask, extent):
+        core = _shrunk_to_tissue(whole, card.mpp, mask).intersection(extent)
+        if not core.is_empty:
+            window = core.grown(card.margin_px).intersection(extent)
+            grouped[whole.y // side_px, whole.x // side_px].append(Tile(core, window))
+    return [Block(role, tuple(tiles)) for _, tiles in sorted(grouped.items())]
+
+
+def _around(boxes: list[PixelBox]) -> PixelBox:
+    x, y = min(box.x for box in boxes), min(box.y for box in boxes)
+    return PixelBox(x, y, max(box.right for box in boxes) - x, max(box.bottom for box in boxes) - y)
+
+
+def _tiles_near_tissue(card: Card, mask: SparseMap, extent: PixelBox) -> list[PixelBox]:
+    boxes = (PixelBox.covering(chunk.bounds_um(mask.mpp), card.mpp) for chunk in mask.chunks)
+    return sorted({tile for box in boxes for tile in box.intersection(extent).tiles(card.tile_px)})
+
+
+def _shrunk_to_tissue(tile: PixelBox, mpp: float, mask: SparseMap) -> PixelBox:
+    under = PixelBox.covering(tile.bounds_um(mpp), mask.mpp)
+    x, y, width, height = cv2.boundingRect(mask.read(under))
+    if width == 0:
+        return PixelBox(tile.x, tile.y, 0, 0)
+    tissue_um = PixelBox(under.x + x, under.y + y, width, height).bounds_um(mask.mpp)
+    inner = PixelBox.covering(tissue_um, mpp).intersection(tile).relative_to(tile)
+    left, top = inner.x - inner.x % ALIGN_PX, inner.y - inner.y % ALIGN_PX
+    right, bottom = inner.right + -inner.right % ALIGN_PX, inner.bottom + -inner.bottom % ALIGN_PX
+    return PixelBox(tile.x + left, tile.y + top, right - left, bottom - top).intersection(tile)
