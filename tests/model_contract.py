@@ -1,11 +1,11 @@
-"""What the engine relies on in every model, whatever its runner. Call `check_contract` on a name or folder."""
+"""What the engine relies on in every model. Call `check_contract` on a bundled name or a folder."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-
 from made_slides import glass, tissue
+
 from mitostroma.geometry import PixelBox
 from mitostroma.mitosis import build_detector
 from mitostroma.models.folder import load_model

@@ -1,10 +1,10 @@
 import os
 
 import pytest
-
-from mitostroma.models.folder import bundled_names
 from model_contract import check_contract
 from tiny_models import tiny_mitosis_model, tiny_tissue_model
+
+from mitostroma.models.folder import bundled_names
 
 OWN_MODEL = os.environ.get("MITOSTROMA_MODEL")
 

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from model_contract import check_contract
 from onnx import TensorProto, helper, numpy_helper
+from tiny_models import tiny_mitosis_model
 
 from mitostroma.errors import ModelError
 from mitostroma.mitosis import build_detector
 from mitostroma.models.external_data import has_external_data
 from mitostroma.models.folder import MAX_CARD_MB, MAX_GRAPH_MB, load_model
-from model_contract import check_contract
-from tiny_models import tiny_mitosis_model
 
 
 @pytest.fixture

@@ -1,0 +1,57 @@
+"""`mitostroma evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from mitostroma.cli.extras import require_train_extra
+
+HEADLINES = {
+    "points": ("f1", "precision", "recall"),
+    "figures": ("recall", "tnr"),
+    "tiles": ("accuracy",),
+    "masks": ("accuracy", "f1"),
+    "patches": ("accuracy", "f1"),
+}
+
+
+def evaluate(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Bundled names or model folders.")],
+    data: Annotated[list[Path], typer.Option(metavar="MANIFEST", help="Labelled images; may be repeated.")],
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="For metrics.csv and report.html.")],
+    split: Annotated[Literal["train", "val", "test"], typer.Option(help="The rows to use.")] = "test",
+    tissue_model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="M", help="Finds the tumor bed in which detectors' figures count. Default: tissue."
+        ),
+    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: all cores.")] = None,
+    device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where the networks run.")] = "auto",
+) -> None:
+    """Compare models on labelled images, run as analyze runs them."""
+    require_train_extra("evaluate")
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from mitostroma.evaluation import job
+    from mitostroma.evaluation.table import TITLES, describe
+
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        comparison = job.compare(
+            models,
+            data,
+            out,
+            split=split,
+            tissue_model=tissue_model,
+            workers=workers,
+            device=device,
+            progress=progress,
+        )
+    for name, rows in comparison.items():
+        for row in rows:
+            defined = [figure for figure in HEADLINES[row.kind] if figure in row.estimates]
+            figures = "; ".join(f"{TITLES[figure]} {describe(row.estimates[figure])}" for figure in defined)
+            print(f"{name} on {row.cohort} {split}: {figures or 'nothing labelled or found'}")
+    print(f"Saved {out / job.METRICS_NAME} and {out / job.PAGE_NAME}")

@@ -1,0 +1,161 @@
+"""One model over many labelled images, cohort by cohort."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from mitostroma.datasets import Sample
+from mitostroma.evaluation import mitosis_scoring, tissue_scoring
+from mitostroma.evaluation.metrics import Estimate, Values, estimate, ratio
+from mitostroma.evaluation.mistakes import Mistake, worst
+from mitostroma.evaluation.prediction import Kind, Prediction, kind_of
+from mitostroma.evaluation.predictor import Predictor
+from mitostroma.evaluation.tally import Tally
+from mitostroma.models.card import Card, Figure
+from mitostroma.models.folder import Model
+from mitostroma.tables import name_key
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+CONFUSION = ("tp", "fn", "fp", "tn")
+FIGURES: dict[Kind, Callable[[Tally], Values]] = {
+    "masks": tissue_scoring.mask_figures,
+    "tiles": tissue_scoring.tile_figures,
+    "patches": tissue_scoring.two_class_figures,
+    "points": mitosis_scoring.field_figures,
+    "figures": mitosis_scoring.figure_figures,
+}
+
+
+@dataclass
+class Evaluation:
+    """One model on the images of one cohort that have one kind of label."""
+
+    model: Model
+    cohort: str
+    split: str
+    kind: Kind
+    cases: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    galleries: dict[str, list[Mistake]] = field(default_factory=dict)
+    first_refusal: str | None = None
+
+    @property
+    def total(self) -> Tally:
+        total = Tally()
+        for case in self.cases.values():
+            total += case
+        return total
+
+    @property
+    def values(self) -> Values:
+        """The figures without their intervals, which take a moment."""
+        return FIGURES[self.kind](self.total)
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        return estimate([self.cases[name] for name in sorted(self.cases)], FIGURES[self.kind])
+
+    @property
+    def confusion(self) -> dict[str, int]:
+        """A field has no true negatives to count, and tiles have more than two classes."""
+        counts = self.total.counts
+        names = {"points": CONFUSION[:3], "tiles": ()}.get(self.kind, CONFUSION)
+        return {name: round(counts[name]) for name in names}
+
+    @property
+    def positive_class(self) -> str:
+        return "mitosis" if self.model.card.task == "mitosis" else "epithelium"
+
+    @property
+    def seconds_per_mm2(self) -> float | None:
+        counts = self.total.counts
+        return ratio(counts["seconds"], counts["area_mm2"])
+
+    @property
+    def cases_trained_on(self) -> list[str]:
+        """By name in any cohort, since a manifest may file the same patient under another one."""
+        trained = {name_key(case) for data in self.model.card.training_data for case in data.cases}
+        return sorted(case for case in self.cases if name_key(case) in trained)
+
+
+def evaluate(
+    predictor: Predictor,
+    samples: Iterable[Sample],
+    *,
+    workers: int = 1,
+    on_image: Callable[[], object] = lambda: None,
+) -> list[Evaluation]:
+    """Score the samples that have labels for the model's task. They are drawn as the work proceeds."""
+    card = predictor.model.card
+    labelled = ((sample, kind) for sample in samples if (kind := kind_of(card.task, sample)))
+
+    def work(item: tuple[Sample, Kind]) -> tuple[Sample, Kind, str | None, Tally, list[Mistake]]:
+        prediction = predictor(item[0])
+        tally, mistakes = score(card, item[0], prediction)
+        refusal = prediction.refusal if tally.counts["refused"] else None
+        return *item, refusal, tally, mistakes
+
+    evaluations: dict[tuple[str, str, Kind], Evaluation] = {}
+    case_names: dict[str, str] = {}  # one patient is one case, however it is spelt
+    for sample, kind, refusal, tally, mistakes in _map_bounded(work, labelled, workers):
+        key = (sample.cohort, sample.split, kind)
+        evaluation = evaluations.setdefault(key, Evaluation(predictor.model, *key))
+        evaluation.cases[case_names.setdefault(name_key(sample.case), sample.case)] += tally
+        kept = [mistake for gallery in evaluation.galleries.values() for mistake in gallery]
+        evaluation.galleries = worst(kept + mistakes)
+        evaluation.first_refusal = evaluation.first_refusal or refusal
+        on_image()
+    return [evaluations[key] for key in sorted(evaluations)]
+
+
+def score(card: Card, sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mistake]]:
+    """Hold one prediction against its labels."""
+    kind = kind_of(card.task, sample)
+    if card.task == "mitosis":
+        assert card.threshold is not None
+        score_detector = mitosis_scoring.score_field if kind == "points" else mitosis_scoring.score_figure
+        tally, mistakes = score_detector(sample, prediction, card.threshold)
+    elif kind == "masks":
+        tally, mistakes = tissue_scoring.score_mask(sample, prediction)
+    elif kind == "tiles":
+        tally, mistakes = tissue_scoring.score_tile(sample, prediction)
+    else:
+        tally, mistakes = tissue_scoring.score_patch(sample, prediction)
+    rightly_empty = kind == "tiles" and tally.counts["right"] > 0  # "no tissue found" on glass or fat
+    tally.count(images=1, refused=prediction.refusal is not None and not rightly_empty)
+    tally.count(seconds=prediction.seconds, area_mm2=prediction.area_mm2)
+    return tally, [] if prediction.refusal else mistakes
+
+
+def card_figures(evaluations: Iterable[Evaluation], names: Sequence[str]) -> list[Figure]:
+    """Return those of the named figures that are defined, as a card states them."""
+    return [
+        Figure(
+            name=name,
+            cohort=evaluation.cohort,
+            split=evaluation.split,
+            **{key: round(number, 4) for key, number in vars(found).items() if number is not None},
+        )
+        for evaluation in evaluations
+        for name in names
+        if (found := evaluation.estimates.get(name))
+    ]
+
+
+def _map_bounded(work: Callable[[Item], Outcome], items: Iterable[Item], workers: int) -> Iterator[Outcome]:
+    """Map in order with few items in hand, so that memory is flat and a deadline can end `items`."""
+    if workers == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[Outcome]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()

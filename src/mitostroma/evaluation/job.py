@@ -1,0 +1,90 @@
+"""One call of `mitostroma evaluate`: check it, run each model, and write the table and the page."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from rich.progress import Progress
+
+from mitostroma.datasets import Sample, Split, read_manifests
+from mitostroma.engine import available_cores
+from mitostroma.errors import InputError, UsageError
+from mitostroma.evaluation.cohorts import evaluate
+from mitostroma.evaluation.page import write_page
+from mitostroma.evaluation.prediction import LABELS_NEEDED, kind_of
+from mitostroma.evaluation.predictor import Predictor
+from mitostroma.evaluation.table import Comparison, warnings_about, write_metrics
+from mitostroma.models.folder import Model, load_model
+from mitostroma.models.graph import choose_device
+
+METRICS_NAME, PAGE_NAME = "metrics.csv", "report.html"
+# What each of our files says near its start, by which it is told from a user's file of the same name.
+SIGNATURES = {METRICS_NAME: b"positive_class", PAGE_NAME: b"<title>mitostroma evaluation</title>"}
+
+
+def compare(
+    names: Sequence[str],
+    manifests: Sequence[Path],
+    out: Path,
+    *,
+    split: Split,
+    tissue_model: str | None,
+    workers: int | None,
+    device: str,
+    progress: Progress,
+) -> Comparison:
+    say = partial(progress.console.print, markup=False, highlight=False, soft_wrap=True)
+    tissue = load_model(tissue_model) if tissue_model else None
+    predictors = {
+        name: Predictor(load_model(name), tissue=tissue, device=choose_device(device)) for name in names
+    }
+    samples = _read_split(manifests, split)
+    work = {name: _labelled_for(name, predictor.model, samples) for name, predictor in predictors.items()}
+    if unused := set(samples).difference(*work.values()):
+        cohorts = ", ".join(sorted({sample.cohort for sample in unused}))
+        say(f"Left out: {len(unused)} images of {cohorts}, which have no labels for these models' tasks.")
+    _claim(out)
+    comparison = {}
+    for name, predictor in predictors.items():
+        task = progress.add_task(name, total=len(work[name]))
+        advance = partial(progress.advance, task)
+        comparison[name] = evaluate(
+            predictor, work[name], workers=workers or available_cores(), on_image=advance
+        )
+        for evaluation in comparison[name]:
+            for warning in warnings_about(name, evaluation):
+                say(f"Warning: {warning}")
+    write_metrics(out / METRICS_NAME, comparison)
+    write_page(out / PAGE_NAME, comparison)
+    return comparison
+
+
+def _read_split(manifests: Sequence[Path], split: Split) -> list[Sample]:
+    samples = read_manifests(manifests)
+    if chosen := [sample for sample in dict.fromkeys(samples) if sample.split == split]:
+        return chosen
+    present = " or ".join(sorted({sample.split for sample in samples}))
+    raise InputError(f"{', '.join(map(str, manifests))}: no row has split {split}. Give --split {present}.")
+
+
+def _labelled_for(name: str, model: Model, samples: list[Sample]) -> list[Sample]:
+    task = model.card.task
+    if labelled := [sample for sample in samples if kind_of(task, sample)]:
+        return labelled
+    raise InputError(
+        f"{name} is a {task} model, and no {samples[0].split} row has labels for it. "
+        f"Give a manifest whose rows have {LABELS_NEEDED[task]}."
+    )
+
+
+def _claim(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file. Give -o a folder.")
+    for name, signature in SIGNATURES.items():
+        if (path := out / name).exists():
+            with path.open("rb") as file:
+                if signature not in file.read(200):
+                    raise UsageError(
+                        f"{path} is not from an evaluation, and is left alone. Choose another -o."
+                    )
+    out.mkdir(parents=True, exist_ok=True)

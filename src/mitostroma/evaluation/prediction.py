@@ -1,0 +1,51 @@
+"""What a model said about one labelled image, and which kind of label it is held against."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mitostroma.datasets import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL, Sample
+from mitostroma.geometry import Points
+from mitostroma.models.card import Task
+from mitostroma.raster import Tissue
+
+Kind = Literal["masks", "tiles", "patches", "points", "figures"]
+
+LABELS_NEEDED: dict[Task, str] = {
+    "tissue": f"a mask, or a label among {', '.join(TISSUE_OF_LABEL)}",
+    "patch": "the label epithelium or stroma, or a mask",
+    "mitosis": f"points, or the label {MITOSIS} or {LOOKALIKE}",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """Maps and positions are in the pixels of the image as stored. A refused image has nothing found."""
+
+    size_px: tuple[int, int]  # width, height
+    tissue: NDArray[np.uint8] | None = None  # `Tissue` values
+    epithelium: NDArray[np.float32] | None = None  # probability; NaN where nothing was analyzed
+    patch_class: str | None = None
+    patch_epithelium: float | None = None  # the mean probability
+    points_px: Points = field(default_factory=lambda: np.zeros((0, 2)))  # also those below the threshold
+    scores: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
+    outlines_px: list[Points] | None = None
+    area_mm2: float = 0  # the tissue analyzed
+    counted_mm2: float = 0  # the part of it in which figures count
+    seconds: float = 0
+    refusal: str | None = None
+    no_tissue: bool = False  # the refusal is that the image holds only glass
+
+
+def kind_of(task: Task, sample: Sample) -> Kind | None:
+    """Return None where the row has no label for this task."""
+    if task == "mitosis":
+        return "points" if sample.points else "figures" if sample.label in (MITOSIS, LOOKALIKE) else None
+    if sample.mask:
+        return "masks"
+    tissue = TISSUE_OF_LABEL.get(sample.label or "")
+    if task == "patch":
+        return "patches" if tissue in (Tissue.EPITHELIUM, Tissue.STROMA) else None
+    return "tiles" if tissue else None

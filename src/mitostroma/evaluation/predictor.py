@@ -1,0 +1,154 @@
+"""Running a model on a labelled image, by the same code as `analyze`."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from mitostroma import results
+from mitostroma.datasets import Sample
+from mitostroma.engine import LoadedModel, Search, Workers, find
+from mitostroma.errors import InputError, ModelError
+from mitostroma.evaluation.prediction import Prediction, kind_of
+from mitostroma.geometry import Rgb
+from mitostroma.measures import area_mm2
+from mitostroma.measures.patch_score import LEVELS, call_patch, mean_probability
+from mitostroma.models.folder import Model, load_model
+from mitostroma.models.graph import Device
+from mitostroma.raster import LABEL_MPP, SparseMap
+from mitostroma.results import Findings
+from mitostroma.slides import Slide, open_slide, read_whole_image
+from mitostroma.tissue.mask import NoTissue, Survey
+
+# From an image and its µm/px to a changed image of the same field, and the µm/px to tell the model.
+Perturbation = Callable[[Rgb, float], tuple[Rgb, float]]
+
+_PROBABILITY_OF_BYTE = np.array([np.nan, *LEVELS], np.float32)
+
+
+class Predictor:
+    """A model with its graphs open, to call on any number of samples from any number of threads.
+
+    A detector's figures count only in the tumor bed, which `tissue` finds: by default the bundled model.
+    With `alone` no tissue model runs, and they count on all tissue.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        tissue: Model | None = None,
+        alone: bool = False,
+        perturb: Perturbation | None = None,
+        device: Device = "cpu",
+    ) -> None:
+        self.model = model
+        self._perturb = perturb
+        self._tissue = self._detector = None
+        if model.card.task != "mitosis":
+            self._tissue = LoadedModel(model, "tissue", device)
+            return
+        self._detector = LoadedModel(model, "mitosis", device)
+        if not alone:
+            tissue = tissue or load_model("tissue")
+            if tissue.card.task != "tissue":
+                raise ModelError(f"{tissue.folder} is a {tissue.card.task} model. Give a tissue model.")
+            self._tissue = LoadedModel(tissue, "tissue", device)
+
+    def __call__(self, sample: Sample) -> Prediction:
+        size_px = (1, 1)  # stands in for the size of an image that does not open
+        try:
+            with self._open(sample) as (slide, size_px):
+                started_s = time.perf_counter()
+                findings = self._find(sample, slide)
+                seen = Prediction(
+                    size_px=size_px,
+                    area_mm2=area_mm2(findings.labels),
+                    seconds=time.perf_counter() - started_s,
+                )
+                um_per_px = np.array([slide.width_px, slide.height_px]) * slide.mpp / size_px
+        except InputError as error:
+            return Prediction(size_px=size_px, refusal=str(error), no_tissue=isinstance(error, NoTissue))
+        if self._detector is None:
+            return _with_maps(seen, findings, um_per_px)
+        alone = self._tissue is None or not self._needs_tissue(sample)
+        return _with_figures(seen, findings, um_per_px, in_bed=not alone)
+
+    def _needs_tissue(self, sample: Sample) -> bool:
+        """A patch of one cell is too small to tell tissue, stain or tumor bed by."""
+        return kind_of(self.model.card.task, sample) != "figures"
+
+    def _find(self, sample: Sample, slide: Slide) -> Findings:
+        if self._needs_tissue(sample):
+            is_map = self._detector is None
+            return find(
+                slide, tissue=self._tissue, mitosis=self._detector, workers=1, keeps_probability=is_map
+            )
+        whole = SparseMap(LABEL_MPP, slide.extent(LABEL_MPP))
+        whole.write(whole.extent, np.ones((whole.extent.height, whole.extent.width), np.uint8))
+        return Search.of(slide, None, self._detector).run(Survey(whole, {}), Workers())
+
+    @contextmanager
+    def _open(self, sample: Sample) -> Iterator[tuple[Slide, tuple[int, int]]]:
+        """Yield what the model sees, and the size of the image as stored."""
+        if self._perturb is None:
+            with open_slide(sample.image, override_mpp=sample.mpp) as slide:
+                yield slide, (slide.width_px, slide.height_px)
+            return
+        stored = read_whole_image(sample.image)
+        changed, stated_mpp = self._perturb(stored, sample.mpp)
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch) / f"{sample.image.stem}.bmp"
+            Image.fromarray(changed).save(path)
+            with open_slide(path, override_mpp=stated_mpp) as slide:
+                yield slide, (stored.shape[1], stored.shape[0])
+
+
+def _with_maps(seen: Prediction, findings: Findings, um_per_px: NDArray[np.float64]) -> Prediction:
+    probability = findings.epithelium_probability
+    assert probability is not None
+
+    def per_pixel(values: SparseMap) -> NDArray[np.uint8]:
+        columns, rows = (
+            ((np.arange(side_px) + 0.5) * step_um // LABEL_MPP).astype(int).clip(max=cells - 1)
+            for side_px, step_um, cells in zip(
+                seen.size_px, um_per_px, (values.extent.width, values.extent.height), strict=True
+            )
+        )
+        return values.read(values.extent)[rows][:, columns]
+
+    return replace(
+        seen,
+        tissue=per_pixel(findings.labels),
+        epithelium=_PROBABILITY_OF_BYTE[per_pixel(probability)],
+        patch_class=call_patch(probability)[0],
+        patch_epithelium=mean_probability(probability),
+    )
+
+
+def _with_figures(
+    seen: Prediction, findings: Findings, um_per_px: NDArray[np.float64], *, in_bed: bool
+) -> Prediction:
+    candidates = findings.candidates
+    if candidates is None:  # too coarse for the detector, though not for the tissue model
+        return Prediction(size_px=seen.size_px, refusal="; ".join(findings.notes))
+    kept, counted_mm2 = np.arange(len(candidates.scores)), seen.area_mm2
+    if in_bed:
+        # The bed does not depend on the threshold, so this tells which candidates count at any threshold.
+        unfiltered = replace(findings, candidates=replace(candidates, threshold=0))
+        measured = results.measure(unfiltered, results.Review(), results.Settings())
+        kept, counted_mm2 = np.flatnonzero(measured.mitoses.counted), measured.bed.area_mm2
+    outlines_um = candidates.outlines_um
+    return replace(
+        seen,
+        points_px=candidates.points_um[kept] / um_per_px,
+        scores=candidates.scores[kept],
+        outlines_px=None if outlines_um is None else [outlines_um[index] / um_per_px for index in kept],
+        counted_mm2=counted_mm2,
+    )

@@ -1,0 +1,83 @@
+"""Counts that add up over images. Every figure is a function of them, so no image needs to be kept."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
+
+from mitostroma.evaluation.matching import match
+from mitostroma.geometry import Points
+
+# Even steps of the logit, so that scores crowded near 0 or 1 are still told apart.
+THRESHOLDS = expit(np.linspace(-12, 12, 1201))
+BINS = len(THRESHOLDS) + 1
+
+Counts = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """What a score of at least each of `thresholds` would give."""
+
+    thresholds: NDArray[np.float64]
+    hits: Counts
+    false: Counts
+    positives: float
+    negatives: float
+
+    @property
+    def recall(self) -> Counts:
+        return _divided(self.hits, self.positives)
+
+    @property
+    def precision(self) -> Counts:
+        return _divided(self.hits, self.hits + self.false)
+
+    @property
+    def f1(self) -> Counts:
+        return _divided(2 * self.hits, self.hits + self.false + self.positives)
+
+
+@dataclass
+class Tally:
+    counts: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    # Histograms of the scores of what is truly positive and truly negative.
+    positives: Counts = field(default_factory=lambda: np.zeros(BINS))
+    negatives: Counts = field(default_factory=lambda: np.zeros(BINS))
+
+    def __iadd__(self, other: "Tally") -> Self:
+        self.count(**other.counts)
+        self.positives += other.positives
+        self.negatives += other.negatives
+        return self
+
+    def count(self, **amounts: float) -> None:
+        for name, amount in amounts.items():
+            self.counts[name] += float(amount)
+
+    def add_scores(self, *, positives: ArrayLike = (), negatives: ArrayLike = ()) -> None:
+        """Scores lie in 0–1, and 0 passes no threshold."""
+        for histogram, scores in ((self.positives, positives), (self.negatives, negatives)):
+            histogram += np.bincount(np.searchsorted(THRESHOLDS, np.ravel(scores), "right"), minlength=BINS)
+
+    def add_detections(
+        self, found: Points, scores: NDArray[np.floating], truth: Points, radius: float
+    ) -> NDArray[np.intp]:
+        """Add one field's candidates, and return what `match` gives for them."""
+        partners = match(found, scores, truth, radius)
+        hits = partners >= 0
+        self.add_scores(positives=scores[hits], negatives=scores[~hits])
+        self.add_scores(positives=np.zeros(len(truth) - hits.sum()))
+        return partners
+
+    def curve(self) -> Curve:
+        hits, false = (np.cumsum(histogram[::-1])[::-1] for histogram in (self.positives, self.negatives))
+        return Curve(THRESHOLDS, hits[1:], false[1:], float(hits[0]), float(false[0]))
+
+
+def _divided(above: Counts, below: Counts | float) -> Counts:
+    """NaN where there is nothing to divide by."""
+    return np.divide(above, below, out=np.full(len(above), np.nan), where=np.asarray(below) > 0)
