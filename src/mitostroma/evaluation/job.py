@@ -14,7 +14,7 @@ from mitostroma.evaluation.page import write_page
 from mitostroma.evaluation.prediction import LABELS_NEEDED, kind_of
 from mitostroma.evaluation.predictor import Predictor
 from mitostroma.evaluation.table import Comparison, warnings_about, write_metrics
-from mitostroma.models.folder import Model, load_model
+from mitostroma.models.folder import CARD_NAME, Model, bundled_names, load_model
 from mitostroma.models.graph import choose_device
 
 METRICS_NAME, PAGE_NAME = "metrics.csv", "report.html"
@@ -38,6 +38,9 @@ def compare(
     predictors = {
         name: Predictor(load_model(name), tissue=tissue, device=choose_device(device)) for name in names
     }
+    for name in set(names) & set(bundled_names()):
+        if Path(name, CARD_NAME).exists():
+            say(f"Warning: {name} means the bundled model. For the folder of that name, write ./{name}.")
     samples = _read_split(manifests, split)
     work = {name: _labelled_for(name, predictor.model, samples) for name, predictor in predictors.items()}
     if unused := set(samples).difference(*work.values()):
