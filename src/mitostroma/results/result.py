@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import shapely
 from pydantic import Field
 
+from mitostroma.errors import InputError
 from mitostroma.models.card import Strict, Task
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Source(Strict):
     is_microarray_core: bool = False
     case: str | None = None
     specimen: str | None = None
-    extra: dict[str, str] = {}  # the list's other columns
+    extra: dict[str, str] = Field(default_factory=dict)  # the list's other columns
 
     @property
     def slide(self) -> str:
@@ -132,6 +133,13 @@ class Result(ReviewedFigures, Figures, Source):
     region_wkt_um: str | None = None  # the user's region, by which a case's overlapping results are found
     overview_bounds_um: tuple[float, float, float, float] | None = None  # left, top, right, bottom
     findings_sha256: str | None = None
+
+    @property
+    def run(self) -> Provenance:
+        """The provenance of a result that is known to have succeeded."""
+        if self.provenance is None:
+            raise InputError(f"{self.folder} holds no analysis of {self.slide}. Analyze the slide again.")
+        return self.provenance
 
     @property
     def mpp(self) -> float | None:

@@ -10,8 +10,6 @@ from pydantic import Field, StringConstraints, model_validator
 from mitostroma.errors import MitostromaError
 from mitostroma.models.card import Strict
 
-FORMAT_VERSION = 1
-
 Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
 Position = tuple[Coordinate, Coordinate]
 Part = Literal["bed", "mitoses"]
@@ -77,7 +75,6 @@ SomeStep = TypeVar("SomeStep", bound=Step)
 
 
 class Review(Strict):
-    format_version: int = FORMAT_VERSION
     mpp: float | None = Field(None, gt=0)  # the slide's scale when the positions were taken
     actions: tuple[Action, ...] = ()
 

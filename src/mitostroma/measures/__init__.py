@@ -1,0 +1,38 @@
+"""The tumor bed, the stroma figures, the hot spot and the score, as pure functions."""
+
+from mitostroma.measures.bed import Bed, area_mm2, blank_mm2, close_epithelium, cut_bed, lie_on_bed_tissue
+from mitostroma.measures.grid import Circle
+from mitostroma.measures.hotspot import find_hotspots, grow_circle
+from mitostroma.measures.score import (
+    Cutoffs,
+    distance_to_cutoffs,
+    has_enough_epithelium,
+    highest_counts,
+    low_score,
+    mitotic_score,
+    nottingham_grade,
+    stroma_percent,
+)
+from mitostroma.measures.stroma_field import StromaField, find_stroma_field
+
+__all__ = [
+    "Bed",
+    "Circle",
+    "Cutoffs",
+    "StromaField",
+    "area_mm2",
+    "blank_mm2",
+    "close_epithelium",
+    "cut_bed",
+    "distance_to_cutoffs",
+    "find_hotspots",
+    "find_stroma_field",
+    "grow_circle",
+    "has_enough_epithelium",
+    "highest_counts",
+    "lie_on_bed_tissue",
+    "low_score",
+    "mitotic_score",
+    "nottingham_grade",
+    "stroma_percent",
+]

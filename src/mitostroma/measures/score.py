@@ -1,0 +1,71 @@
+"""The arithmetic of the Nottingham system and of the stroma ratio."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from scipy.special import pdtr
+
+# The highest densities, per mm², that score 1 and 2. Exact, since 3.65 · 60 is below 219 in floats.
+CUTOFFS_PER_MM2 = (Fraction("3.65"), Fraction("7.3"))
+MIN_EPITHELIUM_SHARE = 0.05
+# Overlapping circles act like this many independent ones for each hot-spot area of bed. Fitted to the
+# median hot spot of simulated random points.
+INDEPENDENT_CIRCLES = 15
+
+
+@dataclass(frozen=True)
+class Cutoffs:
+    """How many figures fewer, or more, would change the score."""
+
+    to_lower: int | None
+    to_higher: int | None
+
+
+def highest_counts(area_mm2: float) -> list[int]:
+    """Return the highest counts in that area that still score 1 and 2."""
+    exact_mm2 = Fraction(f"{area_mm2:.6f}")
+    return [math.floor(density * exact_mm2) for density in CUTOFFS_PER_MM2]
+
+
+def mitotic_score(count: int, area_mm2: float) -> int:
+    return 1 + sum(count > highest for highest in highest_counts(area_mm2))
+
+
+def distance_to_cutoffs(count: int, area_mm2: float) -> Cutoffs:
+    limits = highest_counts(area_mm2)
+    return Cutoffs(
+        to_lower=min((count - highest for highest in limits if count > highest), default=None),
+        to_higher=min((highest + 1 - count for highest in limits if count <= highest), default=None),
+    )
+
+
+def typical_false_count(false_per_mm2: float, bed_mm2: float, area_mm2: float) -> int:
+    """Return the median hot spot of a bed that holds nothing but false positives, scattered at random."""
+    circles = 1 + INDEPENDENT_CIRCLES * max(bed_mm2 / area_mm2 - 1, 0)
+    count = 0
+    while pdtr(count, false_per_mm2 * area_mm2) ** circles < 0.5:
+        count += 1
+    return count
+
+
+def low_score(count: int, area_mm2: float, *, bed_mm2: float, false_per_mm2: float) -> int:
+    return mitotic_score(max(count - typical_false_count(false_per_mm2, bed_mm2, area_mm2), 0), area_mm2)
+
+
+def nottingham_grade(tubules: int | None, pleomorphism: int | None, mitoses: int | None) -> int | None:
+    if tubules is None or pleomorphism is None or mitoses is None:
+        return None
+    total = tubules + pleomorphism + mitoses
+    return 1 + (total > 5) + (total > 7)
+
+
+def has_enough_epithelium(epithelium: float, stroma: float) -> bool:
+    return epithelium > 0 and round(epithelium / (epithelium + stroma), 9) >= MIN_EPITHELIUM_SHARE
+
+
+def stroma_percent(epithelium: float, stroma: float) -> float | None:
+    """Take two areas in any one unit. Without enough epithelium there is no tumor to have a ratio."""
+    if not has_enough_epithelium(epithelium, stroma):
+        return None
+    return round(100 * stroma / (epithelium + stroma), 2)

@@ -1,0 +1,141 @@
+"""The two GeoJSON files, in full-resolution pixels and within the rules of QuPath's importer."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from mitostroma.files import atomic_path
+from mitostroma.geometry import Points
+from mitostroma.measures.outlines import polygons_of, trace_blocks
+from mitostroma.raster import SparseMap
+from mitostroma.report.colors import CLASS_NAMES, COLORS
+from mitostroma.results import Findings, Measurement, Provenance
+
+SNAP_PX = 0.01  # QuPath snaps to this, and fails the whole file if a polygon is then invalid
+CLEARANCE_UM = 0.5
+
+
+def write_mitoses(path: Path, findings: Findings, measurement: Measurement, run: Provenance) -> None:
+    _write(path, _mitosis_features(findings, measurement, run))
+
+
+def write_tissue(path: Path, findings: Findings, measurement: Measurement, run: Provenance) -> None:
+    _write(path, _tissue_features(findings, measurement, run))
+
+
+def _mitosis_features(findings: Findings, measurement: Measurement, run: Provenance) -> Iterator[str]:
+    mitoses, spot = measurement.mitoses, measurement.chosen
+    counted = np.flatnonzero(mitoses.counted)
+    shapes_px = _figure_shapes_px(findings, measurement, run)
+    if spot and spot.circle:
+        centres_um = shapely.get_coordinates(shapely.centroid(shapes_px)) * run.mpp
+        inside = spot.circle.holds(mitoses.points_um[counted])
+        outline_um = _holding(measurement.spot_outline_um(spot), centres_um[inside], centres_um[~inside])
+        values = {"mitoses": spot.count, "area mm^2": spot.area_mm2, "mitotic score": spot.score}
+        yield _feature("Hot spot", _polygons_px(outline_um, run), values)
+    for index, shape_px in zip(counted, shapes_px, strict=True):
+        score = float(mitoses.scores[index])
+        values = {"confidence": None if np.isnan(score) else round(score, 4)}
+        yield _feature("Mitosis", shape_px, values, kind="detection", name=str(mitoses.verdicts[index]))
+
+
+def _figure_shapes_px(
+    findings: Findings, measurement: Measurement, run: Provenance
+) -> list[shapely.Geometry]:
+    """Return each counted figure's outline where the detector draws one, and otherwise its point."""
+    outlines_um = (findings.candidates and findings.candidates.outlines_um) or []
+    counted = np.flatnonzero(measurement.mitoses.counted)
+    shapes_px = list(shapely.points((measurement.mitoses.points_um[counted] / run.mpp).round(2)))
+    for position, index in enumerate(counted):
+        if index < len(outlines_um) and len(outlines_um[index]) >= 3:
+            outline_px = _polygons_px(shapely.Polygon(outlines_um[index]), run)
+            if not outline_px.is_empty:
+                shapes_px[position] = outline_px
+    return shapes_px
+
+
+def _tissue_features(findings: Findings, measurement: Measurement, run: Provenance) -> Iterator[str]:
+    bed, field = measurement.bed, measurement.field
+    if bed.area_mm2:
+        counted_um = measurement.mitoses.points_um[measurement.mitoses.counted]
+        outline_um = _holding(_outline_um(bed.labels), counted_um, np.empty((0, 2)))
+        values = {"area mm^2": bed.area_mm2, "stroma %": measurement.figures.stroma_percent}
+        yield _feature("Tumor bed", _polygons_px(outline_um, run), values)
+    if field:
+        yield _feature(
+            "Stroma field", _polygons_px(field.shape_um, run, clip=False), {"stroma %": field.stroma_percent}
+        )
+    for polygons, labels in trace_blocks(findings.labels):
+        for tissue, name in CLASS_NAMES.items():
+            shape_px = _polygons_px(shapely.MultiPolygon(list(polygons[labels == tissue])), run)
+            if not shape_px.is_empty:
+                yield _feature(name, shape_px, {})
+
+
+def _outline_um(labels: SparseMap) -> shapely.Geometry:
+    mask = SparseMap(
+        labels.mpp, labels.extent, {box: chunk.clip(0, 1) for box, chunk in labels.chunks.items()}
+    )
+    return shapely.union_all(
+        [shapely.MultiPolygon(list(parts[values > 0])) for parts, values in trace_blocks(mask)]
+    )
+
+
+def _holding(shape_um: shapely.Geometry, inside_um: Points, outside_um: Points) -> shapely.Geometry:
+    """Adjust a shape by specks, so that counting the written points in it gives the stated count.
+
+    Simplifying moves a border by a few micrometres, and a counted figure may sit on a speck of Other.
+    """
+    shapely.prepare(shape_um)
+    needed, unwanted = (
+        shapely.box(*(points_um - CLEARANCE_UM).T, *(points_um + CLEARANCE_UM).T)
+        for points_um in (inside_um, outside_um)
+    )
+    missing, intruding = (
+        needed[~shapely.contains(shape_um, needed)],
+        unwanted[shapely.intersects(shape_um, unwanted)],
+    )
+    if len(missing):
+        shape_um = shape_um | shapely.union_all(missing)
+    return shape_um - shapely.union_all(intruding) if len(intruding) else shape_um
+
+
+def _polygons_px(shape_um: shapely.Geometry, run: Provenance, *, clip: bool = True) -> shapely.Geometry:
+    """The label map's last row and column overhang the image by up to a pixel, which `clip` takes off."""
+    corner_px = (run.width_px, run.height_px) if clip else (np.inf, np.inf)
+    shape_px = shapely.transform(shape_um, lambda um: np.minimum(um / run.mpp, corner_px).round(2))
+    if not shape_px.is_valid:
+        mended = shapely.make_valid(shape_px, method="structure", keep_collapsed=False)
+        shape_px = shapely.transform(shapely.set_precision(mended, SNAP_PX), lambda px: px.round(2))
+    polygons = polygons_of(shape_px)
+    return polygons.geoms[0] if len(polygons.geoms) == 1 else polygons
+
+
+def _feature(
+    class_name: str,
+    shape_px: shapely.Geometry,
+    measurements: Mapping[str, float | None],
+    *,
+    kind: str = "annotation",
+    name: str = "",
+) -> str:
+    properties: dict[str, object] = {
+        "objectType": kind,
+        "classification": {"name": class_name, "color": COLORS[class_name]},
+    }
+    if name:
+        properties["name"] = name
+    if known := {key: value for key, value in measurements.items() if value is not None}:
+        properties["measurements"] = known
+    geometry = shapely.to_geojson(shape_px)
+    return f'{{"type":"Feature","properties":{json.dumps(properties)},"geometry":{geometry}}}'
+
+
+def _write(path: Path, features: Iterable[str]) -> None:
+    with atomic_path(path) as scratch, scratch.open("w", encoding="ascii") as file:
+        file.write('{"type":"FeatureCollection","features":[')
+        file.writelines(f"{',' if index else ''}\n{feature}" for index, feature in enumerate(features))
+        file.write("\n]}\n")

@@ -1,0 +1,93 @@
+"""What the report draws over the slide. The drawing's unit is the micrometre."""
+
+import io
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from PIL import Image
+
+from mitostroma.measures.grid import sample
+from mitostroma.measures.outlines import polygons_of
+from mitostroma.raster import SparseMap
+from mitostroma.report.colors import PALETTE
+from mitostroma.report.pictures import OVERVIEW_PX, Bounds
+from mitostroma.results import Measurement
+
+OUTSIDE_BED_STRENGTH = 0.35
+
+
+@dataclass(frozen=True)
+class Overview:
+    left: float
+    top: float
+    width: float
+    height: float
+    class_map_png: bytes
+    outlines: dict[str, str]  # SVG paths by class
+    mitoses: str  # an SVG path of dots
+    mitosis_count: int
+    scale_bar_um: float
+
+    @property
+    def unit(self) -> float:
+        """A hundredth of the longer side, by which marks and text are sized."""
+        return max(self.width, self.height * 0.8) / 100
+
+
+def draw_overview(
+    labels: SparseMap, bed_from: Measurement, mitoses_from: Measurement, bounds_um: Bounds
+) -> Overview:
+    left, top, right, bottom = bounds_um
+    mpp = max(max(right - left, bottom - top) / OVERVIEW_PX, labels.mpp / 4)
+    shapes = {}
+    if bed_from.bed.area_mm2 and bed_from.bed.envelope_um.boundary.intersects(
+        shapely.box(*bounds_um).buffer(-mpp)
+    ):
+        shapes["Tumor bed"] = bed_from.bed.envelope_um.simplify(mpp)
+    if bed_from.field:
+        shapes["Stroma field"] = bed_from.field.shape_um
+    if mitoses_from.chosen and mitoses_from.chosen.circle:
+        shapes["Hot spot"] = mitoses_from.chosen.circle.shape_um
+    points_um = mitoses_from.mitoses.points_um[mitoses_from.mitoses.counted]
+    return Overview(
+        left=left,
+        top=top,
+        width=right - left,
+        height=bottom - top,
+        class_map_png=_class_map(labels, bed_from.bed.labels, bounds_um, mpp),
+        outlines={name: _path(shape) for name, shape in shapes.items()},
+        mitoses="".join(f"M{x:.0f} {y:.0f}h.01" for x, y in points_um.tolist()),
+        mitosis_count=len(points_um),
+        scale_bar_um=_round_length((right - left) / 4),
+    )
+
+
+def _class_map(labels: SparseMap, bed: SparseMap, bounds_um: Bounds, mpp: float) -> bytes:
+    """The classes in full color in the bed, and pale outside it."""
+    left, top, right, bottom = bounds_um
+    x_px, y_px = (
+        np.floor((start + (np.arange(count) + 0.5) * (end - start) / count) / labels.mpp).astype(int)
+        for start, end in ((left, right), (top, bottom))
+        for count in [math.ceil((end - start) / mpp)]
+    )
+    image = Image.fromarray(
+        sample(labels, x_px, y_px) + np.uint8(len(PALETTE)) * (sample(bed, x_px, y_px) > 0)
+    )
+    full = PALETTE[:, :3].astype(float)
+    full[0] = 255
+    image.putpalette(np.vstack([255 - OUTSIDE_BED_STRENGTH * (255 - full), full]).astype(np.uint8).tobytes())
+    png = io.BytesIO()
+    image.save(png, "PNG", compress_level=3)
+    return png.getvalue()
+
+
+def _path(shape_um: shapely.Geometry) -> str:
+    rings = shapely.get_rings(shapely.get_parts(polygons_of(shape_um)))
+    return "".join("M" + " ".join(f"{x:.0f} {y:.0f}" for x, y in ring.coords) + "Z" for ring in rings)
+
+
+def _round_length(at_most_um: float) -> float:
+    decade = 10.0 ** math.floor(math.log10(at_most_um))
+    return max(step * decade for step in (1, 2, 5) if step * decade <= at_most_um * 1.001)

@@ -1,0 +1,93 @@
+"""`report.html`: one page that needs no other file, no script and no network."""
+
+import base64
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from mitostroma.measures import highest_counts
+from mitostroma.report.colors import COLORS
+from mitostroma.report.overview import draw_overview
+from mitostroma.report.patch_figures import patch_section
+from mitostroma.report.pictures import CROP_UM, figure_crops
+from mitostroma.results import Findings, Measurement, Result, ResultFolder
+
+MAX_GALLERY = 200
+
+
+@dataclass(frozen=True)
+class Tile:
+    jpeg: bytes | None
+    caption: str
+    position: str
+
+
+def render_page(
+    folder: ResultFolder,
+    result: Result,
+    findings: Findings,
+    *,
+    bed_from: Measurement,
+    mitoses_from: Measurement,
+    reviewed: Measurement,
+) -> str:
+    """`bed_from` and `mitoses_from` are each the reviewed measurement if signed, else the automatic."""
+    assert result.overview_bounds_um is not None
+    probability = findings.epithelium_probability
+    return _template().render(
+        result=result,
+        run=result.run,
+        reviewed=reviewed,
+        bed=bed_from.figures,
+        count=mitoses_from.figures,
+        cutoffs=mitoses_from.cutoffs,
+        spot=mitoses_from.chosen,
+        limits=highest_counts(result.run.settings.hotspot_area_mm2),
+        notes=list(dict.fromkeys([*result.review_notes, *bed_from.notes, *mitoses_from.notes])),
+        overview=draw_overview(findings.labels, bed_from, mitoses_from, result.overview_bounds_um),
+        overview_jpeg=folder.overview_path.read_bytes(),
+        gallery=_gallery(folder, mitoses_from, result.run.mpp),
+        patch_section=None if probability is None else patch_section(probability),
+    )
+
+
+def _gallery(folder: ResultFolder, measurement: Measurement, mpp: float) -> list[Tile]:
+    spot, mitoses = measurement.chosen, measurement.mitoses
+    if spot is None:
+        return []
+    shown = np.append(spot.figures, spot.near_misses)
+    shown = shown[mitoses.counted[shown]][:MAX_GALLERY]
+    tiles = []
+    for index, jpeg in zip(shown, figure_crops(folder, mitoses.points_um[shown]), strict=True):
+        x, y = mitoses.points_um[index] / mpp
+        caption = str(mitoses.verdicts[index]) or f"{mitoses.scores[index]:.2f}"
+        tiles.append(Tile(jpeg, caption, f"{x:.0f}, {y:.0f}"))
+    return tiles
+
+
+def _number(value: float | None, decimals: int = 0, unit: str = "") -> str:
+    return "–" if value is None else f"{value:,.{decimals}f}\N{NO-BREAK SPACE}{unit}".strip()
+
+
+def _area(value_mm2: float | None) -> str:
+    return _number(value_mm2, 3 if value_mm2 and value_mm2 < 1 else 2, "mm²")
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("mitostroma.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": _number,
+        "area": _area,
+        "base64": lambda raw: base64.b64encode(raw).decode(),
+    }
+    colors = {name: f"#{bytes(rgb).hex()}" for name, rgb in COLORS.items()}
+    return environment.get_template("report.html", globals={"colors": colors, "crop_um": CROP_UM})

@@ -1,0 +1,108 @@
+"""The pixels that a result keeps of its slide, so that the gallery and the report work once it has moved."""
+
+import io
+import zipfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+from filelock import FileLock
+from PIL import Image
+
+from mitostroma.files import atomic_path
+from mitostroma.geometry import PixelBox, Points, Rgb
+from mitostroma.measures.bed import bounding_box
+from mitostroma.raster import SparseMap
+from mitostroma.results import Measurement, ResultFolder
+from mitostroma.results.folder import CROPS
+from mitostroma.slides import Slide
+
+CROP_UM = 40.0
+OVERVIEW_PX = 1200
+FINEST_OVERVIEW_MPP = 0.8
+OVERVIEW_MARGIN = 0.03
+
+Bounds = tuple[float, float, float, float]
+Position = tuple[float, float]
+
+
+def read_overview(slide: Slide, labels: SparseMap) -> tuple[bytes, Bounds]:
+    """Return a JPEG of what was analyzed, and its bounds in µm."""
+    tissue = [
+        PixelBox(box.x + x, box.y + y, width, height)
+        for box, chunk in labels.chunks.items()
+        for x, y, width, height in [cv2.boundingRect(chunk)]
+        if width
+    ]
+    around = bounding_box(tissue) if tissue else labels.extent
+    around = around.grown(round(OVERVIEW_MARGIN * max(around.width, around.height))).intersection(
+        labels.extent
+    )
+    mpp = max(max(around.width, around.height) * labels.mpp / OVERVIEW_PX, slide.mpp, FINEST_OVERVIEW_MPP)
+    box = PixelBox.covering(around.bounds_um(labels.mpp), mpp).intersection(slide.extent(mpp))
+    return _jpeg(slide.read_marked(box, mpp)[0], quality=82), box.bounds_um(mpp)
+
+
+def gallery_points_um(measurement: Measurement) -> Points:
+    """Return the figures that a review shows or has decided."""
+    wanted = measurement.mitoses.verdicts != ""
+    for spot in measurement.spots:
+        wanted[spot.figures] = wanted[spot.near_misses] = True
+    return measurement.mitoses.points_um[wanted]
+
+
+def figure_crops(folder: ResultFolder, points_um: Points, slide: Slide | None = None) -> list[bytes | None]:
+    """Return a full-resolution JPEG centred on each point. Missing ones are read from `slide`, and kept."""
+    path = folder.path / CROPS
+    names = [_name(point_um) for point_um in points_um]
+    crops = _read_archive(path, names)
+    if slide is not None:
+        pairs = zip(names, points_um, strict=True)
+        if new := {name: _read_crop(slide, point_um) for name, point_um in pairs if name not in crops}:
+            with suppress(OSError), FileLock(folder.path / ".crops.lock"):  # the folder may be read-only
+                _write_archive(path, _read_archive(path) | new)
+            crops |= new
+    return [crops.get(name) for name in names]
+
+
+def figure_crop(
+    folder: ResultFolder, point_um: Position | Points, slide: Slide | None = None
+) -> bytes | None:
+    return figure_crops(folder, np.reshape(point_um, (1, 2)), slide)[0]
+
+
+def store_crops(folder: ResultFolder, points_um: Points, slide: Slide) -> None:
+    crops = {_name(point_um): _read_crop(slide, point_um) for point_um in np.unique(points_um, axis=0)}
+    _write_archive(folder.path / CROPS, crops)
+
+
+def _name(point_um: Points) -> str:
+    return f"{point_um[0]:.1f}_{point_um[1]:.1f}.jpg"
+
+
+def _read_crop(slide: Slide, point_um: Points) -> bytes:
+    side_px = round(CROP_UM / slide.mpp)
+    x, y = (round(value / slide.mpp - side_px / 2) for value in point_um.tolist())
+    return _jpeg(slide.read_marked(PixelBox(x, y, side_px, side_px), slide.mpp)[0], quality=92)
+
+
+def _jpeg(rgb: Rgb, *, quality: int) -> bytes:
+    encoded = io.BytesIO()
+    Image.fromarray(rgb).save(encoded, "JPEG", quality=quality)
+    return encoded.getvalue()
+
+
+def _read_archive(path: Path, names: Iterable[str] | None = None) -> dict[str, bytes]:
+    """Return those of `names` that are there, by default all. Lost crops can be read from the slide again."""
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        stored = archive.namelist()
+        return {name: archive.read(name) for name in (stored if names is None else set(names) & set(stored))}
+    return {}
+
+
+def _write_archive(path: Path, crops: Mapping[str, bytes]) -> None:
+    with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, jpeg in crops.items():
+            archive.writestr(zipfile.ZipInfo(name), jpeg)
