@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 from torch import nn
 
 from mitostroma.errors import ModelError
@@ -16,7 +16,7 @@ from mitostroma.files import atomic_path
 from mitostroma.models.folder import Model
 
 OPSET = 18
-HALVE_FROM = 1024  # values; smaller tensors, such as batch norms' variances, need their range
+ROUND_FROM = 1024  # values; smaller tensors, such as batch norms' variances, need their range
 
 
 def export(network: nn.Module, path: Path, shape: tuple[int, ...], *, any_size: bool = False) -> None:
@@ -37,7 +37,7 @@ def export(network: nn.Module, path: Path, shape: tuple[int, ...], *, any_size: 
     assert program is not None
     model = program.model_proto
     _strip_source_paths(model)
-    _halve(model.graph)
+    _round_weights(model.graph)
     with atomic_path(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
 
@@ -65,15 +65,9 @@ def _strip_source_paths(model: onnx.ModelProto) -> None:
     graph.ClearField("value_info")
 
 
-def _halve(graph: onnx.GraphProto) -> None:
-    """Store large tensors as float16. ONNX Runtime widens them once, on loading."""
-    widened = {}
+def _round_weights(graph: onnx.GraphProto) -> None:
+    """Keep float16's digits, which halves the compressed size. ONNX Runtime fuses only float32 weights."""
     for tensor in graph.initializer:
         values = numpy_helper.to_array(tensor)
-        if values.dtype == np.float32 and values.size >= HALVE_FROM and np.abs(values).max() < 6e4:
-            widened[tensor.name] = f"{tensor.name}.float"
-            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), tensor.name))
-    for node in graph.node:
-        node.input[:] = [widened.get(name, name) for name in node.input]
-    for name, wide in widened.items():
-        graph.node.insert(0, helper.make_node("Cast", [name], [wide], to=onnx.TensorProto.FLOAT))
+        if values.dtype == np.float32 and values.size >= ROUND_FROM and np.abs(values).max() < 6e4:
+            tensor.raw_data = values.astype(np.float16).astype("<f4").tobytes()
