@@ -4,13 +4,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["Result", "__version__", "analyze", "load_model", "open_slide"]
+__all__ = [
+    "ColorStatistics",
+    "Result",
+    "__version__",
+    "analyze",
+    "blue_ratio",
+    "candidate_mask",
+    "color_statistics",
+    "find_candidates",
+    "load_model",
+    "open_slide",
+    "reinhard_normalize",
+]
 
 # Imported on first use, so that the command line starts without numpy or ONNX Runtime.
-_HOMES = {"Result": "results", "analyze": "analysis", "load_model": "models.folder", "open_slide": "slides"}
+_HOMES = {
+    "Result": "results",
+    "analyze": "analysis",
+    "load_model": "models.folder",
+    "open_slide": "slides",
+    "ColorStatistics": "mitosis.jimenez",
+    "blue_ratio": "mitosis.jimenez",
+    "candidate_mask": "mitosis.jimenez",
+    "color_statistics": "mitosis.jimenez",
+    "find_candidates": "mitosis.jimenez",
+    "reinhard_normalize": "mitosis.jimenez",
+}
 
 if TYPE_CHECKING:
     from mitostroma.analysis import analyze
+    from mitostroma.mitosis.jimenez import (
+        ColorStatistics,
+        blue_ratio,
+        candidate_mask,
+        color_statistics,
+        find_candidates,
+        reinhard_normalize,
+    )
     from mitostroma.models.folder import load_model
     from mitostroma.results import Result
     from mitostroma.slides import open_slide

@@ -7,17 +7,18 @@ from typing import Annotated, NoReturn
 import typer
 
 from mitostroma import __version__
+from mitostroma.cli.status import SOME_INPUT_FAILED, WRONG_CALL
 from mitostroma.errors import MitostromaError, ModelError, UsageError
-
-SOME_INPUT_FAILED = 1
-WRONG_CALL = 2
 
 # Name: module in this package, function. Those modules import heavy libraries only inside
 # their functions, which keeps --help quick.
 COMMANDS: dict[str, tuple[str, str]] = {
+    "analyze": ("analyze", "analyze"),
+    "inspect": ("inspect", "inspect"),
     "train": ("train", "train"),
+    "evaluate": ("evaluate", "evaluate"),
+    "import": ("importing", "import_labels"),
     "models": ("models", "models"),
-    # "name": ("module", "function"),
 }
 
 

@@ -55,7 +55,7 @@ class Search:
         if mitosis is None or tissue.card.task == "patch":
             return cls(slide, {"tissue": tissue})
         if reason := why_too_coarse(slide, mitosis):
-            return cls(slide, {"tissue": tissue}, (f"mitoses were not counted: {reason}",))
+            return cls(slide, {"tissue": tissue}, (f"Mitoses were not counted: {reason}.",))
         return cls(slide, {"tissue": tissue, "mitosis": mitosis})
 
     @property

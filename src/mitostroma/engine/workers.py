@@ -11,6 +11,7 @@ import cv2
 
 from mitostroma.engine.block import BlockOutput, Job, run_block
 from mitostroma.engine.plan import Block
+from mitostroma.errors import MitostromaError
 
 POLL_S = 0.1
 
@@ -54,6 +55,10 @@ class Workers:
                 self.raise_if_stopped()
                 with suppress(Empty):
                     future = finished.get(timeout=POLL_S)
+                    if future.cancelled():  # only Dask does that
+                        raise MitostromaError(
+                            "The scheduler was lost. Start it, then run the same command again."
+                        )
                     yield pending.pop(future), future.result()
         finally:
             wait([future for future in pending if not future.cancel()])

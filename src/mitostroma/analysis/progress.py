@@ -1,0 +1,29 @@
+"""What a run tells its caller on the way."""
+
+import logging
+
+from mitostroma.inputs import Input, Skipped
+from mitostroma.results import Result, Source
+
+log = logging.getLogger("mitostroma")
+
+
+class Progress:
+    """Override any method to follow a run. They are called from several threads; by default they log."""
+
+    def planned(self, inputs: list[Input], skipped: list[Skipped]) -> None:
+        for entry in skipped:
+            log.warning("Skipped %s", entry)
+
+    def waiting(self, source: Source) -> None:
+        log.warning("Waiting for another run, which is analyzing %s", source.slide)
+
+    def searched(self, source: Source, done: int, total: int) -> None:
+        """The models have seen `done` of `total` pixels. The first call counts those of an earlier run."""
+
+    def finished(self, result: Result, *, is_reused: bool) -> None:
+        if result.error:
+            log.warning("Failed: %s", result.error)
+
+    def input_finished(self, entry: Input) -> None:
+        """All results of one input are there: one, or one for each region or core."""

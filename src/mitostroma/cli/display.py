@@ -1,0 +1,144 @@
+"""What `analyze` shows: progress on standard error, and the closing table on standard output."""
+
+import shlex
+import threading
+from pathlib import Path
+from typing import Self
+
+import rich.progress
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from mitostroma.analysis import Progress
+from mitostroma.inputs import Input, Skipped
+from mitostroma.results import Result, Source
+
+ROWS_SHOWN = 20
+MOST_RESULTS_WITH_NOTES = 3
+LEAST_PIXELS_FOR_A_BAR = 8_000_000  # a smaller search is over before its bar can be read
+NOT_MEASURED = "–"
+
+
+def _console(*, stderr: bool = False) -> Console:
+    """File names are text, never markup."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+class Bars(Progress):
+    """Bars with the time left on a terminal; in a log, a line for each result."""
+
+    def __init__(self) -> None:
+        self.reused = 0
+        self._console = _console(stderr=True)
+        self._bars = rich.progress.Progress(
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.TaskProgressColumn(),
+            rich.progress.TimeRemainingColumn(),
+            rich.progress.TextColumn("left"),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            speed_estimate_period=600,
+            disable=not self._console.is_terminal,
+        )
+        self._overall = self._bars.add_task("Starting", total=None)
+        self._searches: dict[tuple[Path, Path | None, str | None], rich.progress.TaskID] = {}
+        self._inputs = self._inputs_done = 0
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bars.disable:
+            self._bars.stop()
+
+    def planned(self, inputs: list[Input], skipped: list[Skipped]) -> None:
+        for entry in skipped:
+            self._say(f"Skipped {entry}")
+        self._inputs = len(inputs)
+        self._show_overall()
+
+    def waiting(self, source: Source) -> None:
+        self._say(f"Waiting for another run, which is analyzing {source.slide}")
+
+    def searched(self, source: Source, done: int, total: int) -> None:
+        with self._lock:
+            if (bar := self._searches.get(_key(source))) is not None:
+                self._bars.update(bar, completed=done)
+                return
+            if done:
+                self._say(f"Resuming {source.slide} at {done / total:.0%}")
+            is_visible = total >= LEAST_PIXELS_FOR_A_BAR
+            self._searches[_key(source)] = self._bars.add_task(
+                source.slide, total=total, completed=done, visible=is_visible
+            )
+            if is_visible and self._inputs == 1:
+                self._bars.update(self._overall, visible=False)
+
+    def finished(self, result: Result, *, is_reused: bool) -> None:
+        with self._lock:
+            self.reused += is_reused
+            if (bar := self._searches.pop(_key(result), None)) is not None:
+                self._bars.remove_task(bar)
+        if result.error:
+            self._say(f"Failed{f' [{result.region}]' if result.region else ''}: {result.error}")
+        elif self._bars.disable and not is_reused:
+            self._say(f"Done: {result.slide}")
+
+    def input_finished(self, entry: Input) -> None:
+        with self._lock:
+            self._inputs_done += 1
+            self._show_overall()
+
+    def _show_overall(self) -> None:
+        done, total = self._inputs_done, self._inputs
+        self._bars.update(self._overall, description=f"Inputs {done}/{total}", completed=done, total=total)
+
+    def _say(self, line: str) -> None:
+        self._console.print(line, soft_wrap=True)
+
+
+def _key(source: Source) -> tuple[Path, Path | None, str | None]:
+    return source.path, source.roi, source.region
+
+
+def print_results(results: list[Result], out: Path, *, reused: int) -> None:
+    console = _console()
+    console.print(_table(results[:ROWS_SHOWN]))
+    lines = [f"… and {len(results) - ROWS_SHOWN} more"] if len(results) > ROWS_SHOWN else []
+    done = [result for result in results if result.status == "ok"]
+    if len(results) <= MOST_RESULTS_WITH_NOTES:
+        lines += [f"Note on {result.slide}: {note}" for result in done for note in result.notes]
+    elif noted := sum(bool(result.notes) for result in done):
+        lines.append(f"{noted} results have notes: see the summary.")
+    up_to_date = f" ({reused} already up to date)" if reused else ""
+    lines += ["", f"{len(done)} done{up_to_date}, {len(results) - len(done)} failed. For research use only."]
+    lines.append(f"Summary: {out / 'summary.csv'}")
+    if done:
+        report = done[0].folder / "report.html" if len(done) == 1 else out / "*" / "report.html"
+        lines += [f"Report:  {report}", f"Review:  mitostroma view {shlex.quote(str(out))}"]
+    console.print("\n".join(lines), soft_wrap=True)
+
+
+def _table(results: list[Result]) -> Table:
+    if any(result.patch_class for result in results):
+        columns = {"Class": ("patch_class", ""), "Patch score": ("patch_score", ".3f")}
+    else:
+        columns = {
+            "Bed mm²": ("tumor_bed_mm2", ".2f"),
+            "Stroma %": ("stroma_percent", ".1f"),
+            "Mitoses": ("mitoses", "d"),
+            "Hot spot": ("hotspot_count", "d"),
+            "Score": ("score_range", ""),
+        }
+    figures = (Column(title, justify="right", no_wrap=True) for title in columns)
+    table = Table(Column("Slide", overflow="fold"), *figures, box=box.SIMPLE_HEAD, show_edge=False)
+    for result in results:
+        values = ((getattr(result, name), style) for name, style in columns.values())
+        cells = [NOT_MEASURED if value is None else format(value, style) for value, style in values]
+        table.add_row(result.slide, *(["failed"] if result.error else cells))
+    return table
