@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 
 from mitostroma.errors import InputError
@@ -58,4 +58,5 @@ def _names(slide: Path) -> list[str]:
 
 
 def _shared_folders(slide: Path, file: Path) -> int:
-    return len(commonprefix([slide.parent.parts[::-1], file.parent.parts[::-1]]))
+    upwards = zip(reversed(slide.parent.parts), reversed(file.parent.parts), strict=False)
+    return len(list(takewhile(lambda names: names[0] == names[1], upwards)))

@@ -87,18 +87,32 @@ def _filled(ring: Points) -> BaseGeometry:
     polygon = shapely.Polygon(ring)
     if polygon.is_valid:
         return polygon
-    if _estimate_crossings(ring) > MAX_CROSSINGS:
+    ends = np.stack([ring, np.roll(ring, -1, axis=0)], axis=1)
+    edges = shapely.STRtree(shapely.linestrings(ends))
+    if _estimate_crossings(edges) > MAX_CROSSINGS:
         raise Malformed(
             f"an outline crosses itself more than the limit of {MAX_CROSSINGS:,} times. Redraw it."
         )
-    # A pen that overshoots its start covers some ground twice. The default method would make that a hole.
-    return shapely.make_valid(polygon, method="structure", keep_collapsed=False)
+    # A pen that overshoots its start goes round some ground twice, and may retrace its own line.
+    # `make_valid` makes a hole of the first by default, and can lose area at the second otherwise.
+    faces = shapely.get_parts(shapely.polygonize([shapely.union_all([polygon.exterior])]))
+    faces = faces[shapely.area(faces) > 0]
+    inner = shapely.get_coordinates(shapely.point_on_surface(faces))
+    enclosed = [face for face, point in zip(faces, inner, strict=True) if _turns(point, ends, edges)]
+    return shapely.union_all(enclosed)
 
 
-def _estimate_crossings(ring: Points) -> float:
+def _turns(point: Points, ends: Points, edges: shapely.STRtree) -> int:
+    """Count how often a ring winds round a point, from the edges that cross a ray to its right."""
+    x, y = point
+    (x0, y0), (x1, y1) = ends[edges.query(shapely.box(x, y, 2 * MAX_COORDINATE_PX, y))].transpose(1, 2, 0)
+    side = (x1 - x0) * (y - y0) - (x - x0) * (y1 - y0)
+    return int(((y0 <= y) & (y < y1) & (side > 0)).sum() - ((y1 <= y) & (y < y0) & (side < 0)).sum())
+
+
+def _estimate_crossings(tree: shapely.STRtree) -> float:
     """Repair costs time and memory by the crossing, and their number can be the square of the vertices'."""
-    edges = shapely.linestrings(np.stack([ring, np.roll(ring, -1, axis=0)], axis=1))
-    tree = shapely.STRtree(edges)
+    edges = tree.geometries
     probes = edges[:: max(len(edges) // CROSSING_PROBES, 1)]
     estimate = 0.0
     for probe in probes:

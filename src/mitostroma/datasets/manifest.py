@@ -44,7 +44,7 @@ def read_manifests(paths: Iterable[Path]) -> list[Sample]:
         or _leaks(samples, rows, "image", lambda sample: os.path.realpath(sample.image))
     )
     _refuse(missing)
-    return samples
+    return list(dict.fromkeys(samples))  # a repeated row would count twice in every figure
 
 
 def write_manifest(path: Path, samples: Sequence[Sample]) -> None:

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from mitostroma.tables.writing import unguard
 MAX_TABLE_MB = 50
 MAX_UNPACKED_MB = 200
 MAX_LINE_CHARACTERS = 1_000_000
+
+LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 
 Records = Iterator[tuple[int, list[str]]]
 
@@ -35,13 +38,13 @@ def csv_records(path: Path, text: str, delimiter: str) -> Records:
 
 
 def _lines(path: Path, text: str) -> Iterator[str]:
-    for line in io.StringIO(text, newline=""):
-        if len(line) > MAX_LINE_CHARACTERS:
+    for line in LINE.finditer(text):  # StringIO would copy the text, at four bytes a character
+        if line.end() - line.start() > MAX_LINE_CHARACTERS:
             raise InputError(
                 f"{path}: a line is over the limit of {MAX_LINE_CHARACTERS:,} characters. "
                 "Check that the file is a table."
             )
-        yield line
+        yield line[0]
 
 
 def workbook_sheets(path: Path) -> dict[str, Records]:

@@ -1,0 +1,58 @@
+"""From the class names that people use to ours."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from mitostroma.datasets.labels import LABELS, LOOKALIKE, MITOSIS
+from mitostroma.errors import UsageError
+
+IGNORE = "ignore"  # no label, even inside a labelled shape
+REGION = "region"  # a frame around other annotations
+COUNTED = "counted"  # every mitosis inside is marked, even if there is none
+
+SYNONYMS = {
+    "epithelium": "epi, epithelial, tumor, tumour, tum, carcinoma, invasive, invasive tumor, dcis, in situ",
+    "stroma": "str, stromal, complex, complex stroma",
+    "lymphocytes": "lymphocyte, lympho, lym, immune cells, tils",
+    "other": "mucin, mucus, muc",
+    "debris": "deb, necrosis",
+    "fat": "adipose, adi",
+    "glass": "empty, background, back",
+    MITOSIS: "mitoses, mitotic, mitotic figure, mitotic figures",
+    LOOKALIKE: "lookalikes, not mitosis, non mitosis, no mitosis, not mitotic figure, hard negative",
+    IGNORE: "exclude, excluded, artifact, artefact",
+    REGION: "roi",
+    COUNTED: "mitosis region, mitosis roi",
+}
+
+
+def class_key(name: str) -> str:
+    return re.sub(r"[\s_*-]", "", name.casefold())
+
+
+KNOWN = {
+    class_key(synonym): ours
+    for ours, synonyms in SYNONYMS.items()
+    for synonym in (ours, *synonyms.split(","))
+}
+
+
+def parse_class_names(options: Iterable[str]) -> dict[str, str]:
+    """Parse the values of --class, each THEIRS=OURS."""
+    names = {}
+    for option in options:
+        theirs, _, ours = option.rpartition("=")
+        if not theirs or class_key(ours) not in KNOWN:
+            raise UsageError(
+                f"--class {option}: write NAME=CLASS, where CLASS is one of "
+                f"{', '.join((*LABELS, IGNORE, REGION, COUNTED))}."
+            )
+        names[class_key(theirs)] = KNOWN[class_key(ours)]
+    return names
+
+
+def our_class(name: str, users_names: Mapping[str, str]) -> str | None:
+    # Folders are often numbered, as in 01_TUMOR. A subclass is not guessed from its parent, since
+    # "Tumor: Stroma" and "Mitosis: Rejected" say the opposite.
+    keys = (class_key(name), class_key(re.sub(r"^\d+[\s_.-]+", "", name)))
+    return next((names[key] for names in (users_names, KNOWN) for key in keys if key in names), None)

@@ -1,0 +1,130 @@
+"""The public sets of tissue masks."""
+
+import re
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from mitostroma.datasets.importers.job import IMAGE_SUFFIXES, ImportJob
+from mitostroma.datasets.loading import image_size, load_plane
+from mitostroma.datasets.sample import Sample
+from mitostroma.errors import InputError
+from mitostroma.geometry import Rgb
+from mitostroma.raster import Tissue
+from mitostroma.slides import read_whole_image
+
+LABEL_FOLDER = re.compile(r"label|mask", re.IGNORECASE)
+
+BECK_MPP = 0.5
+BECK_COLORS = {Tissue.EPITHELIUM: (190, 0, 0), Tissue.STROMA: (0, 255, 0)}
+BECK_WATERMARK = np.s_[690:, 1080:]
+BECK_CORE = re.compile(r"\d+_(?P<array>\d+)_\d+_\d+")
+
+BCSS_MPP = 0.25
+BCSS_SIZE_TOLERANCE = 0.01  # its images and masks were rescaled apart, and rounded differently
+BCSS_CODES = {
+    Tissue.NONE: (0, 7, 8, 15),  # outside the region, exclude, metaplasia, undetermined
+    Tissue.EPITHELIUM: (1, 13, 17, 19, 20),  # tumor, normal ducts, skin adnexa, angioinvasion, DCIS
+    Tissue.STROMA: (2, 3, 10, 11, 14, 16, 18),  # stroma, three infiltrates, lymphatics, nerve, vessels
+    Tissue.OTHER: (4, 5, 6, 9, 12, 21),  # necrosis, secretions, blood, fat, mucoid, other
+}
+
+
+def import_beck2011(job: ImportJob) -> None:
+    """NKI_Training/0.1_110_10_4.jpg with the label image 1_110_10_4.jpg, or one name in two folders."""
+    files = job.with_suffix(*IMAGE_SUFFIXES)
+    natives = {path.parent for path in files if path.name.startswith("0.")}
+    labels = {
+        path
+        for path in files
+        if not path.name.startswith("0.") and (path.parent in natives or _in_label_folder(job, path))
+    }
+
+    def key(path: Path) -> tuple[str, str]:
+        return _beck_cohort(job, path), re.sub(r"^(0\.)?((NKI|VGH)_)?", "", path.stem.upper())
+
+    images = job.index((path for path in files if path not in labels), key)
+    for image, label in job.pairs(images, job.index(sorted(labels), key)):
+        with job.reporting():
+            mask = _beck_mask(read_whole_image(label))
+            if mask.shape[::-1] != image_size(image):
+                raise _size_mismatch(label, mask, image)
+            cohort, name = key(image)
+            core = BECK_CORE.search(name)
+            case = f"{cohort}-array-{core['array']}" if core else f"{cohort}-{name}"
+            case = job.case_of(image) if job.case_pattern else case
+            saved = job.save_image(image, ".mask", mask)
+            job.samples.append(Sample(image, case, cohort, "train", job.mpp or BECK_MPP, mask=saved))
+    if job.samples and not job.case_pattern:
+        job.notes.append("The set's names give no patient, so each microarray is taken as one case.")
+
+
+def _beck_cohort(job: ImportJob, path: Path) -> str:
+    found = re.findall("NKI|VGH", str(path.relative_to(job.folder.parent)).upper())
+    return found[-1] if found else "Beck2011"
+
+
+def _beck_mask(colors: Rgb) -> NDArray[np.uint8]:
+    """Label a pixel where its class's color clearly leads, so that JPEG's fringes make no false class."""
+    mask = np.zeros(colors.shape[:2], np.uint8)
+    for tissue, color in BECK_COLORS.items():
+        channel = int(np.argmax(color))
+        lead = colors[..., channel].astype(np.int16) - np.delete(colors, channel, axis=2).max(axis=2)
+        mask[lead > max(color) / 2] = tissue
+    mask[BECK_WATERMARK] = Tissue.NONE
+    return mask
+
+
+def import_bcss(job: ImportJob) -> None:
+    """images/ or rgbs_colorNormalized/ beside masks/, with names such as TCGA-…_MPP-0.2500.png."""
+    files = job.with_suffix(*IMAGE_SUFFIXES)
+
+    def key(path: Path) -> str:
+        return re.sub(r"_(MPP|MAG)-[\d.]+", "", path.stem.upper())
+
+    images = job.index((path for path in files if not _in_label_folder(job, path)), key)
+    masks = job.index((path for path in files if _in_label_folder(job, path)), key)
+    for image, label in job.pairs(images, masks):
+        with job.reporting():
+            mask, size = _bcss_mask(job, label), image_size(image)
+            if not np.allclose(mask.shape[::-1], size, rtol=BCSS_SIZE_TOLERANCE):
+                raise _size_mismatch(label, mask, image)
+            fitted = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT).astype(
+                np.uint8, copy=False
+            )
+            saved = job.save_image(image, ".mask", fitted)
+            mpp = job.mpp or _bcss_mpp(image)
+            job.samples.append(Sample(image, job.case_of(image), "BCSS", "train", mpp, mask=saved))
+
+
+def _bcss_mask(job: ImportJob, label: Path) -> NDArray[np.uint8]:
+    codes = load_plane(label)
+    mask = np.zeros(codes.shape, np.uint8)
+    tissue_of = {code: tissue for tissue, own in BCSS_CODES.items() for code in own}
+    for code in np.unique(codes).tolist():
+        if code in tissue_of:
+            mask[codes == code] = tissue_of[code]
+        else:
+            job.problems.append(f"{label}: unknown class {code}, left unlabelled. BCSS's codes are 0 to 21.")
+    return mask
+
+
+def _bcss_mpp(image: Path) -> float:
+    match = re.search(r"_(MPP|MAG)-(\d+(\.\d+)?)", image.stem.upper())
+    if not match or not (value := float(match[2])):  # MAG-0 is the scan's own scale
+        return BCSS_MPP
+    return value if match[1] == "MPP" else BCSS_MPP * 40 / value
+
+
+def _in_label_folder(job: ImportJob, path: Path) -> bool:
+    return bool(LABEL_FOLDER.search(str(path.parent.relative_to(job.folder))))
+
+
+def _size_mismatch(label: Path, mask: NDArray[np.uint8], image: Path) -> InputError:
+    width, height = image_size(image)
+    return InputError(
+        f"{label}: it is {mask.shape[1]} × {mask.shape[0]} pixels and its image {width} × {height}, "
+        "so both were left out. Use the two at one scale."
+    )
