@@ -58,7 +58,8 @@ def read_points(sample: Sample) -> tuple[Points, Points]:
             raise row.error(f"unknown label '{row.text('label')}'. Use {MITOSIS} or {LOOKALIKE}.")
         found[label].append((x, y))
     mitoses, lookalikes = (np.reshape(found[label], (-1, 2)) for label in (MITOSIS, LOOKALIKE))
-    check_inside(np.concatenate([mitoses, lookalikes]), sample.points, sample.image)
+    if size := _size_if_readable(sample.image):
+        check_inside(np.concatenate([mitoses, lookalikes]), size, sample.points, sample.image)
     return mitoses, lookalikes
 
 
@@ -68,10 +69,9 @@ def image_size(path: Path) -> tuple[int, int]:
     return info.width_px, info.height_px
 
 
-def check_inside(points_px: Points, source: Path, image: Path) -> None:
-    size = np.array(image_size(image))
+def check_inside(points_px: Points, size: tuple[int, int], source: Path, image: Path) -> None:
     outside = points_px[
-        ((points_px < -EDGE_TOLERANCE_PX) | (points_px > size + EDGE_TOLERANCE_PX)).any(axis=1)
+        ((points_px < -EDGE_TOLERANCE_PX) | (points_px - size > EDGE_TOLERANCE_PX)).any(axis=1)
     ]
     if len(outside):
         raise InputError(
@@ -99,11 +99,19 @@ def load_plane(path: Path) -> NDArray[np.integer]:
     return values if values.dtype.kind in "iu" else values.astype(np.int32)
 
 
+def _size_if_readable(image: Path) -> tuple[int, int] | None:
+    """The labels of a damaged image still count, as missed. Whoever reads its pixels reports the damage."""
+    try:
+        return image_size(image)
+    except InputError:
+        return None
+
+
 def _aligned_plane(sample: Sample, path: Path | None, column: str) -> NDArray[np.integer]:
     if path is None:
         raise InputError(f"{sample.image}: its row has no {column}. Fill the manifest's {column} column.")
     values = load_plane(path)
-    if values.shape[::-1] != (size := image_size(sample.image)):
+    if (size := _size_if_readable(sample.image)) and values.shape[::-1] != size:
         raise InputError(
             f"{path}: it is {values.shape[1]} × {values.shape[0]} pixels, but {sample.image.name} is "
             f"{size[0]} × {size[1]}. Export both at one size."

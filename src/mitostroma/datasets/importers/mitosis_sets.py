@@ -35,7 +35,7 @@ def import_icpr2012(job: ImportJob) -> None:
             figures = [_pixel_list(table, line, numbers) for line, numbers in read_numbers(table)]
             size = image_size(image)
             pixels = np.concatenate([NO_POINTS, *figures]).astype(int)
-            check_inside(pixels + 0.5, table, image)
+            check_inside(pixels + 0.5, size, table, image)
             pixels = np.clip(pixels, 0, np.array(size) - 1)
             outlines = np.zeros(size[::-1], np.uint8)
             outlines[pixels[:, 1], pixels[:, 0]] = 255
@@ -228,5 +228,5 @@ def _first_two(table: Path | None) -> Points:
 
 
 def _add(job: ImportJob, sample: Sample, source: Path, mitoses_px: Points, lookalikes_px: Points) -> None:
-    check_inside(np.concatenate([mitoses_px, lookalikes_px]), source, sample.image)
+    check_inside(np.concatenate([mitoses_px, lookalikes_px]), image_size(sample.image), source, sample.image)
     job.samples.append(replace(sample, points=job.save_points(sample.image, "", mitoses_px, lookalikes_px)))
