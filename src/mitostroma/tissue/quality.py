@@ -24,8 +24,10 @@ _LEAST_CELLS = 20  # a smaller image is too little to judge by
 
 # Mean squares of 8-bit levels. Sharp tissue has a ratio of 0.45 to 1; a Gaussian blur of 2 µm leaves 0.2.
 _BLURRED_RATIO = 0.26
-_NOISE = 0.08
 _FLAT = 0.3
+_FLAT_VARIANCE = 2.0
+_NOISE = (0.08, 0.3)  # the fine detail that JPEG makes up, which grows with contrast
+_NOISE_PER_VARIANCE = 0.03
 
 
 def find_blur(slide: Slide, box: PixelBox) -> NDArray[np.bool_]:
@@ -59,12 +61,16 @@ def _blurred_cells(green: NDArray[np.float32], mpp: float) -> NDArray[np.bool_]:
     """Each cell with any detail has one vote, so that a sharp neighbour's stronger contrast hides nothing."""
     size = green.shape[1] // _CELL_PX, green.shape[0] // _CELL_PX
     smooth = [cv2.GaussianBlur(green, (2 * round(3 * um / mpp) + 1,) * 2, um / mpp) for um in _SIGMAS_UM]
-    bands = (cv2.subtract(finer, coarser) for finer, coarser in pairwise(smooth))
-    fine, coarse = (
-        cv2.resize(cv2.multiply(band, band), size, interpolation=cv2.INTER_AREA) for band in bands
-    )
-    has_detail = coarse > _FLAT
-    is_soft = has_detail & (fine < _NOISE + _BLURRED_RATIO * coarse)
+    bands = [cv2.subtract(finer, coarser) for finer, coarser in pairwise(smooth)]
+
+    def cell_mean(values: NDArray) -> NDArray:
+        return cv2.resize(values, size, interpolation=cv2.INTER_AREA)
+
+    fine, coarse, power = (cell_mean(cv2.multiply(values, values)) for values in (*bands, smooth[-1]))
+    variance = power - cell_mean(smooth[-1]) ** 2  # all that is left of tissue far out of focus
+    has_detail = (coarse > _FLAT) | (variance > _FLAT_VARIANCE)
+    noise = np.clip(_NOISE_PER_VARIANCE * variance, *_NOISE)
+    is_soft = has_detail & (fine < noise + _BLURRED_RATIO * coarse)
     soft, voters = (
         cv2.boxFilter(votes.astype(np.uint8), -1, (_VOTE_CELLS, _VOTE_CELLS), normalize=False)
         for votes in (is_soft, has_detail)

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from mitostroma.geometry import Rgb
 
+Levels = NDArray[np.int16]  # one channel, signed so that differences fit
+
+_GREEN, _BLUE = 1, 2
 _USUAL_GLASS = (245.0, 245.0, 245.0)
 
 # Differences in 8-bit levels, once glass is white.
@@ -21,7 +24,6 @@ _SMOOTH_TINT = 24
 _SHADE = 24
 _DEEP_SHADE = 100  # more than uneven lighting makes
 _TEXTURE = 10
-_INK_TEXTURE = 20  # ink dims the contrast of whatever lies under it
 _GREY_CHROMA = 12
 
 
@@ -36,7 +38,7 @@ class Pixel(IntEnum):
 
 class Color(IntEnum):
     NONE = 0  # too pale to tell
-    BLUE = 1  # hematoxylin alone, as in an immunostain's counterstain
+    BLUE = 1  # hematoxylin without eosin, as in an immunostain
     PURPLE = 2
     PINK = 3
     BROWN = 4
@@ -50,7 +52,7 @@ def _color_by_hue() -> NDArray[np.uint8]:
         16: Color.BROWN,
         70: Color.FOREIGN,
         224: Color.BLUE,
-        244: Color.PURPLE,
+        252: Color.PURPLE,
         285: Color.PINK,
     }
     degrees = 2 * np.arange(256)
@@ -58,12 +60,16 @@ def _color_by_hue() -> NDArray[np.uint8]:
 
 
 _COLOR_BY_HUE = _color_by_hue()
+_ABSORBANCE = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
+# The normal of the plane of hematoxylin and DAB (stain vectors of Ruifrok and Johnston, 2001), with a
+# little less green, so that what lies in the plane comes out below zero.
+_EOSIN_BEYOND_IHC = np.array([[-0.381, 0.41, -0.182]])
 
 
 def glass_candidates(rgb: Rgb) -> NDArray[np.uint8]:
     """Return the (count, 3) pixels that are flat, hardly pink, and among the brightest."""
     red, green, blue = _channels(rgb)
-    counts = cv2.calcHist([rgb], [1], None, [255], [0, 255]).ravel().cumsum()  # without white padding
+    counts = cv2.calcHist([rgb], [_GREEN], None, [255], [0, 255]).ravel().cumsum()  # without white padding
     brightest = np.searchsorted(counts, 0.99 * counts[-1])
     is_clear = (
         (green >= max(brightest - 25, 130)) & (red + blue - 2 * green <= 28) & (np.abs(red - blue) <= 50)
@@ -108,20 +114,41 @@ def classify(
     # JPEG and averaging smear dark tissue a pixel or two onto the glass.
     kinds *= 4 * shade >= cv2.dilate(shade, np.ones((5, 5), np.uint8))
 
-    colors = cv2.LUT(cv2.extractChannel(cv2.cvtColor(balanced, cv2.COLOR_RGB2HSV), 0), _COLOR_BY_HUE)
+    colors = _colors(balanced, shade, chroma, is_white_known=glass != _USUAL_GLASS)
+    if needs_he:
+        roughness = cv2.blur(texture, (5, 5)).astype(np.int16)
+        is_green = (green - red >= 24) | ((green - red >= 10) & (green >= blue - 8) & is_solid)
+        is_black = (most <= 110) & ((chroma <= 14) | ((most <= 70) & (chroma <= 24) & (roughness < 20)))
+        kinds[is_green | is_black | _is_blue_or_red_ink(red, green, blue, roughness)] = Pixel.INK
+        colors[is_green | is_black | _is_glowing(balanced, least, most, texture)] = Color.FOREIGN
+    return kinds, colors
+
+
+def _colors(balanced: Rgb, shade: Levels, chroma: Levels, *, is_white_known: bool) -> NDArray[np.uint8]:
+    hue = cv2.extractChannel(cv2.cvtColor(balanced, cv2.COLOR_RGB2HSV), 0)  # in steps of 2°
+    colors = np.asarray(cv2.LUT(hue, _COLOR_BY_HUE), np.uint8)
+    if is_white_known:  # DAB over hematoxylin has the hues of H&E too, but dull, as dim light makes any color
+        eosin = cv2.transform(cv2.LUT(balanced, _ABSORBANCE), _EOSIN_BEYOND_IHC)
+        colors[((colors == Color.PURPLE) | (colors == Color.PINK)) & (eosin < 0)] = Color.BLUE
+    is_dull = 2 * chroma < np.minimum(shade, 255 - shade + chroma)
+    colors[(hue < 8) & is_dull] = Color.BROWN  # blood has these hues too, but vivid
     is_cast = (colors == Color.BROWN) & (shade < 60)  # gaps in a field with a warm lamp and no open glass
     colors *= (chroma >= _GREY_CHROMA) & ~is_cast
-    if needs_he:
-        is_flat = texture < _INK_TEXTURE
-        is_green = (green - red >= 24) | ((green - red >= 10) & (green >= blue - 8) & is_solid)
-        is_blue = (blue - np.maximum(red, green) >= 85) & (4 * (red - green) <= blue - green) & is_flat
-        is_red = (red - blue >= 120) & (blue - green <= 20) & is_flat
-        is_black = (most <= 110) & ((chroma <= 14) | ((most <= 70) & (chroma <= 24) & is_flat))
-        kinds[is_green | is_blue | is_red | is_black] = Pixel.INK
-        # Fluorescence is dark in whole channels, but some light of every color gets through a section.
-        is_glowing = ((least <= 4) & (most >= 90)) | (3 * np.maximum(red, green) < blue)
-        colors[is_green | is_black | is_glowing] = Color.FOREIGN
-    return kinds, np.asarray(colors, np.uint8)
+    return colors
+
+
+def _is_blue_or_red_ink(red: Levels, green: Levels, blue: Levels, roughness: Levels) -> NDArray[np.bool_]:
+    """Nuclei and blood can have these colors too, but ink also dims the contrast of what lies under it."""
+    blueness, redness = blue - np.maximum(red, green), red - np.maximum(green, blue)
+    is_blue = (blueness >= 50) & (10 * (red - green) <= 3 * (blue - green)) & (2 * roughness < blueness)
+    is_red = (redness >= 95) & (4 * (blue - green) <= red - green) & (9 * roughness < 2 * redness)
+    return is_blue | is_red
+
+
+def _is_glowing(rgb: Rgb, least: Levels, most: Levels, texture: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """A dye shines in its own channel alone. Stains let some of each color through, and show most in green."""
+    blue_range = _local_range(rgb, _BLUE)
+    return ((least <= 4) & (most >= 90)) | ((blue_range >= 32) & (blue_range // 3 > texture))
 
 
 def why_not_he(counts: NDArray[np.int64]) -> str | None:
@@ -137,10 +164,10 @@ def why_not_he(counts: NDArray[np.int64]) -> str | None:
     return None
 
 
-def _channels(rgb: Rgb) -> list[NDArray[np.int16]]:
+def _channels(rgb: Rgb) -> list[Levels]:
     return [channel.astype(np.int16) for channel in cv2.split(rgb)]
 
 
-def _local_range(rgb: Rgb) -> NDArray[np.uint8]:
-    green = cv2.extractChannel(rgb, 1)
-    return np.asarray(cv2.morphologyEx(green, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)), np.uint8)
+def _local_range(rgb: Rgb, channel: int = _GREEN) -> NDArray[np.uint8]:
+    values = cv2.extractChannel(rgb, channel)
+    return np.asarray(cv2.morphologyEx(values, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)), np.uint8)
