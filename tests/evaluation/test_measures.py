@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 from mitostroma.evaluation import Tally, area_under_roc, binary_metrics, estimate, match
-from mitostroma.evaluation.metrics import average_precision
+from mitostroma.evaluation.metrics import average_precision, ratio
 
 coordinate = st.integers(0, 20)
 percent = st.integers(1, 99).map(lambda value: value / 100)
@@ -81,7 +81,9 @@ def share_right(cases):
     tallies = [Tally() for _ in cases]
     for tally, (right, count) in zip(tallies, cases, strict=True):
         tally.count(right=right, count=count)
-    return estimate(tallies, lambda tally: {"share": tally.counts["right"] / tally.counts["count"]})["share"]
+    return estimate(tallies, lambda tally: {"share": ratio(tally.counts["right"], tally.counts["count"])})[
+        "share"
+    ]
 
 
 def test_intervals_resample_cases_however_many_pixels_they_hold():
@@ -89,5 +91,6 @@ def test_intervals_resample_cases_however_many_pixels_they_hold():
     assert (found.low, found.value, found.high) == pytest.approx((0.4, 0.5, 0.6), abs=0.015)
 
 
-def test_one_case_has_no_interval():
-    assert vars(share_right([(3, 4)])) == {"value": 0.75, "low": None, "high": None}
+@pytest.mark.parametrize("cases", [[(3, 4)], [(3, 4), (0, 0), (0, 0)]])
+def test_a_figure_from_one_case_has_no_interval(cases):
+    assert vars(share_right(cases)) == {"value": 0.75, "low": None, "high": None}

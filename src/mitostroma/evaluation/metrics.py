@@ -70,14 +70,18 @@ def estimate(cases: Sequence[Tally], figures: Callable[[Tally], Values]) -> dict
         counts = defaultdict(float, zip(names, row[: len(names)].tolist(), strict=True))
         return figures(Tally(counts, *np.split(row[len(names) :], 2)))
 
-    resampled = []
-    if len(cases) > 1:
-        weights = np.random.default_rng(0).multinomial(len(cases), [1 / len(cases)] * len(cases), RESAMPLES)
-        resampled = [pooled(row) for row in weights.astype(float) @ table]
+    total = table.sum(axis=0)
+    weights = np.random.default_rng(0).multinomial(len(cases), [1 / len(cases)] * len(cases), RESAMPLES)
+    resampled = [pooled(row) for row in weights.astype(float) @ table] if len(cases) > 1 else []
+    without_one = [pooled(row) for row in total - table] if resampled else []
     estimates = {}
-    for name, value in pooled(table.sum(axis=0)).items():
-        if value is not None:
+    for name, value in pooled(total).items():
+        if value is None:
+            continue
+        # A figure that one case alone carries, such as that of a rare label, would seem certain.
+        if resampled and all(values.get(name) is not None for values in without_one):
             defined = [other for values in resampled if (other := values.get(name)) is not None]
-            interval = np.percentile(defined, [2.5, 97.5]).tolist() if defined else []
-            estimates[name] = Estimate(value, *interval)
+            estimates[name] = Estimate(value, *np.percentile(defined, [2.5, 97.5]).tolist())
+        else:
+            estimates[name] = Estimate(value)
     return estimates

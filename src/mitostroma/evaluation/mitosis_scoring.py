@@ -5,7 +5,6 @@ import shapely
 from numpy.typing import NDArray
 
 from mitostroma.datasets import MITOSIS, Sample, read_outlines, read_points
-from mitostroma.errors import InputError
 from mitostroma.evaluation.matching import MATCH_UM
 from mitostroma.evaluation.metrics import Values, average_precision, ratio
 from mitostroma.evaluation.mistakes import Mistake
@@ -100,8 +99,6 @@ def _score_outlines(
 ) -> list[Mistake]:
     """Dice is over the whole field, so false and missed figures lower it."""
     truth = read_outlines(sample)
-    if not prediction.refusal and truth.shape[::-1] != prediction.size_px:
-        raise InputError(f"{sample.outlines} is not the size of {sample.image}. Save it at that size.")
     drawn = np.zeros_like(truth)
     gallery = []
     for index, outline in enumerate(prediction.outlines_px or ()):

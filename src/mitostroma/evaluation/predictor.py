@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from mitostroma import results
 from mitostroma.datasets import Sample
 from mitostroma.engine import LoadedModel, Search, Workers, find
 from mitostroma.errors import InputError, ModelError
@@ -22,7 +21,7 @@ from mitostroma.measures.patch_score import LEVELS, call_patch, mean_probability
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device
 from mitostroma.raster import LABEL_MPP, SparseMap
-from mitostroma.results import Findings
+from mitostroma.results import Findings, measure
 from mitostroma.slides import Slide, open_slide, read_whole_image
 from mitostroma.tissue.mask import NoTissue, Survey
 
@@ -142,7 +141,7 @@ def _with_figures(
     if in_bed:
         # The bed does not depend on the threshold, so this tells which candidates count at any threshold.
         unfiltered = replace(findings, candidates=replace(candidates, threshold=0))
-        measured = results.measure(unfiltered, results.Review(), results.Settings())
+        measured = measure(unfiltered)
         kept, counted_mm2 = np.flatnonzero(measured.mitoses.counted), measured.bed.area_mm2
     outlines_um = candidates.outlines_um
     return replace(

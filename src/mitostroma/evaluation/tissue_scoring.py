@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.datasets import TISSUE_OF_LABEL, Sample, read_mask
-from mitostroma.errors import InputError
 from mitostroma.evaluation.metrics import Values, area_under_roc, binary_metrics, ratio
 from mitostroma.evaluation.mistakes import Mistake, shrunk
 from mitostroma.evaluation.prediction import Prediction
@@ -17,11 +16,6 @@ NONE, EPITHELIUM, STROMA, OTHER = Tissue
 def score_mask(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mistake]]:
     mask = read_mask(sample)
     called = np.zeros_like(mask) if prediction.tissue is None else prediction.tissue
-    if mask.shape != called.shape:
-        raise InputError(
-            f"{sample.mask} is {mask.shape[1]}×{mask.shape[0]} px, but {sample.image} is "
-            f"{called.shape[1]}×{called.shape[0]}. Save the mask at the size of its image."
-        )
     pixels = np.bincount((4 * mask + called).ravel(), minlength=16).reshape(4, 4)  # labelled, called
     epithelium, stroma, other = pixels[EPITHELIUM], pixels[STROMA], pixels[OTHER]
     both = epithelium + stroma
@@ -41,7 +35,7 @@ def score_mask(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mist
         tally.count(ratios=1, ratio_error=error, ratio_error_size=abs(error))
     _add_pixel_scores(tally, prediction, positive=mask == EPITHELIUM, negative=mask == STROMA)
     wrong = ratio(tally.counts["fn"] + tally.counts["fp"], float(both.sum()))
-    return tally, _wrong_map(sample, called, wrong, "of the labelled pixels")
+    return tally, _wrong_map(sample, called, wrong, "labelled pixels")
 
 
 def mask_figures(tally: Tally) -> Values:
@@ -73,7 +67,7 @@ def score_tile(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mist
         tally.count(lymphocytes_not_epithelium=shares[STROMA] + shares[OTHER])
     is_positive = np.full(called.shape, truth == EPITHELIUM)
     _add_pixel_scores(tally, prediction, positive=is_positive, negative=~is_positive)
-    return tally, _wrong_map(sample, called, 1 - shares[truth], f"of this {sample.label}")
+    return tally, _wrong_map(sample, called, 1 - shares[truth], f"{sample.label},")
 
 
 def tile_figures(tally: Tally) -> Values:
@@ -143,9 +137,7 @@ def _add_pixel_scores(
     )
 
 
-def _wrong_map(sample: Sample, called: NDArray[np.uint8], wrong: float | None, of_what: str) -> list[Mistake]:
+def _wrong_map(sample: Sample, called: NDArray[np.uint8], wrong: float | None, what: str) -> list[Mistake]:
     if not wrong:
         return []
-    return [
-        Mistake("Worst maps", wrong, sample, f"{100 * wrong:.0f} % {of_what} wrong", called=shrunk(called))
-    ]
+    return [Mistake("Worst maps", wrong, sample, f"{what} {100 * wrong:.0f} % wrong", called=shrunk(called))]
