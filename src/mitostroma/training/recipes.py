@@ -19,10 +19,16 @@ class Recipe:
     fine_tunes: bool = False
 
 
+XU_METHODS = (
+    *(f"dcnn-{regions}-{classifier}" for regions in ("sw", "slic", "ncut") for classifier in ("smc", "svm")),
+    *(f"{features}-sw-svm" for features in ("color", "lbp", "perception")),
+)
+
 # Named, not imported, so that a run loads only its own method.
 RECIPES = {
     "tissue": "mitostroma.training.tissue.recipe:RECIPE",
     "mitosis": "mitostroma.training.mitosis.recipe:RECIPE",
     "alexnet": "mitostroma.training.jimenez.alexnet:RECIPE",
     "unet": "mitostroma.training.jimenez.unet:RECIPE",
+    **dict.fromkeys(XU_METHODS, "mitostroma.training.xu.recipe:RECIPE"),
 }

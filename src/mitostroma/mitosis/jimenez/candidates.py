@@ -9,9 +9,9 @@ from mitostroma.mitosis.jimenez.color import checked_rgb
 
 THRESHOLD = 30.0
 OPENING_RADIUS_PX = 1
-CANDIDATE_MPP = 0.25  # the scale that the paper's radius, and the sizes below, are meant for
-PEAK_BLUR_PX = 6  # joins the chromosomes of one figure
-PEAK_SPACING_PX = 14
+PAPER_MPP = 0.25
+PEAK_BLUR_UM = 1.5  # joins the chromosomes of one figure
+PEAK_SPACING_UM = 3.0
 
 
 def blue_ratio(rgb: NDArray[np.uint8]) -> NDArray[np.float32]:
@@ -32,9 +32,9 @@ def candidate_mask(
 
 
 def find_candidates(
-    rgb: Rgb, *, threshold: float = THRESHOLD, radius_px: int = OPENING_RADIUS_PX
+    rgb: Rgb, *, mpp: float = PAPER_MPP, threshold: float = THRESHOLD, radius_px: int = OPENING_RADIUS_PX
 ) -> tuple[Points, NDArray[np.float32]]:
-    """Return the candidates in a normalized image at 0.25 µm/px: (x, y) in pixels, and their mean blue ratio.
+    """Return the candidates in a normalized image: (x, y) in pixels, and the mean blue ratio around each.
 
     In a tumor one region of the mask joins many nuclei, and its centroid lies on none of them. So a region
     gives a candidate at each peak of its smoothed blue ratio.
@@ -43,8 +43,8 @@ def find_candidates(
     ratio *= candidate_mask(ratio, threshold=threshold, radius_px=radius_px)
     even = np.pad(ratio, [(0, side % 2) for side in ratio.shape], mode="edge")
     half = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    smooth = np.asarray(cv2.GaussianBlur(half, (0, 0), PEAK_BLUR_PX / 2))
-    around = np.ones((PEAK_SPACING_PX - 1,) * 2, np.uint8)
+    smooth = np.asarray(cv2.GaussianBlur(half, (0, 0), PEAK_BLUR_UM / (2 * mpp)))
+    around = np.ones((2 * round(PEAK_SPACING_UM / (2 * mpp)) + 1,) * 2, np.uint8)
     is_peak = (smooth >= cv2.dilate(smooth, around)) & (smooth > threshold)
     # A region of one flat color is one peak.
     centres = cv2.connectedComponentsWithStats(is_peak.astype(np.uint8))[3][1:]

@@ -13,7 +13,7 @@ from mitostroma.geometry import Rgb
 from mitostroma.models.card import Strict
 from mitostroma.models.interfaces import Method, SlideState
 
-# L*, a* and b* of each byte of OpenCV's 8-bit Lab, whose steps are about the smallest that the eye tells apart.
+# L*, a* and b* of each byte of OpenCV's 8-bit Lab, whose steps are too small to see.
 LAB_OF_BYTE = np.arange(256)[:, None] * (100 / 255, 1, 1) - (0, 128, 128)
 TISSUE_LIGHTNESS = (2, 90)  # darker is padding, lighter is glass
 LEAST_STD = 1.0  # a flatter channel holds only noise, which must not be stretched without bound
@@ -32,7 +32,7 @@ def checked_rgb(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     pixels = np.asarray(pixels)
     if pixels.dtype != np.uint8 or pixels.shape[-1:] != (3,):
         raise InputError(
-            f"The pixels are {pixels.dtype} of shape {pixels.shape}. Give uint8 with R, G, B on the last axis."
+            f"The pixels are {pixels.dtype} of shape {pixels.shape}. Give uint8 with RGB on the last axis."
         )
     return pixels
 

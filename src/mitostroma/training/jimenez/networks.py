@@ -1,0 +1,79 @@
+"""AlexNet (Krizhevsky et al. 2012) and the U-Net (Ronneberger et al. 2015): 0–255 in, logits out."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+MID_TONE, TONE_SPREAD = 150, 50
+U_NET_LEVELS = 5
+RARE_LOGIT = -4.5  # about a figure's share of a patch: starting there saves learning that most is background
+
+
+def _convolution(
+    inputs: int, outputs: int, size: int, *, stride: int = 1, norm: bool = True
+) -> nn.Sequential:
+    layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2 if stride == 1 else 0, bias=not norm)
+    if not norm:
+        nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs) if norm else nn.Identity(), nn.ReLU(inplace=True))
+
+
+class AlexNet(nn.Module):
+    """For 71 px patches, which its poolings bring to one cell. Batch norm replaces local response norm."""
+
+    def __init__(self, width: float) -> None:
+        super().__init__()
+        first, second, middle, dense = (max(round(width * full), 1) for full in (96, 256, 384, 4096))
+        self.layers = nn.Sequential(
+            _convolution(3, first, 11, stride=4),
+            nn.MaxPool2d(3, 2),
+            _convolution(first, second, 5),
+            nn.MaxPool2d(3, 2),
+            _convolution(second, middle, 3),
+            _convolution(middle, middle, 3),
+            _convolution(middle, second, 3),
+            nn.MaxPool2d(3, 2),
+            nn.Flatten(),
+            nn.Linear(second, dense),
+            nn.ReLU(inplace=True),
+            nn.Dropout(),
+            nn.Linear(dense, dense),
+            nn.ReLU(inplace=True),
+            nn.Dropout(),
+            nn.Linear(dense, 1),
+        )
+
+    def forward(self, image: Tensor) -> Tensor:
+        logits: Tensor = self.layers((image - MID_TONE) / TONE_SPREAD)
+        return logits
+
+
+class UNet(nn.Module):
+    """23 convolutions, padded so that the maps of mitosis and non-mitosis are the size of the image."""
+
+    def __init__(self, width: int, *, channels: int, batch_norm: bool) -> None:
+        super().__init__()
+        widths = [width * 2**level for level in range(U_NET_LEVELS)]
+
+        def pair(inputs: int, outputs: int) -> nn.Sequential:
+            return nn.Sequential(
+                _convolution(inputs, outputs, 3, norm=batch_norm),
+                _convolution(outputs, outputs, 3, norm=batch_norm),
+            )
+
+        self.down = nn.ModuleList(pair(*step) for step in pairwise([channels, *widths]))
+        self.enlarge = nn.ModuleList(nn.ConvTranspose2d(*step, 2, 2) for step in pairwise(widths[::-1]))
+        self.up = nn.ModuleList(pair(*step) for step in pairwise(widths[::-1]))
+        self.maps = nn.Conv2d(width, 2, 1)
+        self.maps.bias = nn.Parameter(torch.full((2,), RARE_LOGIT))
+
+    def forward(self, image: Tensor) -> Tensor:
+        levels = [self.down[0]((image - MID_TONE) / TONE_SPREAD)]
+        for down in self.down[1:]:
+            levels.append(down(nn.functional.max_pool2d(levels[-1], 2)))
+        features = levels.pop()
+        for enlarge, up in zip(self.enlarge, self.up, strict=True):
+            features = up(torch.cat([levels.pop(), enlarge(features)], dim=1))
+        logits: Tensor = self.maps(features)
+        return logits
