@@ -47,9 +47,11 @@ def cluster_workers(address: str, device: str) -> Iterator[Workers]:
     """`device` is auto, cpu or cuda, and each worker resolves it for itself."""
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError as error:
         raise UsageError('--scheduler needs Dask. Install it with: pip install ".[cluster]"') from error
     try:
+        resolve_address(address)  # a client that is given a malformed one hangs when it is dropped
         client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise UsageError(
