@@ -38,7 +38,7 @@ def mean_probability(probability_map: SparseMap) -> float | None:
 
 
 def call_patch(probability_map: SparseMap) -> tuple[PatchClass | None, float | None]:
-    """Return the class with the higher mean confidence (§4.5) and its score, or None twice for an empty map."""
+    """Return the class with the higher mean confidence (§4.5) and its score. An empty map has neither."""
     probability = mean_probability(probability_map)
     if probability is None:
         return None, None

@@ -7,6 +7,7 @@ from mitostroma.models.interfaces import Segmenter
 # Named, not imported, so that analysis loads only the code of the method that it runs.
 RUNNERS = {
     "network": "mitostroma.tissue.network:NetworkSegmenter",
+    "xu2016": "mitostroma.tissue.xu.segmenter:RegionSegmenter",
 }
 
 

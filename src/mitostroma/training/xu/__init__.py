@@ -1,0 +1,1 @@
+"""Training the nine methods of Xu et al. 2016."""
