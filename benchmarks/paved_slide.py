@@ -1,0 +1,114 @@
+"""A 40x slide of any size, paved with squares of real tissue. For speed and memory, never accuracy."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import tifffile
+
+from mitostroma import open_slide
+from mitostroma.datasets import read_image, read_manifests
+from mitostroma.geometry import PixelBox, Rgb
+
+MPP = 0.2527  # a usual 40x scale that no model's divides
+SQUARE_PX = 1024
+SQUARE_MM2 = (SQUARE_PX * MPP / 1000) ** 2
+TILE_PX = 256
+MOST_SQUARES = 48
+GLASS = 242
+
+
+@dataclass(frozen=True)
+class PavedSlide:
+    path: Path
+    side_px: int
+    tissue: list[PixelBox]
+
+    @property
+    def tissue_mm2(self) -> float:
+        return len(self.tissue) * SQUARE_MM2
+
+
+def squares_from_manifest(manifest: Path, split: str) -> list[Rgb]:
+    """Return the middle of each field that is large enough."""
+    squares = []
+    for sample in read_manifests([manifest]):
+        if sample.split == split and len(squares) < MOST_SQUARES:
+            field = read_image(sample, MPP)
+            top, left = ((side - SQUARE_PX) // 2 for side in field.shape[:2])
+            if min(top, left) >= 0:
+                squares.append(field[top : top + SQUARE_PX, left : left + SQUARE_PX].copy())
+    return squares
+
+
+def squares_from_slide(path: Path) -> list[Rgb]:
+    """Return the squares of a small slide that are nearly all tissue."""
+    with open_slide(path) as slide:
+        squares = [slide.read(box, MPP) for box in slide.extent(MPP).tiles(SQUARE_PX)]
+    return [square for square in squares if (square.min(axis=2) < 215).mean() > 0.7][:MOST_SQUARES]
+
+
+def write_paved_slide(path: Path, squares: list[Rgb], tissue_mm2: float, *, side_px: int = 0) -> PavedSlide:
+    """Write a disc of tissue in the middle of glass, as an Aperio pyramid of JPEG tiles."""
+    count = max(round(tissue_mm2 / SQUARE_MM2), 1)
+    across = max(math.ceil(side_px / SQUARE_PX), math.ceil(1.4 * math.sqrt(count)) + 2)
+    offsets = np.arange(across) - (across - 1) / 2
+    nearest = np.argsort(np.hypot(offsets[:, None], offsets), axis=None, kind="stable")[:count]
+    layout = np.zeros((across, across), np.uint8)  # 0 is glass
+    layout.flat[nearest] = np.random.default_rng(0).integers(1, len(squares) + 1, count)
+    pictures = [np.full_like(squares[0], GLASS), *squares]
+    side_px = across * SQUARE_PX
+    header = f"Aperio Image Library (paved)\n{side_px}x{side_px}|AppMag = 40|MPP = {MPP}"
+    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
+        for downsample in (1, 4, 16, 64) if side_px > 100_000 else (1, 4, 16):
+            tiff.write(
+                _jpeg_tiles(pictures, layout, SQUARE_PX // downsample),
+                shape=(side_px // downsample, side_px // downsample, 3),
+                dtype=np.uint8,
+                tile=(TILE_PX, TILE_PX),
+                compression="jpeg",
+                photometric="ycbcr",
+                subsampling=(2, 2),
+                description=header,
+                metadata=None,
+            )
+            if downsample == 1:  # the second page of an SVS file is its thumbnail
+                tiff.write(_paved(_shrunk(pictures, 4), layout), description=header, metadata=None)
+    places = np.argwhere(layout).tolist()
+    return PavedSlide(
+        path, side_px, [PixelBox(x * SQUARE_PX, y * SQUARE_PX, SQUARE_PX, SQUARE_PX) for y, x in places]
+    )
+
+
+def _shrunk(pictures: list[Rgb], square_px: int) -> np.ndarray:
+    return np.stack(
+        [cv2.resize(one, (square_px, square_px), interpolation=cv2.INTER_AREA) for one in pictures]
+    )
+
+
+def _paved(pictures: np.ndarray, layout: np.ndarray) -> Rgb:
+    return np.concatenate(np.concatenate(pictures[layout], axis=1), axis=1)
+
+
+def _jpeg_tiles(pictures: list[Rgb], layout: np.ndarray, square_px: int) -> Iterator[bytes]:
+    """Yield a level's tiles row by row, encoding each distinct one once."""
+    shrunk = _shrunk(pictures, square_px)
+    span = max(TILE_PX // square_px, 1)  # squares along a tile's side
+    padded = np.pad(layout, (0, span))
+
+    @cache
+    def encoded(kinds: bytes, top: int, left: int) -> bytes:
+        under = _paved(shrunk, np.frombuffer(kinds, np.uint8).reshape(span, span))
+        options = [cv2.IMWRITE_JPEG_QUALITY, 80, cv2.IMWRITE_JPEG_OPTIMIZE, not any(kinds)]
+        return cv2.imencode(
+            ".jpg", under[top : top + TILE_PX, left : left + TILE_PX, ::-1], [*map(int, options)]
+        )[1].tobytes()
+
+    starts = [divmod(start, square_px) for start in range(0, len(layout) * square_px, TILE_PX)]
+    for row, top in starts:
+        for column, left in starts:
+            yield encoded(padded[row : row + span, column : column + span].tobytes(), top, left)
