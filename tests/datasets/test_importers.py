@@ -206,9 +206,9 @@ def test_beck2011_colors_fringes_and_watermark(folder):
 
 
 def test_real_beck2011_labels_agree_with_the_masks_made_from_them(data, folder):
-    (folder / "labels").mkdir()
+    (folder / "truth").mkdir()
     for label in (data / "formats/labels/beck2011").iterdir():
-        shutil.copyfile(label, folder / "labels" / label.name)
+        shutil.copyfile(label, folder / "truth" / label.name)
         shutil.copyfile(data / "tissue/beck2011" / label.name, folder / label.name)
     samples, problems, _ = imported("beck2011", folder)
     assert (len(samples), problems) == (2, "")

@@ -90,6 +90,16 @@ def test_what_cannot_be_imported_is_named(folder, shape, mpp, cause):
         imported(folder, shape, mpp=mpp)
 
 
+def test_split_folders_are_kept_and_are_no_cases(folder):
+    for name in ("train/P2", "train/P3", "test/P4"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (64, 64), PINK).save(folder / f"{name}.png")
+        write_geojson(folder / f"{name}.geojson", area("Stroma", 0, 0, 50))
+    samples, _ = imported(folder, area("Stroma", 0, 0, 50))
+    assert [sample.case for sample in samples if sample.split == "test"] == ["P4"]
+    assert len({sample.case for sample in samples}) == 4
+
+
 def test_the_command_on_a_real_slide_with_its_own_scale(run, data, folder):
     for name in ("P1_b", "P2", "P3"):
         (folder / f"{name}.svs").symlink_to(data / "formats/slides/CMU-1-Small-Region.svs")

@@ -4,6 +4,7 @@ import pytest
 
 from mitostroma.errors import InputError, UsageError
 from mitostroma.inputs import Input, collect_inputs
+from mitostroma.results import claim_output_folder
 
 
 @pytest.fixture
@@ -50,15 +51,15 @@ def test_a_dicom_series_is_one_input(tmp_path, data):
 def test_our_own_output_is_never_input(tmp_path, make):
     make("a.svs", "out/x.png", "earlier/x.png", "moved/result.json", "moved/tissue.ome.tif")
     make("model/card.json", "model/net.onnx", "model/curves.png", "lab/b.svs", "lab/summary.csv")
-    make("earlier/summary.csv", content="slide,path,status,folder,stroma_percent\r\n")
+    claim_output_folder(tmp_path / "earlier")
     inputs, skipped = collect_inputs([tmp_path], out=tmp_path / "out")
     assert names(inputs, tmp_path) == ["a.svs", "lab/b.svs"]
     assert names(skipped, tmp_path) == ["earlier", "lab/summary.csv", "model", "moved", "out"]
 
 
 def test_results_may_be_written_among_the_slides(tmp_path, make):
-    make("a.svs", "a-12/result.json", "a-12/tissue.ome.tif")
-    make("summary.csv", content="slide,path,status,folder,stroma_percent\r\n")
+    make("a.svs", "a-0123456789/overview.jpg")
+    claim_output_folder(tmp_path)
     assert names(collect_inputs([tmp_path], out=tmp_path)[0], tmp_path) == ["a.svs"]
 
 
@@ -100,6 +101,13 @@ def test_a_bad_row_fails_alone(make, row, cause):
     assert "list.csv, line 2" in bad.error
     assert cause in bad.error
     assert (bad.case, good.case, good.error) == ("P2", "P1", None)
+
+
+def test_a_case_is_one_however_it_is_typed(make):
+    make("a.svs", "b.svs")
+    rows = "image,case,specimen\na.svs,Zoé 1,Core\nb.svs,ZOE\u0301\u00a01,core"
+    inputs, _ = collect_inputs([make("list.csv", content=rows)])
+    assert {(entry.case, entry.specimen) for entry in inputs} == {("Zoé 1", "Core")}
 
 
 def test_a_slide_listed_twice_counts_once_and_must_agree(tmp_path, make):

@@ -57,6 +57,15 @@ def test_a_slide_may_lack_an_excluded_class_but_a_misspelling_is_caught(select):
         select(TUMOR, DCIS, roi_classes=["Tumor"], exclude_classes=["DICS"])
 
 
+@pytest.mark.parametrize(("shapes", "chosen"), [([TUMOR, DCIS], ["Tumor"]), ([DCIS], [])])
+def test_an_exclusion_under_another_name_is_not_analyzed(select, shapes, chosen):
+    with pytest.raises(InputError, match="In situ, but the region would hold DCIS"):
+        select(*shapes, roi_classes=chosen, exclude_classes=["In situ"])
+    assert (
+        select(TUMOR, NORMAL, roi_classes=["Tumor"], exclude_classes=["In situ"])[0].include_um.area == 10_000
+    )
+
+
 def test_per_region_gives_every_shape_a_name_of_its_own(select):
     names = ["A", "B", "B", "B 1", None]
     shapes = [shape("Tumor", 100 * at, 10 + at, name=name) for at, name in enumerate(names)]

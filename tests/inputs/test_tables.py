@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mitostroma.errors import InputError
-from mitostroma.tables import read_table, write_csv
+from mitostroma.tables import read_numbers, read_table, write_csv
 
 
 def read(path, content=None):
@@ -104,6 +104,13 @@ def test_the_table_tells_what_a_mark_before_three_digits_means(tmp_path, content
 def test_what_cannot_be_read_for_certain_is_named(tmp_path, name, content, cause):
     with pytest.raises(InputError, match=f"{name}.*{cause}"):
         read(tmp_path / name, content)
+
+
+@pytest.mark.parametrize("line", ['"1,094",5', "1.094;5", "x,y", "1,,2"])
+def test_bare_numbers_are_not_guessed_at(tmp_path, line):
+    (tmp_path / "a.csv").write_text(line)
+    with pytest.raises(InputError, match=r"a\.csv, line 1"):
+        read_numbers(tmp_path / "a.csv")
 
 
 def test_nothing_written_opens_as_a_formula(tmp_path):

@@ -121,6 +121,9 @@ def _choose(
             suspects = unused if roi_classes else [areas[at] for at in included]
             _refuse_misspelling(wanted, set(map(_class_of, suspects)))
             notes.append(f"the region file has no area of class {wanted}")
+    if absent := [wanted for wanted in exclude_classes if not matches[wanted]]:
+        chosen = [areas[at] for at in included]
+        _refuse_other_name(absent, _inside(unused, chosen) if roi_classes else [] if excluded else chosen)
     if unused:
         kinds = (_class_of(each) + (" detections" if each.is_detection else "") for each in unused)
         notes.append(f"not used from the region file: {_listed(kinds)}")
@@ -148,6 +151,20 @@ def _refuse_misspelling(wanted: str, classes: set[str]) -> None:
             raise Malformed(f"no area has the class {wanted}, but some have {present}. Check the spelling.")
 
 
+def _refuse_other_name(absent: list[str], suspects: list[Annotation]) -> None:
+    """What was to be cut out may be in the file under another name, and would then be analyzed."""
+    if classes := {each.class_name for each in suspects if each.class_name and not each.is_detection}:
+        raise Malformed(
+            f"no area has the class {_listed(absent)}, but the region would hold {_listed(classes)}. "
+            "Name each of those with --roi-class or --exclude-class."
+        )
+
+
+def _inside(candidates: list[Annotation], region: list[Annotation]) -> list[Annotation]:
+    region_px = _union(region)
+    return [each for each in candidates if _overlaps(each, region_px) and not each.shape_px.covers(region_px)]
+
+
 def _class_of(annotation: Annotation) -> str:
     return annotation.class_name or UNCLASSIFIED
 
@@ -165,8 +182,8 @@ def _union(annotations: list[Annotation]) -> BaseGeometry:
     return shapely.union_all([annotation.shape_px for annotation in annotations])
 
 
-def _overlaps(annotation: Annotation, slide_px: BaseGeometry) -> bool:
-    return bool(slide_px.intersects(annotation.shape_px) and not slide_px.touches(annotation.shape_px))
+def _overlaps(annotation: Annotation, area_px: BaseGeometry) -> bool:
+    return bool(area_px.intersects(annotation.shape_px) and not area_px.touches(annotation.shape_px))
 
 
 def _off_slide(annotation: Annotation, slide_size_px: tuple[int, int]) -> Malformed:

@@ -8,7 +8,7 @@ from pathlib import Path
 from mitostroma.datasets.labels import LABELS
 from mitostroma.datasets.sample import Sample, Split
 from mitostroma.errors import InputError
-from mitostroma.tables import Row, name_key, read_table, write_csv
+from mitostroma.tables import Row, Spellings, read_table, write_csv
 
 FILE_COLUMNS = ("mask", "points", "outlines")
 SPLITS: dict[str, Split] = {
@@ -28,9 +28,10 @@ def read_manifests(paths: Iterable[Path]) -> list[Sample]:
     """Read and check manifests as one set: every file exists, and no case or image spans two splits."""
     rows = [row for path in dict.fromkeys(map(Path, paths)) for row in _read_rows(path)]
     samples, faults, missing = [], [], []
+    cases, cohorts = Spellings(), Spellings()
     for row in rows:
         try:
-            samples.append(_sample(row))
+            samples.append(_sample(row, cases, cohorts))
         except InputError as error:
             faults.append(str(error))
         for column in ("image", *FILE_COLUMNS):
@@ -40,7 +41,7 @@ def read_manifests(paths: Iterable[Path]) -> list[Sample]:
                 missing.append(str(error))
     _refuse(faults)
     _refuse(
-        _leaks(samples, rows, "case", lambda sample: name_key(sample.case))
+        _leaks(samples, rows, "case", lambda sample: sample.case)
         or _leaks(samples, rows, "image", lambda sample: os.path.realpath(sample.image))
     )
     _refuse(missing)
@@ -76,7 +77,7 @@ def _read_rows(path: Path) -> list[Row]:
     return rows
 
 
-def _sample(row: Row) -> Sample:
+def _sample(row: Row, cases: Spellings, cohorts: Spellings) -> Sample:
     image, case, mpp = row.path("image"), row.text("case"), row.number("mpp")
     if image is None or not case or mpp is None:
         empty = ", ".join(name for name in ("image", "case", "mpp") if not row.text(name))
@@ -90,8 +91,8 @@ def _sample(row: Row) -> Sample:
         raise row.error(f"unknown label '{row.text('label')}'. Use one of {', '.join(LABELS)}.")
     return Sample(
         image=image,
-        case=case,
-        cohort=row.text("cohort") or row.table.stem,
+        case=cases.first(case),
+        cohort=cohorts.first(row.text("cohort") or row.table.stem),
         split=split,
         mpp=mpp,
         mask=row.path("mask"),

@@ -1,5 +1,6 @@
 """What is to be analyzed, and what was passed over."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,4 +27,5 @@ class Skipped:
 
 def absolute(path: Path) -> Path:
     """Resolve the folders but not the file, since a link's name is the one that the user knows."""
-    return path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
+    folder, name = (path, "") if path.name in ("", "..") else (path.parent, path.name)
+    return Path(os.path.realpath(folder), name)  # unlike Path.resolve, it does not raise on a loop of links

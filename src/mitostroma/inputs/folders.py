@@ -5,16 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mitostroma.inputs.entries import Input, Skipped
+from mitostroma.results import is_output_folder
+from mitostroma.results.folder import FINDINGS, FOLDER_NAME, LABELS, RESULT
 from mitostroma.slides import is_slide_file, slides_in_folder
 
 # Folders that this program has written hold images too: label maps, crops, learning curves.
-OUR_FOLDERS = (
-    {"result.json", "report.html"},
-    {"result.json", "tissue.ome.tif"},
-    {"tissue.geojson", "tissue.ome.tif"},
-    {".mitostroma-import.json"},
-)
-SUMMARY_COLUMNS = {b"slide", b"status", b"folder", b"stroma_percent"}
+OUR_FOLDERS = ({RESULT, LABELS}, {FINDINGS}, {".mitostroma-import.json"})
 SYSTEM_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir")
 
 
@@ -42,7 +38,7 @@ def scan_folder(folder: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
             )
             continue
         for slide, files in slides.items():
-            parts.update(files, (parent for file in files for parent in file.parents if parent > current))
+            parts.update(files, *(file.parents for file in files))
             yield Skipped(slide, "a hidden file") if slide.name.startswith(".") else Input(slide)
         subfolders = []
         for entry in (entry for entry in entries if entry not in parts):
@@ -61,7 +57,8 @@ def _why_not_scanned(
     """A folder that the user names is scanned even if results were written into it, but not those results."""
     names = {entry.name for entry in entries}
     is_model = "card.json" in names and any(name.endswith(".onnx") for name in names)
-    if is_model or any(marks <= names for marks in OUR_FOLDERS):
+    is_result = FOLDER_NAME.fullmatch(folder.name) and is_output_folder(folder.parent)  # finished or not
+    if is_model or is_result or any(marks <= names for marks in OUR_FOLDERS):
         return "written by mitostroma"
     if is_named:
         return None
@@ -71,11 +68,4 @@ def _why_not_scanned(
         return "a hidden folder"
     if out is not None and folder.resolve() == out.resolve():
         return "the output folder"
-    if "summary.csv" in names and _is_our_summary(folder / "summary.csv"):
-        return "an output folder of mitostroma"
-    return None
-
-
-def _is_our_summary(path: Path) -> bool:
-    with path.open("rb") as file:
-        return set(file.readline(10_000).strip().split(b",")) >= SUMMARY_COLUMNS
+    return "an output folder of mitostroma" if is_output_folder(folder) else None

@@ -7,7 +7,7 @@ from pathlib import Path
 from mitostroma.errors import InputError
 from mitostroma.inputs.entries import Input, Skipped, absolute
 from mitostroma.inputs.folders import scan_folder
-from mitostroma.tables import Row, read_table
+from mitostroma.tables import Row, Spellings, read_table
 
 MAX_LIST_ROWS = 100_000
 
@@ -18,8 +18,9 @@ def read_list(path: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
     )
     if not rows:
         raise InputError(f"{path}: the list has a header but no rows. Add a row per image.")
+    cases, specimens = Spellings(), Spellings()
     for row in rows:
-        entry = _input(row)
+        entry = _input(row, cases, specimens)
         if entry.error or not entry.path.is_dir():
             yield entry
             continue
@@ -35,15 +36,15 @@ def read_list(path: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
             yield from (replace(entry, path=slide.path, error=slide.error) for slide in slides)
 
 
-def _input(row: Row) -> Input:
+def _input(row: Row, cases: Spellings, specimens: Spellings) -> Input:
     """A row that cannot be used keeps what it can, so that its failure is filed under its case."""
     unchecked = replace(row, fault=None)
     image, roi = unchecked.path("image"), unchecked.path("roi")
     entry = Input(
         path=absolute(image or row.table.with_name(f"{row.table.name} line {row.line}")),
         roi=absolute(roi) if roi else None,
-        case=row.cells["case"] or None,
-        specimen=row.cells["specimen"] or None,
+        case=cases.first(row.cells["case"]) or None,
+        specimen=specimens.first(row.cells["specimen"]) or None,
         extra=row.extra,
     )
     try:

@@ -1,30 +1,27 @@
 """Lines of numbers without a header, as the public mitosis sets have them."""
 
-import math
-import re
 from pathlib import Path
 
 from mitostroma.errors import InputError
-from mitostroma.tables.records import MAX_TABLE_MB
+from mitostroma.tables.records import MAX_TABLE_MB, csv_records
+from mitostroma.tables.row import parse_number
 from mitostroma.tables.text import read_text
 
 
 def read_numbers(path: Path) -> list[tuple[int, list[float]]]:
     """Return the numbers of each line that has any, with the line's number."""
-    text = read_text(path, max_mb=MAX_TABLE_MB).replace('"', "")
-    if ";" in text or "\t" in text:  # saved by a spreadsheet, where a comma marks decimals
-        text = re.sub("[;\t]", ",", text.replace(",", "."))
+    text = read_text(path, max_mb=MAX_TABLE_MB)
+    delimiter = next((mark for mark in ";\t" if mark in text), ",")
     lines = []
-    for line, content in enumerate(text.splitlines(), 1):
-        if cells := content.rstrip(", "):
-            try:
-                numbers = [float(cell) for cell in cells.split(",")]
-            except ValueError:
-                numbers = [math.nan]
-            if not all(map(math.isfinite, numbers)):
-                raise InputError(
-                    f"{path}, line {line}: '{content[:40]}' is not a list of numbers. "
-                    "Use the set's own file, which has no header."
-                )
+    for line, cells in csv_records(path, text, delimiter):
+        while cells and not cells[-1]:
+            cells.pop()
+        try:
+            numbers = [parse_number(cell, "," if delimiter == ";" else ".") for cell in cells]
+        except ValueError as error:
+            raise InputError(
+                f"{path}, line {line}: only numbers belong here, but a cell is {error}"
+            ) from error
+        if numbers:
             lines.append((line, numbers))
     return lines

@@ -2,12 +2,20 @@
 
 import os
 import unicodedata
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
 
 def name_key(name: str) -> str:
-    """Return what is the same for names that Windows or macOS take to be the same."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """Return what is the same for names that differ only in letter case, or in no way that one can see."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+class Spellings(dict[str, str]):
+    """Gives each name as it was first spelled, so that P1 and p1 are one case."""
+
+    def first(self, name: str) -> str:
+        return self.setdefault(name_key(name), name)
 
 
 def is_foreign_path(typed: str) -> bool:
@@ -32,7 +40,15 @@ def _child(folder: Path, name: str) -> Path:
     if os.path.lexists(folder / name):
         return folder / name
     try:
-        matches = [child for child in folder.iterdir() if name_key(child.name) == name_key(name)]
+        matches = _listing(folder, folder.stat().st_mtime_ns).get(name_key(name), [])
     except OSError:
         matches = []
-    return matches[0] if len(matches) == 1 else folder / name
+    return folder / (matches[0] if len(matches) == 1 else name)
+
+
+@lru_cache(maxsize=32)  # or each of a table's rows would list the folder again
+def _listing(folder: Path, _modified_ns: int) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for child in folder.iterdir():
+        names.setdefault(name_key(child.name), []).append(child.name)
+    return names

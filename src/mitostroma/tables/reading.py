@@ -14,6 +14,7 @@ from mitostroma.tables.text import read_text
 
 MAX_ROWS = 500_000
 MAX_CELLS = 5_000_000
+MAX_LINES = 2**20  # a spreadsheet's last row, which it may save with all the empty ones above
 HEADER_WITHIN_LINES = 50
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
@@ -121,7 +122,9 @@ def _filled_records(
         if any(cells) and cells != header:  # joined files repeat their header
             body.append((line, cells))
             cell_count += max(len(cells), len(header))
-        if len(body) > max_rows or cell_count > MAX_CELLS:
+        else:
+            cell_count += max(len(cells) - len(header), 0)
+        if len(body) > max_rows or cell_count > MAX_CELLS or line > MAX_LINES:
             raise InputError(
                 f"{path}: too many rows; the limit is {max_rows:,} rows and {MAX_CELLS:,} cells. "
                 "Split it into smaller files."

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,21 @@ GROUPED_NUMBER = re.compile(
     r"[+-]?[1-9]\d{0,2}(?P<group>[.,'’\s])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+)?"
 )
 AMBIGUOUS_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: about one, or over a thousand?
+
+
+def parse_number(cell: str, decimal_mark: str) -> float:
+    """Take either mark for decimals where there is no doubt, and else only the table's own."""
+    digits = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    if AMBIGUOUS_NUMBER.fullmatch(digits) and decimal_mark not in digits:
+        raise ValueError(
+            f"'{cell}', where '{digits[-4]}' may mark decimals or thousands. "
+            f"Use '{decimal_mark}' for decimals and nothing for thousands."
+        )
+    if not PLAIN_NUMBER.fullmatch(digits) and (grouped := GROUPED_NUMBER.fullmatch(digits)):
+        digits = digits.replace(grouped["group"], "")
+    if PLAIN_NUMBER.fullmatch(digits) and math.isfinite(value := float(digits.replace(",", "."))):
+        return value
+    raise ValueError(f"'{cell}', which is not a number. Give a plain number such as 0.25.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,17 +53,10 @@ class Row:
         """Return the cell as a finite number, or None if it is empty."""
         if not (cell := self.text(column)):
             return None
-        if AMBIGUOUS_NUMBER.fullmatch(cell) and self.decimal_mark not in cell:
-            raise self.error(
-                f"{column} is '{cell}', where '{cell[-4]}' may mark decimals or thousands. "
-                f"Use '{self.decimal_mark}' for decimals and nothing for thousands."
-            )
-        digits = cell.replace("−", "-")
-        if not PLAIN_NUMBER.fullmatch(digits) and (grouped := GROUPED_NUMBER.fullmatch(digits)):
-            digits = digits.replace(grouped["group"], "")
-        if PLAIN_NUMBER.fullmatch(digits) and math.isfinite(value := float(digits.replace(",", "."))):
-            return value
-        raise self.error(f"{column} is '{cell}', which is not a number. Give a plain number such as 0.25.")
+        try:
+            return parse_number(cell, self.decimal_mark)
+        except ValueError as error:
+            raise self.error(f"{column} is {error}") from error
 
     def path(self, column: str) -> Path | None:
         """Return the path in the cell, which is relative to the table, or None if it is empty."""

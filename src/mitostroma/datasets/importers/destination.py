@@ -73,7 +73,7 @@ class Destination:
         self.folder.mkdir(exist_ok=True)
         for name in made:
             (scratch / name).replace(self.folder / name)
-        samples = [replace(sample, **move) for sample, move in zip(samples, moves, strict=True)]  # type: ignore[arg-type]
+        samples = [replace(sample, **move) for sample, move in zip(samples, moves, strict=True)]
         write_manifest(self.manifest, samples)
         record = Record(source=self.source, manifest_sha256=_sha256(self.manifest), files_sha256=made)
         write_text(self.folder / RECORD_NAME, record.model_dump_json(indent=1))

@@ -6,7 +6,6 @@ from mitostroma.datasets.importers.classes import IGNORE, our_class
 from mitostroma.datasets.importers.job import IMAGE_SUFFIXES, ImportJob
 from mitostroma.datasets.labels import LABELS
 from mitostroma.datasets.loading import image_size
-from mitostroma.datasets.manifest import SPLITS
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import UsageError
 
@@ -18,8 +17,7 @@ def import_folders(job: ImportJob) -> None:
     unknown: dict[str, Path] = {}
     cases = {}
     for image in job.with_suffix(*IMAGE_SUFFIXES):
-        folders = list(image.relative_to(job.folder).parts[:-1])
-        split = SPLITS[folders.pop(0).lower()] if folders and folders[0].lower() in SPLITS else None
+        split, folders = job.split_and_folders(image)
         if not folders:
             job.problems.append(f"{image}: it is in no class's folder, so it was left out.")
             continue

@@ -16,7 +16,8 @@ from PIL import Image
 
 from mitostroma.datasets.importers.destination import RECORD_NAME
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
-from mitostroma.datasets.sample import Sample
+from mitostroma.datasets.manifest import SPLITS
+from mitostroma.datasets.sample import Sample, Split
 from mitostroma.errors import InputError, UsageError
 from mitostroma.geometry import Points
 from mitostroma.tables import write_csv
@@ -108,6 +109,12 @@ class ImportJob:
         except InputError as error:
             del self.samples[count:]
             self.problems.append(str(error))
+
+    def split_and_folders(self, path: Path) -> tuple[Split | None, list[str]]:
+        """Return the split that the file's first folder is named after, if any, and its other folders."""
+        folders = list(path.relative_to(self.folder).parts[:-1])
+        split = SPLITS.get(folders[0].lower()) if folders else None
+        return split, folders[1:] if split else folders
 
     def case_of(self, path: Path, *, case_folder: str | None = None) -> str:
         """Return the patient, from the user's pattern, a folder, or the start of the file's name."""

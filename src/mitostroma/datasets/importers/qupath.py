@@ -47,16 +47,17 @@ def import_qupath(job: ImportJob) -> None:
     slides = [slide for slide in found if slide not in parts and not slide.name.startswith(".")]
     files = [path for path in job.with_suffix(*ANNOTATION_SUFFIXES) if path not in parts]
     matches = match_by_name(slides, files)
-    in_case_folders = len({slide.parent for slide in matches}) > 1
+    in_case_folders = len({tuple(job.split_and_folders(slide)[1]) for slide in matches}) > 1
     cases = {}
     for path, file in matches.items():
         with job.reporting():
             if isinstance(file, InputError):
                 raise file
-            in_folder = in_case_folders and path.parent != job.folder
-            cases[path] = job.case_of(path, case_folder=path.parent.name if in_folder else None)
+            split, folders = job.split_and_folders(path)
+            cases[path] = job.case_of(path, case_folder=folders[-1] if in_case_folders and folders else None)
+            make_sample = partial(Sample, case=cases[path], cohort=job.folder.name, split=split or "train")
             with open_slide(path, mpp=job.mpp) as slide:
-                _import_slide(job, slide, file, partial(Sample, case=cases[path], cohort=job.folder.name))
+                _import_slide(job, slide, file, make_sample)
     job.missing_images(sorted(set(files) - set(matches.values())))
     if bare := [slide for slide in slides if slide not in matches]:
         job.notes.append(f"Not used (no annotations of the same name): {job.listed(bare)}")
@@ -65,7 +66,6 @@ def import_qupath(job: ImportJob) -> None:
 
 def _import_slide(job: ImportJob, slide: Slide, file: Path, make_sample: MakeSample) -> None:
     before = len(job.samples)
-    make_sample = partial(make_sample, split="train")
     shapes = _shapes_by_class(job, slide, file)
     ignored = shapely.union_all([shape for shape in shapes[IGNORE] if shape.area > 0])
     _add_masks(job, slide, shapes, ignored, make_sample)
@@ -98,7 +98,7 @@ def _shapes_by_class(job: ImportJob, slide: Slide, file: Path) -> Shapes:
     annotations = read_annotations(file, origin_px=slide.origin_px)
     slide_px = shapely.box(0, 0, slide.width_px, slide.height_px)
     shapes = defaultdict(list)
-    unknown, unused = {}, 0
+    unknown, unused = set(), 0
     for annotation in annotations:
         ours = _class_of(job, annotation)
         is_mark = ours in (MITOSIS, LOOKALIKE)
@@ -112,13 +112,13 @@ def _shapes_by_class(job: ImportJob, slide: Slide, file: Path) -> Shapes:
         if annotation.is_detection and not is_mark:  # cells take their classes from a program, not the user
             unused += 1
         elif ours is None:
-            unknown[annotation.class_name or UNCLASSIFIED] = None
+            unknown.add(annotation.class_name or UNCLASSIFIED)
         elif is_mark or annotation.is_area:
             shape_px = annotation.shape_px if is_mark else annotation.shape_px.intersection(slide_px)
             shapes[ours].append(shapely.transform(shape_px, lambda points: points * slide.mpp))
         else:
             unused += 1
-    for name in unknown:
+    for name in sorted(unknown):
         job.unknown_class(name, file)
     if unused:
         job.notes.append(

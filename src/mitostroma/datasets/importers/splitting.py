@@ -34,7 +34,7 @@ def split_by_case(samples: list[Sample], notes: list[str]) -> list[Sample]:
                 wanted -= 1
 
     # Rare kinds of label go first, so that each gets into val: a val without mitoses picks no threshold.
-    kinds = {kind: [case for case in free if kind in held[case]] for case in free for kind in held[case]}
+    kinds = {kind: [case for case in free if kind in held[case]] for kind in set().union(*held.values())}
     groups = [group for _, group in sorted(kinds.items(), key=lambda item: (len(item[1]), item[0]))] + [free]
     for group in groups if "val" not in given else []:
         hold_out("val", group, max(round(HELD_OUT_SHARE * len(group)), 1))

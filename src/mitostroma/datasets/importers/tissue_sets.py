@@ -19,6 +19,8 @@ LABEL_FOLDER = re.compile(r"label|mask", re.IGNORECASE)
 
 BECK_MPP = 0.5
 BECK_COLORS = {Tissue.EPITHELIUM: (190, 0, 0), Tissue.STROMA: (0, 255, 0)}
+BECK_UNLABELLED = ((0, 0, 0), (160, 160, 164), (0, 0, 255))
+BECK_COLOR_TOLERANCE = 8
 BECK_WATERMARK = np.s_[690:, 1080:]
 BECK_CORE = re.compile(r"\d+_(?P<array>\d+)_\d+_\d+")
 
@@ -35,15 +37,12 @@ BCSS_CODES = {
 def import_beck2011(job: ImportJob) -> None:
     """NKI_Training/0.1_110_10_4.jpg with the label image 1_110_10_4.jpg, or one name in two folders."""
     files = job.with_suffix(*IMAGE_SUFFIXES)
-    natives = {path.parent for path in files if path.name.startswith("0.")}
-    labels = {
-        path
-        for path in files
-        if not path.name.startswith("0.") and (path.parent in natives or _in_label_folder(job, path))
-    }
+    labels = {path for path in files if _is_beck_label(job, path)}
 
     def key(path: Path) -> tuple[str, str]:
-        return _beck_cohort(job, path), re.sub(r"^(0\.)?((NKI|VGH)_)?", "", path.stem.upper())
+        return _beck_cohort(job, path), re.sub(
+            r"^(0\.)?((NKI|VGH)_)?|[._-](LABEL|MASK)$", "", path.stem.upper()
+        )
 
     images = job.index((path for path in files if path not in labels), key)
     for image, label in job.pairs(images, job.index(sorted(labels), key)):
@@ -59,6 +58,20 @@ def import_beck2011(job: ImportJob) -> None:
             job.samples.append(Sample(image, case, cohort, "train", job.mpp or BECK_MPP, mask=saved))
     if job.samples and not job.case_pattern:
         job.notes.append("The set's names give no patient, so each microarray is taken as one case.")
+
+
+def _is_beck_label(job: ImportJob, path: Path) -> bool:
+    """Copies of the set are laid out in many ways, but no photograph has so few colors."""
+    if path.name.startswith("0."):
+        return False
+    if _in_label_folder(job, path) or any(path.parent.glob("0.*")):
+        return True
+    try:
+        pixels = read_whole_image(path)[::16, ::16].reshape(-1, 1, 3).astype(np.int16)
+    except InputError:  # reported by name, as an image without labels
+        return False
+    distances = np.abs(pixels - [*BECK_COLORS.values(), *BECK_UNLABELLED]).max(axis=2).min(axis=1)
+    return bool(np.median(distances) < BECK_COLOR_TOLERANCE)
 
 
 def _beck_cohort(job: ImportJob, path: Path) -> str:
