@@ -97,18 +97,26 @@ def close_epithelium(labels: SparseMap, *, gap_um: float, min_island_mm2: float)
     """
     cell_um = CELL_PX * labels.mpp
     link = gap_um / 2 / cell_um + 0.5  # distances run between the centres of cells
-    radius = WIDEST_BAY * link
-    margin = math.ceil(radius) + 1
-    outlines = []
-    for group, seeds in _seed_groups(labels, margin=margin + math.ceil(link)):
-        for box, is_island in connected_parts(_distance_from(seeds) <= link):
-            own_seeds = np.pad(seeds[box.slices] & is_island, margin)
-            closed = _distance_from(_distance_from(own_seeds) > radius) > radius
-            if closed.sum() * cell_um**2 >= min_island_mm2 * UM2_PER_MM2:
-                placed = PixelBox(group.x + box.x, group.y + box.y, box.width, box.height)
-                outlines.append(outline(closed, placed.grown(margin), cell_um))
+    outlines = [
+        outline(_close_islands(seeds, link), group, cell_um)
+        for group, seeds in _seed_groups(labels, margin=math.ceil(link) + 1)
+    ]
     parts = shapely.get_parts(polygons_of(shapely.union_all(outlines)))
     return shapely.MultiPolygon(list(parts[shapely.area(parts) >= min_island_mm2 * UM2_PER_MM2]))
+
+
+def _close_islands(seeds: NDArray[np.bool_], link: float) -> NDArray[np.bool_]:
+    """Closing an island can bring it within a gap of another, so go on until no more of them join."""
+    radius = WIDEST_BAY * link
+    margin = math.ceil(radius) + 1
+    closed, earlier_count = seeds.copy(), math.inf
+    while len(islands := list(connected_parts(_distance_from(closed) <= link))) < earlier_count:
+        earlier_count = len(islands)
+        for box, is_island in islands:
+            own = np.pad(seeds[box.slices] & is_island, margin)
+            filled = _distance_from(_distance_from(own) > radius) > radius
+            closed[box.slices] |= filled[margin:-margin, margin:-margin]
+    return closed
 
 
 def connected_parts(mask: NDArray[np.bool_]) -> Iterator[tuple[PixelBox, NDArray[np.bool_]]]:

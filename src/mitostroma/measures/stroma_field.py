@@ -64,7 +64,7 @@ def find_stroma_field(labels: SparseMap, bed: Bed) -> StromaField | None:
         padded = np.pad(is_core, REACH)
         epithelium, stroma, core = (areas[around.slices] * padded for areas in (*classes, tissue))
         shares = _core_field_shares((epithelium, stroma), core, box.relative_to(around))
-        if circle := _best_circle(grid, box, np.where(is_core, shares, -1)):
+        if circle := _best_circle(grid, box, np.where(_midline(is_core), shares, -1)):
             cells = PixelBox(grid.box.x + box.x, grid.box.y + box.y, box.width, box.height)
             # A grid cell is centred on its point, where a pixel begins at it.
             core_um = shapely.transform(outline(is_core, cells, STEP_UM), lambda xy: xy - STEP_UM / 2)
@@ -112,13 +112,21 @@ def _needle_cores(filled: NDArray[np.bool_]) -> Iterator[tuple[PixelBox, NDArray
     for box, is_fragment in connected_parts(filled):
         if math.hypot(box.width, box.height) * STEP_UM < 2 * RIM_UM:
             continue
-        depth = cv2.distanceTransform(
-            np.pad(is_fragment, 1).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE
-        )
-        width_um = (2 * float(depth.max()) - 1) * STEP_UM
+        width_um = (2 * float(_depth(is_fragment).max()) - 1) * STEP_UM
         length_um = max(cv2.minAreaRect(np.argwhere(is_fragment).astype(np.float32))[1]) * STEP_UM
         if width_um < 2 * RADIUS_UM and length_um >= MIN_CORE_ELONGATION * width_um:
             yield box, is_fragment
+
+
+def _midline(is_core: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A circle pushed to a core's edge would hold a smaller, and so more extreme, piece of it."""
+    depth = _depth(is_core)
+    return is_core & (depth >= 0.8 * ndimage.maximum_filter(depth, size=9))
+
+
+def _depth(mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Return each cell's distance from the outside, in cells."""
+    return ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
 
 
 def _best_circle(grid: Grid, box: PixelBox, shares: Areas) -> Circle | None:

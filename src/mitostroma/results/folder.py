@@ -25,7 +25,7 @@ from mitostroma.slides import Slide, open_slide
 RESULT, FAILURE, FINDINGS = "result.json", "failure.json", "findings.npz"
 REVIEW, REVIEWED = "review.json", "reviewed.json"
 MITOSES, TISSUE, LABELS, REPORT = "mitoses.geojson", "tissue.geojson", "tissue.ome.tif", "report.html"
-OVERVIEW, CROPS = "overview.jpg", "crops.zip"
+OVERVIEW, CROPS, LOCK = "overview.jpg", "crops.zip", ".lock"
 FOLDER_NAME = re.compile(r".+-[0-9a-f]{10}")
 ANALYZE_AGAIN = "Analyze the slide again."
 
@@ -59,7 +59,7 @@ class ResultFolder:
 
     def lock(self) -> FileLock:
         """Hold it to change any file but the review, which has its own so that decisions never wait."""
-        return FileLock(self.path / ".lock")
+        return FileLock(self.path / LOCK)
 
     def review_lock(self) -> FileLock:
         return FileLock(self.path / ".review.lock")
@@ -98,9 +98,9 @@ class ResultFolder:
         if not result.path.exists():
             raise InputError(f"{result.path} is no longer there. Put the slide back to see it.")
         slide = open_slide(result.path, override_mpp=result.mpp)
-        if (slide.width_px, slide.height_px) != (result.run.width_px, result.run.height_px):
+        if slide.fingerprint != result.run.slide_fingerprint:
             slide.close()
-            raise InputError(f"{result.path} is not the slide that was analyzed. {ANALYZE_AGAIN}")
+            raise InputError(f"{result.path} has changed since it was analyzed. {ANALYZE_AGAIN}")
         return slide
 
     def review(self, result: Result | None = None) -> Review:
@@ -144,14 +144,19 @@ class ResultFolder:
         return failure
 
     def clear_failure(self) -> None:
-        (self.path / FAILURE).unlink(missing_ok=True)
+        """Forget that the input failed. A folder that held nothing else goes too."""
+        if (self.path / FAILURE).exists():
+            (self.path / FAILURE).unlink(missing_ok=True)
+            if {path.name for path in self.path.iterdir()} <= {LOCK}:
+                shutil.rmtree(self.path, ignore_errors=True)
 
     @contextmanager
     def replacing(self) -> Iterator["ResultFolder"]:
         """Yield a scratch folder whose files then replace ours, so that no mix passes as a result."""
         self.path.mkdir(parents=True, exist_ok=True)
         with self.lock():
-            for leftover in self.path.glob(f"{PARTIAL_PREFIX}*.staging"):  # of a run that was killed
+            remove_leftovers(self.path, [RESULT, FAILURE, REVIEWED, MITOSES, TISSUE, REPORT])
+            for leftover in self.path.glob(f"{PARTIAL_PREFIX}*.staging"):
                 shutil.rmtree(leftover, ignore_errors=True)
             staging = self.path / f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}.staging"
             staging.mkdir()
@@ -183,6 +188,13 @@ class ResultFolder:
             return measure(self.findings(result), review, result.run.settings).reviewed
         except StoreError as error:
             return ReviewedFigures(review_notes=(f"The review is left out: {error}",))
+
+
+def remove_leftovers(folder: Path, names: list[str]) -> None:
+    """Remove the halves of these files that a killed run left. Hold the lock under which they are written."""
+    for name in names:
+        for leftover in folder.glob(f"{PARTIAL_PREFIX}*-{name}"):
+            leftover.unlink(missing_ok=True)
 
 
 def stamp(result: Result, review: Review) -> str:

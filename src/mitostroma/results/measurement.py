@@ -1,5 +1,6 @@
 """From findings and a review to every figure. The threshold, the bed and the review apply here alone."""
 
+import threading
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -101,8 +102,13 @@ class Measurer:
         self._matcher = FigureMatcher(findings.candidates or NO_CANDIDATES)
         self._tissue_mm2 = measures.area_mm2(findings.labels)
         self._layout = lru_cache(maxsize=3)(lambda drawn: lay_out(findings, drawn, settings))
+        self._turn = threading.Lock()  # GEOS's prepared shapes must not be used by two threads at once
 
     def measure(self, review: Review) -> Measurement:
+        with self._turn:
+            return self._measure(review)
+
+    def _measure(self, review: Review) -> Measurement:
         layout = self._layout(tuple(review.all_of(Draw)))
         bed = layout.bed
         has_tumor = measures.has_enough_epithelium(bed.epithelium_mm2, bed.stroma_mm2)

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from mitostroma.errors import MitostromaError, UsageError
 from mitostroma.results import cases
-from mitostroma.results.folder import FOLDER_NAME, ResultFolder
+from mitostroma.results.folder import FOLDER_NAME, ResultFolder, remove_leftovers
 from mitostroma.results.result import Figures, Result
 from mitostroma.tables import write_csv
 
@@ -51,6 +51,7 @@ def rebuild_tables(out: Path, unsaved: Iterable[Result] = ()) -> list[Result]:
     """Write `summary.csv` and `cases.csv`. `unsaved` are failures that may not have reached their folders."""
     claim_output_folder(out)
     with FileLock(out / LOCK):
+        remove_leftovers(out, [SUMMARY, CASES])
         by_folder = {result.folder.name: result for result in [*load_results(out), *unsaved]}
         results = sorted(by_folder.values(), key=_natural_order)
         copied = _copied_columns(results)
@@ -87,4 +88,5 @@ def _copied_columns(results: Iterable[Result]) -> dict[str, str]:
 def _row(result: Result, copied: dict[str, str]) -> dict[str, object]:
     row = {name: getattr(result, name) for name in COLUMNS}
     row |= {"notes": " ".join([*result.notes, *result.review_notes]), "folder": result.folder.name}
+    row["mpp"] = result.mpp and round(result.mpp, 6)
     return row | {copied[name]: value for name, value in result.extra.items()}

@@ -1,0 +1,104 @@
+import cv2
+import numpy as np
+import pytest
+import shapely
+from label_maps import EPITHELIUM, OTHER, STROMA, canvas, findings_of, nests, paint, tumor
+
+from mitostroma.geometry import PixelBox
+from mitostroma.raster import LABEL_MPP, SparseMap
+from mitostroma.results import Findings, Settings, measure
+
+
+def figures_of(labels, *points, **others):
+    return measure(findings_of(labels, *points, **others)).figures
+
+
+@pytest.mark.parametrize("radii_um", [(15, 40), (50, 100), (30, 150)])
+def test_irregular_nests_in_85_percent_stroma_read_85(radii_um):
+    figures = figures_of(np.pad(nests(6000, radii_um, seed=3), 250, constant_values=STROMA))
+    assert figures.bed_source == "automatic"
+    assert figures.stroma_percent == pytest.approx(85, abs=5)
+
+
+@pytest.mark.parametrize("radius_um", [40, 100, 148])
+def test_regular_nests_in_85_percent_stroma_read_85(radius_um):
+    labels, radius = canvas(8000, 8000, STROMA), radius_um // 4
+    centres = range(250, 1750, round(radius * (np.pi / 0.15) ** 0.5))
+    for x in centres:
+        for y in centres:
+            cv2.circle(labels, (x, y), radius, EPITHELIUM, -1)
+    assert figures_of(labels).stroma_percent == pytest.approx(85, abs=5)
+
+
+@pytest.mark.parametrize(("gap_um", "is_closed"), [(200, True), (480, True), (560, False), (1200, False)])
+def test_only_gaps_of_up_to_500_um_are_closed(gap_um, is_closed):
+    labels = paint(canvas(4400, 3000, STROMA), 400, 400, 1400, 2400, EPITHELIUM)
+    figures = figures_of(paint(labels, 1400 + gap_um, 400, 2400 + gap_um, 2400, EPITHELIUM))
+    assert figures.epithelium_mm2 == pytest.approx(4, rel=0.01)
+    assert figures.stroma_mm2 == pytest.approx(2 * gap_um / 1000 * is_closed, abs=0.08)
+
+
+def test_small_islands_glass_and_other_are_not_bed():
+    labels = paint(canvas(4000, 3000, STROMA), 0, 0, 1600, 1600, EPITHELIUM)
+    paint(labels, 200, 200, 400, 400, OTHER)
+    paint(labels, 800, 800, 1000, 1000, 0)
+    paint(labels, 3000, 200, 3280, 480, EPITHELIUM)  # 0.08 mm²
+    paint(labels, 3008, 2000, 3408, 2400, EPITHELIUM)  # 0.16 mm²
+    assert figures_of(labels).tumor_bed_mm2 == pytest.approx(2.56 - 0.08 + 0.16, abs=0.01)
+
+
+def test_a_small_image_is_its_own_bed_and_has_no_score():
+    found = measure(findings_of(paint(canvas(1000, 1000, STROMA), 0, 0, 200, 1000, EPITHELIUM), [(900, 900)]))
+    assert (found.figures.bed_source, found.figures.stroma_percent) == ("whole image", 80)
+    assert (found.figures.mitoses, found.figures.mitoses_per_mm2) == (1, 1)
+    assert found.figures.hotspot_count is found.figures.mitotic_score is None
+    assert "smaller than the hot-spot area" in " ".join(found.notes)
+
+
+def test_a_region_is_the_bed_and_exclusions_are_cut_from_any_bed():
+    labels = paint(canvas(3200, 2000, STROMA), 0, 0, 1600, 2000, EPITHELIUM)
+    cut, points_um = shapely.box(0, 0, 400, 2000), [(200, 500), (900, 500)]
+    drawn = figures_of(labels, points_um, region_um=shapely.box(0, 0, 2800, 2000), exclusions_um=cut)
+    assert (drawn.bed_source, drawn.tumor_bed_mm2, drawn.stroma_percent, drawn.mitoses) == ("roi", 4.8, 50, 1)
+    automatic = figures_of(labels, points_um, exclusions_um=cut)
+    assert automatic.tumor_bed_mm2 == pytest.approx(2.4, abs=0.01)
+
+
+@pytest.mark.parametrize("region_um", [None, shapely.box(0, 0, 2000, 2000)])
+def test_without_epithelium_the_ratio_and_the_score_are_empty(region_um):
+    labels = paint(canvas(2000, 2000, STROMA), 0, 0, 200, 200, EPITHELIUM)
+    found = measure(findings_of(labels, [(100, 100)], region_um=region_um))
+    figures = found.figures
+    assert figures.stroma_percent is figures.field_stroma_percent is None
+    assert figures.mitotic_score is figures.mitotic_score_low is None
+    assert "epithelium" in " ".join(found.notes)
+
+
+def test_a_figure_on_a_speck_counts_but_not_one_in_necrosis_or_below_the_threshold():
+    labels = paint(paint(canvas(800, 800, EPITHELIUM), 96, 96, 112, 112, OTHER), 400, 400, 800, 800, OTHER)
+    paint(labels, 196, 96, 208, 108, 0)
+    found = measure(
+        findings_of(labels, [(104, 104), (202, 102), (600, 600), (50, 300)], [0.9, 0.5, 0.9, 0.49])
+    )
+    assert found.mitoses.counted.tolist() == [True, True, False, False]
+
+
+def test_only_one_task_leaves_the_other_empty_and_says_so():
+    findings = findings_of(tumor(2400, 2400), [(1000, 1000)])
+    mitosis = measure(findings, settings=Settings(only="mitosis"))
+    assert mitosis.figures.stroma_percent is None
+    assert mitosis.figures.mitotic_score == 1
+    assert "--only mitosis" in " ".join(mitosis.notes)
+    tissue = measure(Findings(findings.labels, None), settings=Settings(only="tissue"))
+    assert tissue.figures.mitoses is None
+    assert tissue.figures.tumor_bed_mm2 == mitosis.figures.tumor_bed_mm2
+    assert "--only tissue" in " ".join(tissue.notes)
+
+
+def test_fragments_far_apart_on_a_huge_slide_are_measured_as_if_alone():
+    fragment, labels = tumor(2400, 2400), SparseMap(LABEL_MPP, PixelBox(0, 0, 12_800, 12_800))
+    for corner in (400, 12_000):
+        labels.write(PixelBox(corner, corner, 600, 600), fragment)
+    both, alone = measure(Findings(labels, None)).figures, figures_of(np.pad(fragment, 400))
+    assert both.tumor_bed_mm2 == pytest.approx(2 * alone.tumor_bed_mm2, rel=1e-4)
+    assert both.field_stroma_percent == alone.field_stroma_percent

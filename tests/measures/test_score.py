@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from label_maps import EPITHELIUM, canvas, sparse
+
+from mitostroma import measures
+from mitostroma.measures.score import typical_false_count
+
+
+@pytest.mark.parametrize(
+    ("area_mm2", "highest_1", "highest_2"),
+    [(2, 7, 14), (2.73, 9, 19), (1.26, 4, 9), (3.74, 13, 27), (10, 36, 73), (20, 73, 146), (60, 219, 438)],
+)
+def test_the_score_changes_exactly_at_each_cut_off(area_mm2, highest_1, highest_2):
+    counts = [0, highest_1, highest_1 + 1, highest_2, highest_2 + 1]
+    assert [measures.mitotic_score(count, area_mm2) for count in counts] == [1, 1, 2, 2, 3]
+
+
+def test_float_noise_moves_no_cut_off():
+    for hundredths in range(1, 30_000, 7):
+        assert measures.highest_counts(hundredths / 100) == [
+            365 * hundredths // 10_000,
+            73 * hundredths // 1000,
+        ]
+    assert measures.mitotic_score(73, sum([0.1] * 100)) == 2
+
+
+@pytest.mark.parametrize(("count", "lower", "higher"), [(0, None, 8), (7, None, 1), (8, 1, 7), (20, 6, None)])
+def test_distance_to_the_cut_offs(count, lower, higher):
+    assert measures.distance_to_cutoffs(count, 2) == measures.Cutoffs(lower, higher)
+
+
+def test_the_grade_at_every_sum():
+    points = [(1, 1, 1), (1, 2, 1), (2, 2, 1), (2, 2, 2), (3, 3, 1), (3, 2, 3), (3, 3, 3), (3, None, 3)]
+    assert [measures.nottingham_grade(*three) for three in points] == [1, 1, 1, 2, 2, 3, 3, None]
+
+
+def test_the_ratio_needs_five_percent_of_epithelium():
+    assert measures.stroma_percent(0.05, 0.95) == 95
+    assert measures.stroma_percent(0.049, 0.951) is None
+    assert measures.stroma_percent(0, 0) is None
+
+
+def test_false_positives_alone_can_explain_a_score_of_three():
+    assert typical_false_count(3, 100, 2) == 15
+    assert measures.low_score(16, 2, bed_mm2=100, false_per_mm2=3) == 1
+    assert measures.low_score(16, 2, bed_mm2=2, false_per_mm2=3) == 2
+    assert measures.low_score(16, 2, bed_mm2=100, false_per_mm2=0) == 3
+
+
+@pytest.mark.parametrize(("side_um", "per_mm2"), [(1800, 3), (3000, 1), (3000, 8), (5000, 3)])
+def test_the_typical_false_hot_spot_matches_simulation(side_um, per_mm2):
+    labels = sparse(canvas(side_um, side_um, EPITHELIUM))
+    bed = measures.cut_bed(labels, measures.Circle(0, 0, 1e5).shape_um)
+    rng, counts = np.random.default_rng(0), []
+    for _ in range(21):
+        points_um = rng.uniform(0, side_um, (rng.poisson(per_mm2 * bed.area_mm2), 2))
+        counts.append(measures.find_hotspots(bed, points_um, 2)[0].holds(points_um).sum())
+    assert typical_false_count(per_mm2, bed.area_mm2, 2) == pytest.approx(
+        np.median(counts), abs=1.01, rel=0.1
+    )

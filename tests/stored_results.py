@@ -1,0 +1,63 @@
+"""Storing generated findings as results, and reading the public files back as an outside program would."""
+
+import csv
+import json
+import math
+
+import shapely
+from PIL import Image
+
+from mitostroma.report import publish
+from mitostroma.results import ResultFolder, Settings, Source, describe_run
+from mitostroma.results.result import ModelRecord
+from mitostroma.slides import open_slide
+
+DETECTOR = ModelRecord(
+    name="detector",
+    task="mitosis",
+    method="custom",
+    sha256="0" * 64,
+    threshold=0.5,
+    false_positives_per_mm2=3,
+)
+
+
+def store(tmp_path, findings, name="slide.png", *, mpp=3.7, settings=None, **source):
+    """Publish `findings` for a plain image of their size, into `tmp_path`/out."""
+    path = tmp_path / name
+    if not path.exists():
+        _, _, width_um, height_um = findings.labels.extent.bounds_um(findings.labels.mpp)
+        Image.new("RGB", (int(width_um / mpp), int(height_um / mpp)), (225, 160, 195)).save(
+            path, compress_level=1
+        )
+    source = Source(path=path, **source)
+    folder = ResultFolder.of(tmp_path / "out", source)
+    with open_slide(path, override_mpp=mpp) as slide:
+        run = describe_run(slide, [], settings or Settings(), region_um=findings.region_um)
+        publish(folder, source, run.model_copy(update={"models": [DETECTOR]}), findings, slide)
+    return folder
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
+
+
+def shapes(path, class_name):
+    """Return one class's shapes, having checked the whole file against the rules of QuPath's importer."""
+    collection = json.loads(path.read_text(encoding="utf-8"))
+    assert collection["type"] == "FeatureCollection"
+    found = []
+    for feature in collection["features"]:
+        properties, geometry = feature["properties"], feature["geometry"]
+        assert properties["objectType"] in ("annotation", "detection")
+        name, color = properties["classification"]["name"], properties["classification"]["color"]
+        assert ":" not in name
+        assert [type(channel) for channel in color] == [int] * 3
+        assert all(math.isfinite(value) for value in properties.get("measurements", {}).values())
+        assert geometry["type"] in ("Point", "Polygon", "MultiPolygon")
+        shape = shapely.from_geojson(json.dumps(geometry))  # refuses a ring that is not closed
+        assert not shape.is_empty
+        assert shapely.set_precision(shape, 0.01, mode="pointwise").is_valid
+        if name == class_name:
+            found.append(shape)
+    return found
