@@ -1,5 +1,6 @@
 """Which files are slides, and which files make up one slide together."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -42,21 +43,26 @@ def slide_files(path: Path) -> list[Path]:
     elif suffix in (".vms", ".vmu"):
         named = {line.partition(b"=")[2].strip() for line in path.read_bytes().splitlines()}
         parts = (file for file in path.parent.iterdir() if file.name.encode() in named)
-    elif _is_dicom(path) and (series := series_uid(path)):
-        parts = (file for file in path.parent.iterdir() if _is_dicom(file) and series_uid(file) == series)
+    elif series := _dicom_series(path):
+        parts = (file for file in path.parent.iterdir() if _dicom_series(file) == series)
     return [path, *sorted(file for file in parts if file != path and file.is_file())]
 
 
 def slides_in_folder(folder: Path) -> dict[Path, list[Path]]:
     """Return each slide directly in `folder`, once, with all its files (some may lie in a subfolder)."""
-    candidates = sorted(file for file in folder.iterdir() if file.is_file() and is_slide_file(file))
-    slides: dict[Path, list[Path]] = {}
-    taken: set[Path] = set()
-    for path in sorted(candidates, key=lambda file: file.suffix.lower() in IMAGE_SUFFIXES):
-        if path not in taken:
-            slides[path] = slide_files(path)
-            taken.update(slides[path])
-    return dict(sorted(slides.items()))
+    groups: dict[Path | bytes, list[Path]] = defaultdict(list)
+    for file in sorted(folder.iterdir()):
+        if file.is_file() and is_slide_file(file):
+            groups[_dicom_series(file) or file].append(file)
+    slides = {
+        files[0]: files if isinstance(key, bytes) else slide_files(key) for key, files in groups.items()
+    }
+    parts = {part for files in slides.values() for part in files[1:]}  # a VMS slide's are JPEG files
+    return {path: files for path, files in slides.items() if path not in parts}
+
+
+def _dicom_series(path: Path) -> bytes | None:
+    return series_uid(path) if _is_dicom(path) else None
 
 
 def _is_dicom(path: Path) -> bool:

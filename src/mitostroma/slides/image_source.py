@@ -1,18 +1,19 @@
 """Ordinary images (PNG, JPEG, BMP, WebP), decoded whole when they are first read."""
 
+import struct
 import threading
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
-from mitostroma.slides import color, limits
+from mitostroma.slides import color, jpeg, limits
 from mitostroma.slides.source import Level, Patch, StatedScale
 
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP")
@@ -24,6 +25,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `l
 
 class ImageSource:
     origin_px = (0, 0)
+    notes: tuple[str, ...] = ()
     scale: StatedScale | None = None  # their dpi fields hold a size for printing, never the microscope's
 
     def __init__(self, path: Path) -> None:
@@ -39,19 +41,15 @@ class ImageSource:
             self.format = "jpeg" if image.format == "MPO" else str(image.format).lower()
             self._is_deep = self.format == "png" and _png_depth(path) == 16
             limits.check_untiled_pixels(path, *image.size, bytes_per_sample=2 if self._is_deep else 1)
-            self._orientation = _orientation(image)
-            width, height = image.size[::-1] if self._orientation > 4 else image.size
-        self.levels: Sequence[Level] = [Level(0, width, height)]
-        self.notes: tuple[str, ...] = ()
-        if self._orientation > 1:
-            self.notes = ("turned upright as its EXIF tag asks; coordinates are those of the upright image",)
+            self.orientation = _orientation(image)
+            self.levels: Sequence[Level] = [Level(0, *image.size)]
 
     def read(self, level: Level, box: PixelBox) -> Patch:
         with self._lock:
             if self._rgb is None:
                 try:
-                    self._rgb = _upright(self._decode(), self._orientation)
-                except (OSError, SyntaxError, ValueError, EOFError, cv2.error) as error:
+                    self._rgb = self._decode()
+                except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
                     raise InputError(
                         f"{self._path}: the image is damaged or truncated ({error}). Copy or export it again."
                     ) from error
@@ -73,28 +71,31 @@ class ImageSource:
     def _decode(self) -> Rgb:
         with self._open() as image:
             to_srgb = color.srgb_converter(image.info.get("icc_profile"))
-            deep = self._deep_samples() if self._is_deep else None
-            white = 255 if deep is None else color.white_level(deep[..., : 3 if deep.shape[2] > 2 else 1])
+            samples = self._samples_without_pillow(image)
+            white = (
+                255
+                if samples is None
+                else color.white_level(samples[..., : 3 if samples.shape[2] > 2 else 1])
+            )
             mode = "RGBA" if image.has_transparency_data else "RGB"
             rgb = np.empty((image.height, image.width, 3), np.uint8)
             rows = max(_BAND_PIXELS // image.width, 1)
             for top in range(0, image.height, rows):
                 bottom = min(top + rows, image.height)
-                if deep is None:
+                if samples is None:
                     band = color.on_glass(np.asarray(image.crop((0, top, image.width, bottom)).convert(mode)))
                 else:
-                    band = color.on_glass(color.to_bytes(deep[top:bottom], white))
+                    band = color.on_glass(color.to_bytes(samples[top:bottom], white))
                 rgb[top:bottom] = to_srgb(band) if to_srgb else band
         return rgb
 
-    def _deep_samples(self) -> NDArray:
-        """Pillow keeps only the high byte of 16-bit color, which leaves a 12-bit camera's image black."""
-        import imagecodecs
-
-        try:
+    def _samples_without_pillow(self, image: Image.Image) -> NDArray | None:
+        """Pillow hides damage in a JPEG, and leaves a 12-bit camera's 16-bit PNG black."""
+        if self.format == "jpeg" and image.mode != "CMYK":
+            return jpeg.decode_file(self._path.read_bytes())
+        if self._is_deep:
             return np.atleast_3d(imagecodecs.png_decode(self._path.read_bytes()))
-        except imagecodecs.PngError as error:
-            raise ValueError(error) from error
+        return None
 
 
 def _png_depth(path: Path) -> int:
@@ -106,16 +107,6 @@ def _orientation(image: Image.Image) -> int:
     exif = Image.Exif()  # not `getexif`, which decodes a whole PNG to look behind its pixels
     try:
         exif.load(image.info.get("exif", b""))
-    except (SyntaxError, ValueError):
+        return int(exif.get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, TypeError, struct.error):
         return 1
-    orientation = exif.get(ExifTags.Base.Orientation)
-    return int(orientation) if orientation in range(1, 9) else 1  # type: ignore[arg-type]
-
-
-def _upright(rgb: Rgb, orientation: int) -> Rgb:
-    """Return a view of the image as EXIF orientation 1 to 8 says to show it."""
-    if orientation > 4:
-        rgb = rgb.transpose(1, 0, 2)
-    rows = -1 if orientation in (3, 4, 7, 8) else 1
-    columns = -1 if orientation in (2, 3, 6, 7) else 1
-    return rgb[::rows, ::columns]

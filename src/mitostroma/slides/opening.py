@@ -15,6 +15,7 @@ from mitostroma.slides.image_source import ImageSource
 from mitostroma.slides.scale import decide_scale, file_mpp, scale_fault
 from mitostroma.slides.slide import Slide, UnreadableRegion
 from mitostroma.slides.source import Source
+from mitostroma.slides.upright import Upright
 
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _IMAGE_MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"BM", b"RIFF")
@@ -117,14 +118,15 @@ def _open_source(path: Path) -> Source:
     except Exception as error:  # parsers of damaged headers fail in every way there is
         cause = "no valid header" if isinstance(error, UnidentifiedImageError) else error
         raise InputError(
-            f"{path}: the file is damaged or truncated ({cause}). Copy or export it again."
+            f"{path}: the file is damaged, truncated or of an unsupported variant ({cause}). Copy it again, "
+            "or export it as OME-TIFF."
         ) from error
     try:
         limits.check_sides(path, source.levels[0].width_px, source.levels[0].height_px)
     except InputError:
         source.close()
         raise
-    return source
+    return Upright(source) if 2 <= source.orientation <= 8 else source
 
 
 def _choose_source(path: Path) -> Source:
@@ -138,15 +140,18 @@ def _choose_source(path: Path) -> Source:
     import openslide
 
     from mitostroma.slides.openslide_source import OpenSlideSource
+    from mitostroma.slides.tiff_pages import is_aperio_jpeg2000
     from mitostroma.slides.tiff_source import TiffSource
 
-    vendor = openslide.OpenSlide.detect_format(path)
-    if magic in _TIFF_MAGIC and vendor in (None, "generic-tiff", "aperio"):
+    if is_mirax and not (path.with_suffix("") / "Slidedat.ini").is_file():
+        raise InputError(f"{path}: its folder {path.stem} with Slidedat.ini is missing. Copy both together.")
+    vendor = "mirax" if is_mirax else openslide.OpenSlide.detect_format(path)
+    if magic in _TIFF_MAGIC and (
+        vendor in (None, "generic-tiff") or (vendor == "aperio" and not is_aperio_jpeg2000(path))
+    ):
         return TiffSource(path)
     if vendor is not None:
         return OpenSlideSource(path)
-    if is_mirax:
-        raise InputError(f"{path}: its folder {path.stem} with Slidedat.ini is missing. Copy both together.")
     if not magic:
         raise InputError(f"{path}: the file is empty. Copy it again.")
     raise InputError(

@@ -1,7 +1,9 @@
 """Scanner formats that only OpenSlide reads: NDPI, MIRAX, SCN, BIF, Philips, DICOM and others."""
 
 import queue
+import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +19,16 @@ _OPENSLIDE_CACHE_BYTES = 32 << 20
 
 
 class OpenSlideSource:
+    orientation = 1
     notes: tuple[str, ...] = ()
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._resources = ExitStack()
+        if path.suffix != ".mrxs" and path.suffix.lower() == ".mrxs":  # OpenSlide knows only the lower case
+            self._path = Path(self._resources.enter_context(tempfile.TemporaryDirectory()), "slide.mrxs")
+            self._path.touch()
+            self._path.with_suffix("").symlink_to(path.with_suffix("").absolute(), target_is_directory=True)
         self._cache = TileCache()
         self._openslide_cache = openslide.OpenSlideCache(_OPENSLIDE_CACHE_BYTES)
         # A handle is dead after any error, so each reading thread has one to itself.
@@ -56,11 +64,18 @@ class OpenSlideSource:
         self._cache.clear()
         while not self._idle.empty():
             self._idle.get().close()
+        self._resources.close()
 
     def _open(self) -> openslide.OpenSlide:
         handle = openslide.OpenSlide(self._path)
         handle.set_cache(self._openslide_cache)
         return handle
+
+    def _reopen(self) -> openslide.OpenSlide:
+        try:
+            return self._open()
+        except openslide.OpenSlideError as error:  # it opened before, so the file has gone or changed
+            raise OSError(error) from error
 
     def _read_tile(self, level: Level, column: int, row: int) -> Rgb:
         tile = PixelBox(column * _TILE_PX, row * _TILE_PX, _TILE_PX, _TILE_PX).intersection(level.extent)
@@ -69,7 +84,7 @@ class OpenSlideSource:
         try:
             handle = self._idle.get_nowait()
         except queue.Empty:
-            handle = self._open()
+            handle = self._reopen()
         try:
             rgba = handle.read_region((x, y), level.index, (tile.width, tile.height))
         except openslide.OpenSlideError as error:

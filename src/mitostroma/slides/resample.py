@@ -19,6 +19,7 @@ Reader = Callable[[PixelBox], Patch]
 
 _PIECE_PX = 2048  # the most that is read at a time for averaging
 _CELL_PX = 128
+_LANES = 32  # OpenCV's scalar code for the end of a row may round otherwise than its vector code
 _SUBPIXELS = 1024  # positions in such steps are exact in float32, wherever the box starts
 _SMOOTH_FROM = 1.25  # linear interpolation alone aliases at larger steps
 _SIGMA_PER_STEP = 0.3  # together with the interpolation, as much smoothing as averaging over the step
@@ -65,32 +66,27 @@ def _averaged(read: Reader, extent: PixelBox, factor: int, box: PixelBox) -> Pat
     for tile in box.tiles(max(_PIECE_PX // factor, 1)):
         piece = tile.intersection(box)
         fine, damaged = _padded(read, extent, _scaled(piece, factor, factor))
-        rgb[piece.relative_to(box).slices] = _shrunk(fine, factor)
+        size = piece.width, piece.height
+        rgb[piece.relative_to(box).slices] = cv2.resize(fine, size, interpolation=cv2.INTER_AREA)
         lost += [_scaled(part, 1 / factor, 1 / factor) for part in damaged]
     return rgb, lost
 
 
-def _shrunk(rgb: Rgb, factor: int) -> Rgb:
-    # OpenCV halves several times faster than it averages larger blocks, but rounds halves up each time.
-    for by in (2, factor // 2) if factor > 4 and factor % 2 == 0 else (factor,):
-        size = rgb.shape[1] // by, rgb.shape[0] // by
-        rgb = np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), np.uint8)
-    return rgb
-
-
 def _interpolated(rgb: Rgb, place: PixelBox, step: tuple[float, float], box: PixelBox) -> Rgb:
     """Each cell starts at its exact position, so the rounding of the step never adds up over a slide."""
-    cells = list(box.tiles(_CELL_PX))
-    whole = PixelBox(cells[0].x, cells[0].y, cells[-1].right - cells[0].x, cells[-1].bottom - cells[0].y)
-    canvas = np.empty((whole.height, whole.width, 3), np.uint8)
-    matrix = np.array([[_on_grid(step[0]), 0, 0], [0, _on_grid(step[1]), 0]])
+    left, right = box.x // _LANES * _LANES, -(-box.right // _LANES) * _LANES
+    wide = PixelBox(left, box.y, right - left, box.height)
+    canvas = np.empty((wide.height, wide.width, 3), np.uint8)
+    step_x, step_y = _on_grid(step[0]), _on_grid(step[1])
+    matrix = np.array([[step_x, 0, 0], [0, step_y, 0]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    for cell in cells:
-        matrix[0, 2] = _on_grid((cell.x + 0.5) * step[0] - 0.5) - place.x
-        matrix[1, 2] = _on_grid((cell.y + 0.5) * step[1] - 0.5) - place.y
-        target = canvas[cell.relative_to(whole).slices]
-        cv2.warpAffine(rgb, matrix, (_CELL_PX, _CELL_PX), target, flags, cv2.BORDER_REPLICATE)
-    return canvas[box.relative_to(whole).slices]
+    for cell in wide.tiles(_CELL_PX):
+        part = cell.intersection(wide)
+        matrix[0, 2] = _on_grid((cell.x + 0.5) * step[0] - 0.5) + (part.x - cell.x) * step_x - place.x
+        matrix[1, 2] = _on_grid((cell.y + 0.5) * step[1] - 0.5) + (part.y - cell.y) * step_y - place.y
+        target = canvas[part.relative_to(wide).slices]
+        cv2.warpAffine(rgb, matrix, (part.width, part.height), target, flags, cv2.BORDER_REPLICATE)
+    return canvas[box.relative_to(wide).slices]
 
 
 def _on_grid(position: float) -> float:

@@ -57,6 +57,7 @@ class Source(Protocol):
     format: str
     levels: Sequence[Level]  # by index, then reduction: the first is the full resolution
     origin_px: tuple[int, int]  # of the scanned bounds in the file's own level 0
+    orientation: int  # as in EXIF: 1 is upright
     scale: StatedScale | None
     notes: tuple[str, ...]
 

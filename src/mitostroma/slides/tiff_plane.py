@@ -55,9 +55,12 @@ class TiffPlane:
         if self._is_raw and self.rows == 1:
             self._split_single_strip()
         limits.check_untiled_pixels(file.path, *self.tile_size_px, bytes_per_sample=_depth_bytes(key))
-        self._jpeg_header = None
+        self._decode_jpeg = None
         if _is_plain_jpeg(key):
-            self._jpeg_header = jpeg.stream_header(key.jpegtables, is_rgb=key.photometric == PHOTOMETRIC.RGB)
+            is_rgb = key.photometric == PHOTOMETRIC.RGB
+            self._decode_jpeg = jpeg.TileDecoder(
+                self.tile_size_px, key.jpegtables, is_rgb=is_rgb, trusts_tiff=key.is_svs
+            )
         self._decode = key.decode
 
     @property
@@ -70,7 +73,7 @@ class TiffPlane:
 
     @property
     def decodes_to_rgb(self) -> bool:
-        return self._jpeg_header is not None
+        return self._decode_jpeg is not None
 
     @property
     def reductions(self) -> list[int]:
@@ -93,12 +96,21 @@ class TiffPlane:
         indices = [(plane * self.rows + row) * self.columns + column for plane in range(self._planes)]
         stored = [self._file.read(self._offsets.item(i), self._counts.item(i)) for i in indices]
         try:
-            if self._jpeg_header:
-                return jpeg.decode_tile(self._jpeg_header, stored[0], self.tile_size_px, reduction)
-            planes = [self._decode_plane(data, index) for data, index in zip(stored, indices, strict=True)]
-            return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+            if self._decode_jpeg:
+                samples = self._decode_jpeg(stored[0], reduction)
+            else:
+                planes = [
+                    self._decode_plane(data, index) for data, index in zip(stored, indices, strict=True)
+                ]
+                samples = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
         except (ValueError, RuntimeError, IndexError, tifffile.TiffFileError) as error:
             raise DamagedTile(error) from error
+        width, height = self.tile_size_px
+        width = min(width, self.page.imagewidth - column * width)
+        height = min(height, self.page.imagelength - row * height)
+        if samples.shape[0] * reduction < height or samples.shape[1] * reduction < width:
+            raise DamagedTile("too few pixels")
+        return samples
 
     def _decode_plane(self, data: bytes, index: int) -> NDArray:
         page = self.page

@@ -1,5 +1,6 @@
 """Where a slide has tissue to analyze."""
 
+import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -54,6 +55,7 @@ def survey(slide: Slide, *, region_um: shapely.Geometry | None = None, needs_he:
     """Find the tissue within `region_um`, or on the whole slide. Raise NoTissue or NotHE."""
     extent = slide.extent(LABEL_MPP)
     if region_um is not None:
+        region_um = copy.copy(region_um)  # threads cannot share a prepared shape
         shapely.prepare(region_um)
     kinds, colors = _classify(slide, region_um, needs_he)
     mask = SparseMap(LABEL_MPP, extent)

@@ -4,6 +4,7 @@ Defocus takes fine detail away much faster than coarse detail. Their ratio there
 that is merely smooth or pale, which has little of either.
 """
 
+import math
 from itertools import pairwise
 
 import cv2
@@ -47,7 +48,7 @@ def find_blur(slide: Slide, box: PixelBox) -> NDArray[np.bool_]:
     green = cv2.copyMakeBorder(
         green, 0, whole.height - window.height, 0, whole.width - window.width, cv2.BORDER_REFLECT
     )
-    is_blurred = _blurred_cells(green.astype(np.float32), mpp)
+    is_blurred = _blurred_cells(green, mpp)
 
     def cell_of(start: int, count: int, first_cell: int, cell_count: int) -> NDArray[np.intp]:
         centres_um = (np.arange(start, start + count) + 0.5) * LABEL_MPP
@@ -57,10 +58,14 @@ def find_blur(slide: Slide, box: PixelBox) -> NDArray[np.bool_]:
     return is_blurred[rows][:, cell_of(box.x, box.width, cells.x, cells.width)]
 
 
-def _blurred_cells(green: NDArray[np.float32], mpp: float) -> NDArray[np.bool_]:
+def _blurred_cells(green: NDArray, mpp: float) -> NDArray[np.bool_]:
     """Each cell with any detail has one vote, so that a sharp neighbour's stronger contrast hides nothing."""
     size = green.shape[1] // _CELL_PX, green.shape[0] // _CELL_PX
-    smooth = [cv2.GaussianBlur(green, (2 * round(3 * um / mpp) + 1,) * 2, um / mpp) for um in _SIGMAS_UM]
+    kernel = cv2.getGaussianKernel(5, _SIGMAS_UM[0] / mpp, cv2.CV_32F)
+    smooth = [cv2.sepFilter2D(green, cv2.CV_32F, kernel, kernel)[::2, ::2].copy()]  # smooth enough to halve
+    for finer_um, coarser_um in pairwise(_SIGMAS_UM):
+        sigma_px = math.sqrt(coarser_um**2 - finer_um**2) / (2 * mpp)
+        smooth.append(cv2.GaussianBlur(smooth[-1], (2 * round(3 * sigma_px) + 1,) * 2, sigma_px))
     bands = [cv2.subtract(finer, coarser) for finer, coarser in pairwise(smooth)]
 
     def cell_mean(values: NDArray) -> NDArray:

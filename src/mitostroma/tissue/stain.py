@@ -146,7 +146,7 @@ def _is_blue_or_red_ink(red: Levels, green: Levels, blue: Levels, roughness: Lev
 
 
 def _is_glowing(rgb: Rgb, least: Levels, most: Levels, texture: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """A dye shines in its own channel alone. Stains let some of each color through, and show most in green."""
+    """A dye shines in one channel alone. Stains let some of each color through, and show most in green."""
     blue_range = _local_range(rgb, _BLUE)
     return ((least <= 4) & (most >= 90)) | ((blue_range >= 32) & (blue_range // 3 > texture))
 
