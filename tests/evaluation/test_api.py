@@ -8,7 +8,8 @@ from made_slides import tissue, write_image
 from tiny_models import tiny_mitosis_model, tiny_tissue_model
 
 from mitostroma.datasets import Sample
-from mitostroma.evaluation import Prediction, Predictor, card_figures, evaluate, score
+from mitostroma.evaluation import Evaluation, Prediction, Predictor, Tally, card_figures, evaluate, score
+from mitostroma.evaluation.cohorts import MOST_TALLIES
 from mitostroma.evaluation.mitosis_scoring import field_figures
 from mitostroma.evaluation.pictures import FOUND_RGB, LABELLED_RGB, draw
 from mitostroma.models.folder import Model, load_model
@@ -100,3 +101,13 @@ def test_memory_does_not_grow_with_the_images(field, tmp_path):
 
     few = peak_bytes(15)
     assert peak_bytes(45) < few + 1e6  # thirty more label maps alone would be 3.6 MB
+
+
+def test_memory_does_not_grow_where_every_image_is_its_own_case(detector):
+    evaluation = Evaluation(detector, "made", "test", "figures")
+    for number in range(2000):
+        tally = Tally()
+        tally.count(tp=number < 1000, fn=number >= 1000)
+        evaluation.add(f"tile-{number}", tally)
+    assert (len(evaluation.cases), len(evaluation.case_numbers)) == (MOST_TALLIES, 2000)
+    assert evaluation.confusion == {"tp": 1000, "fn": 1000, "fp": 0, "tn": 0}

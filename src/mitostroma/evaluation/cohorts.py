@@ -21,6 +21,7 @@ from mitostroma.tables import name_key
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+MOST_TALLIES = 500
 CONFUSION = ("tp", "fn", "fp", "tn")
 FIGURES: dict[Kind, Callable[[Tally], Values]] = {
     "masks": tissue_scoring.mask_figures,
@@ -39,9 +40,15 @@ class Evaluation:
     cohort: str
     split: str
     kind: Kind
-    cases: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    cases: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))  # see `add`
+    case_numbers: dict[str, int] = field(default_factory=dict)
     galleries: dict[str, list[Mistake]] = field(default_factory=dict)
     first_refusal: str | None = None
+
+    def add(self, case: str, tally: Tally) -> None:
+        """Where cases are very many, as when each tile is one, they are kept and resampled in groups."""
+        number = self.case_numbers.setdefault(case, len(self.case_numbers))
+        self.cases[case if number < MOST_TALLIES else list(self.cases)[number % MOST_TALLIES]] += tally
 
     @property
     def total(self) -> Tally:
@@ -79,7 +86,7 @@ class Evaluation:
     def cases_trained_on(self) -> list[str]:
         """By name in any cohort, since a manifest may file the same patient under another one."""
         trained = {name_key(case) for data in self.model.card.training_data for case in data.cases}
-        return sorted(case for case in self.cases if name_key(case) in trained)
+        return sorted(case for case in self.case_numbers if name_key(case) in trained)
 
 
 def evaluate(
@@ -104,7 +111,7 @@ def evaluate(
     for sample, kind, refusal, tally, mistakes in _map_bounded(work, labelled, workers):
         key = (sample.cohort, sample.split, kind)
         evaluation = evaluations.setdefault(key, Evaluation(predictor.model, *key))
-        evaluation.cases[case_names.setdefault(name_key(sample.case), sample.case)] += tally
+        evaluation.add(case_names.setdefault(name_key(sample.case), sample.case), tally)
         kept = [mistake for gallery in evaluation.galleries.values() for mistake in gallery]
         evaluation.galleries = worst(kept + mistakes)
         evaluation.first_refusal = evaluation.first_refusal or refusal

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from rich.markup import escape
 from rich.progress import Progress
 
 from mitostroma.datasets import Sample, Split, read_manifests
@@ -49,7 +50,7 @@ def compare(
     _claim(out)
     comparison = {}
     for name, predictor in predictors.items():
-        task = progress.add_task(name, total=len(work[name]))
+        task = progress.add_task(escape(name), total=len(work[name]))
         advance = partial(progress.advance, task)
         comparison[name] = evaluate(
             predictor, work[name], workers=workers or available_cores(), on_image=advance

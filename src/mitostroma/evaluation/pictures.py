@@ -21,8 +21,10 @@ def draw(mistake: Mistake) -> Rgb:
         return _around(mistake, mistake.point_px, image)
     factor = min(MAP_PX / max(image.shape), 1)
     if mistake.called is None:
-        return np.asarray(cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA))
-    small = np.asarray(cv2.resize(image, mistake.called.shape[::-1], interpolation=cv2.INTER_AREA))
+        return np.asarray(
+            cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA), np.uint8
+        )
+    small = np.asarray(cv2.resize(image, mistake.called.shape[::-1], interpolation=cv2.INTER_AREA), np.uint8)
     maps = [shrunk(read_mask(mistake.sample))] if mistake.sample.mask else []
     panels = [small, *(_tinted(small, labels) for labels in (*maps, mistake.called))]
     return np.hstack([np.pad(panel, ((0, 0), (0, 3), (0, 0)), constant_values=255) for panel in panels])
@@ -38,7 +40,9 @@ def _around(mistake: Mistake, point_px: tuple[float, float], image: Rgb) -> Rgb:
     box = PixelBox(round(point_px[0]), round(point_px[1]), 0, 0).grown(
         max(round(CROP_UM / 2 / sample.mpp), 1)
     )
-    crop = np.asarray(cv2.resize(_cut(image, box, 255), (CROP_PX, CROP_PX), interpolation=cv2.INTER_CUBIC))
+    crop = np.asarray(
+        cv2.resize(_cut(image, box, 255), (CROP_PX, CROP_PX), interpolation=cv2.INTER_CUBIC), np.uint8
+    )
     zoom = CROP_PX / box.width
     if mistake.outline_px is None:
         radius_px = round(MATCH_UM / sample.mpp * zoom)

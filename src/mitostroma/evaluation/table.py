@@ -52,8 +52,8 @@ def warnings_about(name: str, evaluation: Evaluation) -> list[str]:
     if (seen := evaluation.cases_trained_on) and evaluation.split != "train":
         listed = ", ".join(seen[:10]) + (", …" if len(seen) > 10 else "")
         warnings.append(
-            f"{about}: {len(seen)} of {len(evaluation.cases)} {evaluation.split} cases are among the model's "
-            f"training cases ({listed}), so its figures are too good. Test on other patients."
+            f"{about}: {len(seen)} of {len(evaluation.case_numbers)} {evaluation.split} cases are among the "
+            f"model's training cases ({listed}), so its figures are too good."
         )
     elif seen:
         warnings.append(f"{about}: these are the model's training cases, so its figures are too good.")
@@ -86,7 +86,7 @@ def _row(name: str, evaluation: Evaluation) -> dict[str, object]:
         "labels": evaluation.kind,
         "positive_class": evaluation.positive_class,
         "images": round(counts["images"]),
-        "cases": len(evaluation.cases),
+        "cases": len(evaluation.case_numbers),
         "refused": round(counts["refused"]),
         **{column: f"{number:.4f}" for column, number in numbers.items() if number is not None},
         **evaluation.confusion,
