@@ -79,11 +79,11 @@ def write_image(path, rgb):
 
 
 def damage_tile(path, column, row, *, page=0):
-    """Overwrite the second half of one tile, as a failing disk would."""
+    """End one JPEG tile halfway, and blank the rest of it."""
     with tifffile.TiffFile(path) as tiff:
         stored = tiff.pages[page]
         index = row * stored.chunked[1] + column
         offset, count = stored.dataoffsets[index], stored.databytecounts[index]
     with path.open("r+b") as file:
         file.seek(offset + count // 2)
-        file.write(bytes(count - count // 2))
+        file.write(b"\xff\xd9".ljust(count - count // 2, b"\0"))
