@@ -6,8 +6,9 @@ import shapely
 from label_maps import EPITHELIUM, STROMA, canvas, cluster, findings_of, paint
 from stored_results import rows, shapes, store
 
-from mitostroma.report import figure_crop, refresh
+from mitostroma.report import refresh
 from mitostroma.results import Decide, Draw, Enter, Pin, ReviewError, ReviewSession, SignOff, rebuild_tables
+from mitostroma.results.crops import figure_crop
 
 LABELS = paint(canvas(8000, 2000, EPITHELIUM), 0, 1700, 8000, 1900, STROMA)
 FIRST, SECOND, THIRD, FOURTH = (cluster(x, 900, n) for x, n in ((800, 16), (3000, 9), (5100, 5), (7300, 4)))

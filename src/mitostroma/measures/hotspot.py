@@ -80,7 +80,11 @@ def _estimate_radii(bed: Bed, area_um2: float) -> tuple[Points, NDArray[np.float
     areas, is_centre = grid.areas(bed.labels), grid.lies_in(bed.labels)
     found = [np.empty((0, 4))]
     for box in occupied_tiles(is_centre):
-        most_um2 = sum_around(areas, box, disc(MAX_RADIUS_UM)) + _uncertainty_um2(MAX_RADIUS_UM)
+        most_um2 = np.minimum(
+            sum_around(areas, box, disc(MAX_RADIUS_UM)) + _uncertainty_um2(MAX_RADIUS_UM),
+            # Tighter for a lone fragment that is just too small, whose every point would be tried in vain.
+            sum_around(areas, box, disc(MAX_RADIUS_UM + 1.5 * STEP_UM)) * 1.0001,
+        )
         rows, columns = np.nonzero(is_centre[box.slices] & (most_um2 >= area_um2))
         radii_um = _first_reaching(areas, box, (rows, columns), area_um2)
         found.append(np.column_stack([grid.points_um(rows + box.y, columns + box.x), *radii_um]))

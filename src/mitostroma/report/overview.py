@@ -1,21 +1,30 @@
-"""What the report draws over the slide. The drawing's unit is the micrometre."""
+"""The slide's overview, and what the report draws over it. The drawing's unit is the micrometre."""
 
 import io
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import shapely
 from PIL import Image
 
+from mitostroma.geometry import PixelBox
+from mitostroma.measures.bed import bounding_box
 from mitostroma.measures.grid import sample
 from mitostroma.measures.outlines import polygons_of
 from mitostroma.raster import SparseMap
 from mitostroma.report.colors import PALETTE
-from mitostroma.report.pictures import OVERVIEW_PX, Bounds
 from mitostroma.results import Measurement
+from mitostroma.results.crops import encode_jpeg
+from mitostroma.slides import Slide
 
 OUTSIDE_BED_STRENGTH = 0.35
+OVERVIEW_PX = 1200
+FINEST_OVERVIEW_MPP = 0.8
+OVERVIEW_MARGIN = 0.03
+
+Bounds = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,23 @@ class Overview:
     def unit(self) -> float:
         """A hundredth of the longer side, by which marks and text are sized."""
         return max(self.width, self.height * 0.8) / 100
+
+
+def read_overview(slide: Slide, labels: SparseMap) -> tuple[bytes, Bounds]:
+    """Return a JPEG of what was analyzed, and its bounds in µm."""
+    tissue = [
+        PixelBox(box.x + x, box.y + y, width, height)
+        for box, chunk in labels.chunks.items()
+        for x, y, width, height in [cv2.boundingRect(chunk)]
+        if width
+    ]
+    around = bounding_box(tissue) if tissue else labels.extent
+    around = around.grown(round(OVERVIEW_MARGIN * max(around.width, around.height))).intersection(
+        labels.extent
+    )
+    mpp = max(max(around.width, around.height) * labels.mpp / OVERVIEW_PX, slide.mpp, FINEST_OVERVIEW_MPP)
+    box = PixelBox.covering(around.bounds_um(labels.mpp), mpp).intersection(slide.extent(mpp))
+    return encode_jpeg(slide.read_marked(box, mpp)[0], quality=82), box.bounds_um(mpp)
 
 
 def draw_overview(

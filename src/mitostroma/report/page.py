@@ -11,8 +11,8 @@ from mitostroma.measures import highest_counts
 from mitostroma.report.colors import COLORS
 from mitostroma.report.overview import draw_overview
 from mitostroma.report.patch_figures import patch_section
-from mitostroma.report.pictures import CROP_UM, figure_crops
 from mitostroma.results import Findings, Measurement, Result, ResultFolder
+from mitostroma.results.crops import CROP_UM, figure_crops
 
 MAX_GALLERY = 200
 

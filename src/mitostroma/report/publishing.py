@@ -1,6 +1,7 @@
 """Writing a result's files: after an analysis, and again when its review changes."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -10,8 +11,8 @@ from mitostroma.errors import InputError
 from mitostroma.files import atomic_path
 from mitostroma.report.geojson import write_mitoses, write_tissue
 from mitostroma.report.label_image import write_labels
+from mitostroma.report.overview import read_overview
 from mitostroma.report.page import render_page
-from mitostroma.report.pictures import figure_crops, gallery_points_um, read_overview, store_crops
 from mitostroma.results import (
     Findings,
     Measurement,
@@ -26,6 +27,7 @@ from mitostroma.results import (
     StoreError,
     rebuild_tables,
 )
+from mitostroma.results.crops import figure_crops, gallery_points_um, store_crops
 from mitostroma.results.folder import (
     FINDINGS,
     LABELS,
@@ -67,9 +69,8 @@ def publish(
         reviewed = measurer.measure(_readable_review(folder, result))
         _write_bytes(staging, FINDINGS, packed)
         _write_bytes(staging, OVERVIEW, overview)
-        store_crops(staging, np.vstack([gallery_points_um(automatic), gallery_points_um(reviewed)]), slide)
         write_labels(staging.path / LABELS, findings.labels)
-        _export(staging, result, measurer, reviewed)
+        _export(staging, result, measurer, reviewed, crop_from=slide)
         staging.save_result(result)
     _clear_failure_of_whole_slide(folder, source)
     return folder.result()
@@ -96,35 +97,50 @@ def reuse(folder: ResultFolder, source: Source, provenance: Provenance) -> Resul
 
 def refresh(folder: ResultFolder, session: ReviewSession | None = None) -> None:
     """Bring the tables, the GeoJSON and the report in line with the review. The slide need not be there."""
-    if not _exports_are_stale(folder, stored := folder.automatic_result(), folder.review(stored)):
-        return
-    with folder.lock():
-        result, measurer = (session or ReviewSession(folder)).analysis()
-        review = folder.review(result)
-        if not _exports_are_stale(folder, result, review):
-            return
-        reviewed = measurer.measure(review)
-        folder.save_reviewed_record(_record(result, reviewed, is_exported=False))
-        rebuild_tables(folder.path.parent)
-        points_um = gallery_points_um(reviewed)
-        if None in figure_crops(folder, points_um):
-            with suppress(InputError), folder.open_slide() as slide:
-                figure_crops(folder, points_um, slide)
-        _export(folder, result, measurer, reviewed)
+    # The review can change again while its files are being written.
+    while _exports_are_stale(folder, stored := folder.automatic_result(), folder.review(stored)):
+        with folder.lock():
+            result, measurer = (session or ReviewSession(folder)).analysis()
+            review = folder.review(result)
+            if _exports_are_stale(folder, result, review):
+                _export_review(folder, result, measurer, measurer.measure(review))
 
 
-def _export(folder: ResultFolder, result: Result, measurer: Measurer, reviewed: Measurement) -> None:
+def _export_review(folder: ResultFolder, result: Result, measurer: Measurer, reviewed: Measurement) -> None:
+    folder.save_reviewed_record(_record(result, reviewed, is_exported=False))
+    rebuild_tables(folder.path.parent)
+    points_um = gallery_points_um(reviewed)
+    if None in figure_crops(folder, points_um):
+        with suppress(InputError), folder.open_slide() as slide:
+            figure_crops(folder, points_um, slide)
+    _export(folder, result, measurer, reviewed)
+
+
+def _export(
+    folder: ResultFolder,
+    result: Result,
+    measurer: Measurer,
+    reviewed: Measurement,
+    *,
+    crop_from: Slide | None = None,
+) -> None:
     """Write what a sign-off changes. A part that is not signed is shown as it was found."""
     findings, automatic = measurer.findings, measurer.measure(Review())
     bed_from = reviewed if reviewed.is_signed("bed") else automatic
     mitoses_from = reviewed if reviewed.is_signed("mitoses") else automatic
-    write_tissue(folder.path / TISSUE, findings, bed_from, result.run)
-    write_mitoses(folder.path / MITOSES, findings, mitoses_from, result.run)
-    shown = result.model_copy(update=dict(reviewed.reviewed))
-    page = render_page(
-        folder, shown, findings, bed_from=bed_from, mitoses_from=mitoses_from, reviewed=reviewed
-    )
-    _write_bytes(folder, REPORT, page.encode(errors="replace"))
+    with ThreadPoolExecutor(1) as beside:  # tracing is half of the work, and mostly runs outside Python
+        tissue = beside.submit(write_tissue, folder.path / TISSUE, findings, bed_from, result.run)
+        if crop_from is not None:
+            store_crops(
+                folder, np.vstack([gallery_points_um(automatic), gallery_points_um(reviewed)]), crop_from
+            )
+        write_mitoses(folder.path / MITOSES, findings, mitoses_from, result.run)
+        shown = result.model_copy(update=dict(reviewed.reviewed))
+        page = render_page(
+            folder, shown, findings, bed_from=bed_from, mitoses_from=mitoses_from, reviewed=reviewed
+        )
+        _write_bytes(folder, REPORT, page.encode(errors="replace"))
+        tissue.result()
     if reviewed.sign_offs:
         folder.save_reviewed_record(_record(result, reviewed, is_exported=True))
     else:

@@ -82,6 +82,8 @@ class Measurement:
             values["reviewed_stroma_percent"] = figures.stroma_percent
             values["reviewed_epithelium_mm2"] = figures.epithelium_mm2
             values["reviewed_stroma_mm2"] = figures.stroma_mm2
+            if not measures.has_enough_epithelium(self.bed.epithelium_mm2, self.bed.stroma_mm2):
+                notes.append("No reviewed stroma percentage: under 5 % of the reviewed bed is epithelium.")
         if self.is_signed("mitoses"):
             values["reviewed_hotspot_count"] = figures.hotspot_count
             values["reviewed_mitotic_score"] = figures.mitotic_score

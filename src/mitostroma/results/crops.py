@@ -1,4 +1,4 @@
-"""The pixels that a result keeps of its slide, so that the gallery and the report work once it has moved."""
+"""Full-resolution pictures of figures, stored so that a gallery works once the slide has moved."""
 
 import io
 import zipfile
@@ -6,43 +6,19 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import cv2
 import numpy as np
 from filelock import FileLock
 from PIL import Image
 
 from mitostroma.files import atomic_path
 from mitostroma.geometry import PixelBox, Points, Rgb
-from mitostroma.measures.bed import bounding_box
-from mitostroma.raster import SparseMap
-from mitostroma.results import Measurement, ResultFolder
-from mitostroma.results.folder import CROPS
+from mitostroma.results.folder import CROPS, ResultFolder
+from mitostroma.results.measurement import Measurement
 from mitostroma.slides import Slide
 
 CROP_UM = 40.0
-OVERVIEW_PX = 1200
-FINEST_OVERVIEW_MPP = 0.8
-OVERVIEW_MARGIN = 0.03
 
-Bounds = tuple[float, float, float, float]
 Position = tuple[float, float]
-
-
-def read_overview(slide: Slide, labels: SparseMap) -> tuple[bytes, Bounds]:
-    """Return a JPEG of what was analyzed, and its bounds in µm."""
-    tissue = [
-        PixelBox(box.x + x, box.y + y, width, height)
-        for box, chunk in labels.chunks.items()
-        for x, y, width, height in [cv2.boundingRect(chunk)]
-        if width
-    ]
-    around = bounding_box(tissue) if tissue else labels.extent
-    around = around.grown(round(OVERVIEW_MARGIN * max(around.width, around.height))).intersection(
-        labels.extent
-    )
-    mpp = max(max(around.width, around.height) * labels.mpp / OVERVIEW_PX, slide.mpp, FINEST_OVERVIEW_MPP)
-    box = PixelBox.covering(around.bounds_um(labels.mpp), mpp).intersection(slide.extent(mpp))
-    return _jpeg(slide.read_marked(box, mpp)[0], quality=82), box.bounds_um(mpp)
 
 
 def gallery_points_um(measurement: Measurement) -> Points:
@@ -85,10 +61,10 @@ def _name(point_um: Points) -> str:
 def _read_crop(slide: Slide, point_um: Points) -> bytes:
     side_px = round(CROP_UM / slide.mpp)
     x, y = (round(value / slide.mpp - side_px / 2) for value in point_um.tolist())
-    return _jpeg(slide.read_marked(PixelBox(x, y, side_px, side_px), slide.mpp)[0], quality=92)
+    return encode_jpeg(slide.read_marked(PixelBox(x, y, side_px, side_px), slide.mpp)[0], quality=92)
 
 
-def _jpeg(rgb: Rgb, *, quality: int) -> bytes:
+def encode_jpeg(rgb: Rgb, *, quality: int) -> bytes:
     encoded = io.BytesIO()
     Image.fromarray(rgb).save(encoded, "JPEG", quality=quality)
     return encoded.getvalue()
