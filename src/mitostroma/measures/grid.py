@@ -56,7 +56,7 @@ class Grid:
         return cls(PixelBox.covering(bounds_um, STEP_UM).grown(MARGIN))
 
     def points_um(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Points:
-        return np.column_stack([columns + self.box.x, rows + self.box.y]) * STEP_UM
+        return np.column_stack([columns + self.box.x, rows + self.box.y]).astype(np.float64) * STEP_UM
 
     def areas(self, labels: SparseMap, tissue: Tissue | None = None) -> Areas:
         """Sum one class, or all, into the cell that holds each pixel's centre."""
