@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import expit
 
+from mitostroma.errors import ModelError
 from mitostroma.mitosis.cascade import judge
 from mitostroma.mitosis.jimenez.candidates import OPENING_RADIUS_PX, THRESHOLD, find_candidates
 from mitostroma.mitosis.jimenez.color import ColorStatistics, Normalizing
@@ -39,5 +40,10 @@ class AlexNetDetector(Normalizing, Detector):
         padded = mirrored(rgb, before_px=PATCH_PX // 2, after_px=PATCH_PX // 2)
         patches = [padded[y : y + PATCH_PX, x : x + PATCH_PX] for x, y in points_px.astype(int)]
         scores = expit(judge(self._graph, np.array(patches, np.uint8)))
+        if len(scores) != len(patches):
+            raise ModelError(
+                f"{self._graph.name} does not return one logit per patch, as the runner alexnet needs. "
+                "Correct the card or the graph."
+            )
         kept = scores >= CANDIDATE_FLOOR
         return Detections(points_px[kept], scores[kept])

@@ -39,7 +39,7 @@ def find_candidates(
     In a tumor one region of the mask joins many nuclei, and its centroid lies on none of them. So a region
     gives a candidate at each peak of its smoothed blue ratio.
     """
-    ratio = blue_ratio(rgb)
+    ratio = blue_ratio(checked_rgb(rgb, is_image=True))
     ratio *= candidate_mask(ratio, threshold=threshold, radius_px=radius_px)
     even = np.pad(ratio, [(0, side % 2) for side in ratio.shape], mode="edge")
     half = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

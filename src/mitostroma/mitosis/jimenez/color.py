@@ -28,11 +28,12 @@ class ColorStatistics(Strict):
     std: tuple[Spread, Spread, Spread]
 
 
-def checked_rgb(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def checked_rgb(pixels: NDArray[np.uint8], *, is_image: bool = False) -> NDArray[np.uint8]:
     pixels = np.asarray(pixels)
-    if pixels.dtype != np.uint8 or pixels.shape[-1:] != (3,):
+    is_misshapen = pixels.shape[-1:] != (3,) or (is_image and (pixels.ndim != 3 or not pixels.size))
+    if pixels.dtype != np.uint8 or is_misshapen:
         raise InputError(
-            f"The pixels are {pixels.dtype} of shape {pixels.shape}. Give uint8 with RGB on the last axis."
+            f"The pixels are {pixels.dtype} of shape {pixels.shape}. Give uint8 RGB as (rows, columns, 3)."
         )
     return pixels
 
@@ -65,7 +66,7 @@ def reinhard_normalize(rgb: Rgb, target: ColorStatistics, *, source: ColorStatis
     `source` defaults to the image's own. For a tile of a slide give the slide's, or each tile will be
     corrected differently.
     """
-    rgb = checked_rgb(rgb)
+    rgb = checked_rgb(rgb, is_image=True)
     source = source or color_statistics(rgb)
     wanted = (LAB_OF_BYTE - source.mean) * np.divide(target.std, source.std) + target.mean
     table = np.rint((wanted - LAB_OF_BYTE[0]) / (LAB_OF_BYTE[1] - LAB_OF_BYTE[0])).clip(0, 255)

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from mitostroma.errors import ModelError
 from mitostroma.geometry import PixelBox, Points
 from mitostroma.mitosis.heatmap import find_peaks
 from mitostroma.mitosis.jimenez.candidates import blue_ratio
@@ -76,6 +77,11 @@ class UNetDetector(Normalizing, Detector):
         rows, columns = window.rgb.shape[:2]
         padded = mirrored(self.normalized(window.rgb, state), multiple_px=SIZE_MULTIPLE_PX)
         logits = self._graph(unet_input(padded[None], with_blue_ratio=self._parameters.blue_ratio))
+        if logits.shape != (1, 2, *padded.shape[:2]):
+            raise ModelError(
+                f"{self._graph.name} returned shape {logits.shape}, but the runner unet needs two maps of "
+                "the image's size. Correct the card or the graph."
+            )
         found = find_figures(expit(logits[0, 0, :rows, :columns]), mpp=self._mpp)
         inside = np.flatnonzero(window.core.contains(found.points_px))
         outlines_px = found.outlines_px or []

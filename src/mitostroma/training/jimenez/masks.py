@@ -42,9 +42,10 @@ def _chromatin(rgb: Rgb, distance_um: NDArray[np.float64], mpp: float) -> NDArra
     return np.asarray(binary_fill_holes(np.isin(regions, regions[near & dark])))
 
 
-def slic_mask(patch: Rgb, *, area_px: float) -> NDArray[np.bool_]:
-    """Return the SLIC superpixel, of about `area_px`, that holds the patch's centre (the paper's §4.4)."""
-    rows, columns = patch.shape[:2]
-    count = max(round(rows * columns / area_px), 1)
-    superpixels = slic(patch, n_segments=count, compactness=SLIC_COMPACTNESS, sigma=1)
-    return np.asarray(superpixels == superpixels[rows // 2, columns // 2])
+def slic_mask(patch: Rgb, *, across: int) -> NDArray[np.bool_]:
+    """Return the SLIC superpixel that holds a square patch's centre (the paper's §4.4).
+
+    With an odd number of superpixels `across`, one starts on the cell; an even number would quarter it.
+    """
+    superpixels = slic(patch, n_segments=across**2, compactness=SLIC_COMPACTNESS, sigma=1)
+    return np.asarray(superpixels == superpixels[len(patch) // 2, len(patch) // 2])

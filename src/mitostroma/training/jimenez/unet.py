@@ -30,6 +30,7 @@ from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Pixels
 
 PATCH_PX = 128
+MARGIN_UM = 16
 VAL_PATCHES = 96
 VAL_BATCH = 8
 SYMMETRIES = tuple(product((0, 90, 180, 270), (False, True)))
@@ -131,7 +132,7 @@ def save_unet(run: Run, settings: Settings, network: UNet, target: ColorStatisti
         mpp=settings.mpp,
         max_mpp=0.55,
         tile_px=512,
-        margin_px=32,
+        margin_px=round(MARGIN_UM / settings.mpp),
         threshold=0.5,
     )
 

@@ -1,0 +1,182 @@
+"""The U-Net on patches, and its masks beside SLIC's on drawn outlines."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+import shapely
+from classification import COLUMNS, confusion, confusion_cells
+from numpy.typing import NDArray
+from pictures import draw_gallery
+from scipy.special import expit
+from study import Study, in_split, samples_of, shuffled, table, with_interval
+
+from mitostroma.evaluation import MATCH_UM, Tally, estimate
+from mitostroma.evaluation.metrics import ratio
+from mitostroma.mitosis.cascade import Logits
+from mitostroma.mitosis.jimenez.alexnet import PATCH_PX as CELL_PX
+from mitostroma.mitosis.jimenez.candidates import PAPER_MPP
+from mitostroma.mitosis.jimenez.unet import UNetParameters, find_figures, unet_input
+from mitostroma.training.jimenez.masks import derive_masks, slic_mask
+from mitostroma.training.jimenez.patches import Patches, lookalikes, mitoses
+from mitostroma.training.jimenez.unet import PATCH_PX, Settings, fit_unet, true_maps
+from mitostroma.training.loop import predictor
+from mitostroma.training.store import Pixels
+
+Maps = NDArray[np.float32]  # (count, 2, PATCH_PX, PATCH_PX) at PAPER_MPP
+Masks = NDArray[np.bool_]
+Segment = Callable[[Patches], Maps]
+
+PAPER_TEST_MITOSES, PAPER_TEST_OTHERS, PAPER_MITOSES = 197, 701, 1273  # its §3.4
+PAPER_ROW = ["The paper", "its test", "97.73", "–", "–", "–", "0.58", "–"]  # its Table 6
+STEPS = 4000
+SLIC_EXAMPLES = 60  # training patches on which the superpixels' size is chosen
+CENTRE_PX = np.full((1, 2), PATCH_PX / 2)
+CELL = (..., *[slice((PATCH_PX - CELL_PX) // 2, (PATCH_PX + CELL_PX) // 2)] * 2)
+
+
+def segmentation(study: Study) -> str:
+    positives, negatives = shuffled(mitoses(study.fields)), shuffled(lookalikes(study.fields))
+    held = round(len(positives) * PAPER_TEST_MITOSES / PAPER_MITOSES)
+    held_others = min(round(held * PAPER_TEST_OTHERS / PAPER_TEST_MITOSES), len(negatives) // 2)
+    test = positives[:held] + negatives[:held_others]
+    rest = _balanced(positives[held:], negatives[held_others:])
+    at_random = rest[: round(0.9 * len(rest))], rest[round(0.9 * len(rest)) :]
+    val = in_split(positives + negatives, "val")
+    training = _balanced(in_split(positives, "train"), in_split(negatives, "train"))
+    model = study.default_model("unet")
+    default = _segmenter(model.graph("model"), model.card.mpp, model.parameters(UNetParameters).blue_ratio)
+    by_patient = _paper_recipe(study, "unet-paper-by-patient", training, val)
+    trials = [
+        ("Paper's recipe, random split", "random", _paper_recipe(study, "unet-paper", *at_random), test),
+        (
+            "The same without the blue ratio",
+            "random",
+            _paper_recipe(study, "unet-paper-rgb", *at_random, blue_ratio=False),
+            test,
+        ),
+        ("Paper's recipe, by patient", "val", by_patient, val),
+        ("`train unet`, by patient", "val", default, val),
+    ]
+    drawn = in_split(positives, "test")
+    drawn = drawn[np.array([sample.outlines is not None for sample in samples_of(drawn)])]
+    trials += [(name, "test, mitoses only", segment, drawn) for name, _, segment, _ in trials[2:]]
+    pixel_rows, cell_rows = [PAPER_ROW], []
+    for number, (name, where, segment, patches) in enumerate(trials, 1):
+        maps, pixels = segment(patches), patches.cut(PATCH_PX)
+        truth = true_maps(pixels)
+        pixel_rows.append([name, where, *_pixel_cells(maps >= 0.5, truth)])
+        mitosis_mass, other_mass = maps[CELL].sum(axis=(2, 3)).T
+        cell_rows.append(
+            [name, where, *confusion_cells(confusion(mitosis_mass > other_mass, patches.is_mitosis))]
+        )
+        columns = {
+            "mitosis": truth[:, 0],
+            "its map": maps[:, 0],
+            "non-mitosis": truth[:, 1],
+            "its map ": maps[:, 1],
+        }
+        draw_gallery(study.out / f"masks-{number}.png", f"{name}: {where}", pixels[..., :3], columns)
+    dices = ["Dice: mitosis", "non-mitosis", "both maps", "any cell"]
+    return (
+        table(["Model", "Patches", "Pixel accuracy", "That of empty maps", *dices], pixel_rows)
+        + table(["Model", "Patches", *COLUMNS], cell_rows)
+        + _outline_table(study, drawn, in_split(positives, "train"), default, by_patient)
+    )
+
+
+def _balanced(positives: Patches, negatives: Patches) -> Patches:
+    count = min(len(positives), len(negatives))
+    return shuffled(positives[:count] + negatives[:count])
+
+
+def _paper_recipe(
+    study: Study, name: str, training: Patches, val: Patches, *, blue_ratio: bool = True
+) -> Segment:
+    """Centred patches, one at a time, with no augmentation and no batch norm."""
+    settings = Settings(
+        mpp=PAPER_MPP,
+        blue_ratio=blue_ratio,
+        batch_norm=False,
+        batch=1,
+        steps=study.scaled(STEPS),
+        learning_rate=0.001,
+        readings=10,
+        patience=5,
+        shift_px=0,
+        mirror=False,
+        color_jitter=0,
+    )
+    run = study.run(name)
+    network = fit_unet(run, settings, training, val)
+    run.curves.save(run.out)
+    return _segmenter(predictor(network, run.device), PAPER_MPP, blue_ratio)
+
+
+def _segmenter(logits: Logits, mpp: float, blue_ratio: bool) -> Segment:
+    """A coarser model sees a patch of its own size, and is scored on the paper's patch within it."""
+    side_px = round(PATCH_PX * mpp / PAPER_MPP)
+    middle = slice((side_px - PATCH_PX) // 2, (side_px + PATCH_PX) // 2)
+
+    def one(patch: Patches) -> Maps:
+        seen = cv2.resize(patch.cut(side_px)[0, ..., :3], (PATCH_PX,) * 2, interpolation=cv2.INTER_AREA)
+        maps = expit(logits(unet_input(seen[None], with_blue_ratio=blue_ratio))[0])
+        return np.array([cv2.resize(each, (side_px,) * 2)[middle, middle] for each in maps])
+
+    return lambda patches: np.array([one(patches[index : index + 1]) for index in range(len(patches))])
+
+
+def _dice(found: Masks, truth: Masks) -> float:
+    return float(2 * (found & truth).sum() / (found.sum() + truth.sum()))
+
+
+def _slic(patches: Pixels, across: int) -> Masks:
+    return np.array([slic_mask(patch[..., :3], across=across) for patch in patches])
+
+
+def _pixel_cells(found: Masks, truth: Masks) -> list[str]:
+    pairs = [(found[:, 0], truth[:, 0]), (found[:, 1], truth[:, 1]), (found, truth)]
+    pairs.append((found.any(axis=1), truth.any(axis=1)))
+    dices = [f"{_dice(a, b):.2f}" if b.any() else "–" for a, b in pairs]
+    return [f"{100 * (found == truth).mean():.2f}", f"{100 - 100 * truth.mean():.2f}", *dices]
+
+
+def _outline_table(
+    study: Study, drawn: Patches, training: Patches, default: Segment, by_patient: Segment
+) -> str:
+    pixels = drawn.cut(PATCH_PX)
+    rgb, truth, maps = np.ascontiguousarray(pixels[..., :3]), true_maps(pixels)[:, 0], default(drawn)[:, 0]
+    examples = training[:SLIC_EXAMPLES].cut(PATCH_PX)
+    across = max((3, 5, 7), key=lambda n: _dice(_slic(examples, n)[CELL], true_maps(examples)[:, 0][CELL]))
+    methods = {
+        "`train unet`: outline": np.array([_outlined(each) for each in maps]),
+        "`train unet`: map ≥ 0.5": maps >= 0.5,
+        "Paper's U-Net: map ≥ 0.5": by_patient(drawn)[:, 0] >= 0.5,
+        f"SLIC, {across}×{across}": _slic(pixels, across),
+        "Machine-derived": np.array([derive_masks(patch, CENTRE_PX, mpp=PAPER_MPP) for patch in rgb]),
+    }
+    draw_gallery(study.out / "outlines.png", "Drawn outlines", rgb, {"Drawn": truth, **methods})
+    rows = []
+    for name, masks in methods.items():
+        cases: defaultdict[str, Tally] = defaultdict(Tally)
+        for sample, found, wanted in zip(samples_of(drawn), masks[CELL], truth[CELL], strict=True):
+            cases[sample.case].count(shared=(found & wanted).sum(), pixels=found.sum() + wanted.sum())
+        dice = estimate(
+            list(cases.values()), lambda t: {"dice": ratio(2 * t.counts["shared"], t.counts["pixels"])}
+        )
+        rows.append([name, with_interval(dice.get("dice")), (~masks[CELL].any(axis=(1, 2))).sum()])
+    return table(["Mask", "Dice", f"Empty, of {len(drawn)}"], rows)
+
+
+def _outlined(mitosis_map: NDArray[np.float32]) -> Masks:
+    """Fill the outlines that the detector gives at the centre, whatever their score."""
+    figures = find_figures(np.ascontiguousarray(mitosis_map), mpp=PAPER_MPP)
+    near = np.hypot(*(figures.points_px - CENTRE_PX).T) * PAPER_MPP <= MATCH_UM
+    shapes = [
+        shapely.Polygon(outline)
+        for outline, kept in zip(figures.outlines_px or (), near, strict=True)
+        if kept
+    ]
+    y, x = np.indices(mitosis_map.shape) + 0.5
+    return np.asarray(shapely.contains_xy(shapely.union_all(shapes), x, y))

@@ -1,0 +1,114 @@
+"""What the parts of the comparison share: the fields, the models and the form of a table."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from rich.progress import Progress
+
+from mitostroma.datasets import Sample, Split, read_manifests
+from mitostroma.errors import UsageError
+from mitostroma.evaluation import Estimate
+from mitostroma.files import write_text
+from mitostroma.mitosis.jimenez import ColorStatistics
+from mitostroma.mitosis.jimenez.candidates import PAPER_MPP
+from mitostroma.models.folder import Model
+from mitostroma.training.clock import Deadline
+from mitostroma.training.jimenez import alexnet, unet
+from mitostroma.training.jimenez.fields import Field, Preparation, color_target
+from mitostroma.training.jimenez.patches import Patches
+from mitostroma.training.job import train
+from mitostroma.training.run import Run
+from mitostroma.training.store import ImageStore
+
+SEED = 0
+
+
+@dataclass
+class Study:
+    manifest: Path
+    out: Path
+    effort: float
+
+    def __post_init__(self) -> None:
+        splits = {sample.split for sample in self.samples}
+        if splits != {"train", "val", "test"} or not any(sample.outlines for sample in self.samples):
+            raise UsageError(f"{self.manifest} needs fields with points in each split, and outlines in test.")
+        stamp = self.out / "study.txt"
+        identity = f"{hashlib.sha256(self.manifest.read_bytes()).hexdigest()} {self.effort:g}\n"
+        if (
+            self.out.exists()
+            and any(self.out.iterdir())
+            and not (stamp.exists() and stamp.read_text() == identity)
+        ):
+            raise UsageError(f"{self.out} holds other work. Choose another -o.")
+        self.out.mkdir(parents=True, exist_ok=True)
+        write_text(stamp, identity)
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        return [sample for sample in read_manifests([self.manifest]) if sample.points]
+
+    @cached_property
+    def target(self) -> ColorStatistics:
+        return color_target(self.run("color"))
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        preparation = Preparation(
+            store=ImageStore(self.out), target=self.target, mpp=PAPER_MPP, with_masks=True
+        )
+        return [preparation.field(sample) for sample in self.samples]
+
+    def run(self, name: str) -> Run:
+        """Return a run whose checkpoints are kept, so that a finished training is only loaded again."""
+        samples = [sample for sample in self.samples if sample.split != "test"]
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        run = Run(name, samples, self.out / name, SEED, None, device, Deadline(), Progress(disable=True))
+        run.scratch.mkdir(parents=True, exist_ok=True)
+        torch.manual_seed(SEED)
+        return run
+
+    def scaled(self, length: int) -> int:
+        return max(round(length * self.effort), 1)
+
+    def default_model(self, method: str) -> Model:
+        """Return what `mitostroma train METHOD` gives."""
+        settings = self.out / f"{method}.toml"
+        if method == "alexnet":
+            write_text(settings, f"epochs = {self.scaled(alexnet.Settings().epochs)}\n")
+        else:
+            write_text(settings, f"steps = {self.scaled(unet.Settings().steps)}\n")
+        return train(method, [self.manifest], self.out / method, settings_file=settings, seed=SEED)
+
+
+def samples_of(patches: Patches) -> list[Sample]:
+    return [patches.fields[index].sample for index in patches.rows["field"]]
+
+
+def in_split(patches: Patches, split: Split) -> Patches:
+    return patches[np.array([sample.split == split for sample in samples_of(patches)], bool)]
+
+
+def shuffled(patches: Patches) -> Patches:
+    return patches[np.random.default_rng(SEED).permutation(len(patches))]
+
+
+def percent(estimate: Estimate | None) -> str:
+    return "–" if estimate is None else f"{100 * estimate.value:.2f}"
+
+
+def with_interval(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "–"
+    interval = "" if estimate.low is None else f" ({estimate.low:.2f}–{estimate.high:.2f})"
+    return f"{estimate.value:.2f}{interval}"
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [columns, ["---"] * len(columns), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines) + "\n"
