@@ -1,6 +1,7 @@
 """A 40x slide of any size, paved with squares of real tissue. For speed and memory, never accuracy."""
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import tifffile
+from demo_slide import fetch_demo_slide
 
 from mitostroma import open_slide
 from mitostroma.datasets import read_image, read_manifests
@@ -33,7 +35,16 @@ class PavedSlide:
         return len(self.tissue) * SQUARE_MM2
 
 
-def squares_from_manifest(manifest: Path, split: str) -> list[Rgb]:
+def choose_squares(manifest: Path | None, split: str, scratch: Path) -> list[Rgb]:
+    """Return squares of tissue from a manifest's fields, or without one from the demo slide."""
+    if manifest is None:
+        return _squares_from_slide(fetch_demo_slide(scratch / "demo.svs"))
+    if squares := _squares_from_manifest(manifest, split):
+        return squares
+    sys.exit(f"{manifest} has no field of at least 260 µm a side in the split {split}.")
+
+
+def _squares_from_manifest(manifest: Path, split: str) -> list[Rgb]:
     """Return the middle of each field that is large enough."""
     squares = []
     for sample in read_manifests([manifest]):
@@ -45,7 +56,7 @@ def squares_from_manifest(manifest: Path, split: str) -> list[Rgb]:
     return squares
 
 
-def squares_from_slide(path: Path) -> list[Rgb]:
+def _squares_from_slide(path: Path) -> list[Rgb]:
     """Return the squares of a small slide that are nearly all tissue."""
     with open_slide(path) as slide:
         squares = [slide.read(box, MPP) for box in slide.extent(MPP).tiles(SQUARE_PX)]
@@ -62,7 +73,7 @@ def write_paved_slide(path: Path, squares: list[Rgb], tissue_mm2: float, *, side
     layout.flat[nearest] = np.random.default_rng(0).integers(1, len(squares) + 1, count)
     pictures = [np.full_like(squares[0], GLASS), *squares]
     side_px = across * SQUARE_PX
-    header = f"Aperio Image Library (paved)\n{side_px}x{side_px}|AppMag = 40|MPP = {MPP}"
+    header = _header(side_px)
     with tifffile.TiffWriter(path, bigtiff=True) as tiff:
         for downsample in (1, 4, 16, 64) if side_px > 100_000 else (1, 4, 16):
             tiff.write(
@@ -82,6 +93,19 @@ def write_paved_slide(path: Path, squares: list[Rgb], tissue_mm2: float, *, side
     return PavedSlide(
         path, side_px, [PixelBox(x * SQUARE_PX, y * SQUARE_PX, SQUARE_PX, SQUARE_PX) for y, x in places]
     )
+
+
+def write_solid_slide(path: Path, squares: list[Rgb], side_px: int) -> None:
+    """Write a small slide of one level that is all tissue."""
+    across = math.ceil(side_px / SQUARE_PX)
+    layout = np.arange(across**2).reshape(across, across) % len(squares)
+    rgb = _paved(np.stack(squares), layout)[:side_px, :side_px]
+    tile = TILE_PX, TILE_PX
+    tifffile.imwrite(path, rgb, tile=tile, compression="jpeg", description=_header(side_px), metadata=None)
+
+
+def _header(side_px: int) -> str:
+    return f"Aperio Image Library (paved)\n{side_px}x{side_px}|AppMag = 40|MPP = {MPP}"
 
 
 def _shrunk(pictures: list[Rgb], square_px: int) -> np.ndarray:

@@ -5,7 +5,6 @@ Run it on an idle machine. See docs/speed.md.
 
 import argparse
 import statistics
-import sys
 import tempfile
 import time
 from importlib.metadata import version
@@ -15,12 +14,9 @@ import cv2
 import numpy as np
 import openslide
 import tifffile
-from demo_slide import fetch_demo_slide
-from paved_slide import MPP, TILE_PX, PavedSlide, squares_from_manifest, squares_from_slide, write_paved_slide
+from paved_slide import MPP, TILE_PX, PavedSlide, choose_squares, write_paved_slide
 from stages import profile_analysis
 from timing import Cost, describe_machine, keep_to_cores, measure_mitostroma, print_table
-
-from mitostroma.geometry import Rgb
 
 GLASS_SLIDE_PX = 200_000
 DECODED_SQUARES = 150  # 10 mm²
@@ -31,13 +27,7 @@ class Benchmark:
         self.scratch = scratch
         self.cores = keep_to_cores(options.cores)
         self.models = {"tissue_model": options.tissue_model, "mitosis_model": options.mitosis_model}
-        self.squares: list[Rgb] = (
-            squares_from_manifest(options.fields, options.split)
-            if options.fields
-            else squares_from_slide(fetch_demo_slide(scratch / "demo.svs"))
-        )
-        if not self.squares:
-            sys.exit(f"{options.fields} has no field of at least 260 µm a side in split {options.split}.")
+        self.squares = choose_squares(options.fields, options.split, scratch)
 
     def slide(self, tissue_mm2: float, side_px: int = 0) -> PavedSlide:
         path = self.scratch / f"{tissue_mm2:g}-{side_px}.svs"

@@ -212,3 +212,29 @@ def test_the_bundled_models_on_real_scanner_files(run, data, tmp_path):
     assert 0.5 < float(svs["tissue_mm2"]) < 1
     assert float(ome["mpp"]) == pytest.approx(0.2271, abs=1e-4)
     assert svs["mitotic_score"] == ome["mitotic_score"] == ""
+
+
+def test_a_region_that_is_gone_leaves_the_tables(field, tiny, tmp_path):
+    shapes = {name: ("Tumor", shapely.box(x, 0, x + 200, 400)) for name, x in (("left", 0), ("right", 300))}
+    roi, out = write_regions(tmp_path / "a.geojson", shapes), tmp_path / "out"
+    analyze(field, out, roi=roi, **tiny)
+    analyze(field, out, roi=roi, per_region=True, **tiny)
+    write_regions(roi, {"left": shapes["left"], "renamed": shapes["right"]})
+    analyze(field, out, roi=roi, per_region=True, **tiny)
+    assert [row["slide"] for row in summary_rows(out)] == [
+        "field.svs",
+        "field.svs [left]",
+        "field.svs [renamed]",
+    ]
+
+
+def test_a_result_at_a_wrong_scale_gives_way_to_the_cores(microarray, tiny, tmp_path):
+    assert [result.region for result in analyze(microarray, tmp_path, mpp=0.2, **tiny)] == [None]
+    analyze(microarray, tmp_path, mpp=0.5, **tiny)
+    assert [row["mpp"] for row in summary_rows(tmp_path)] == ["0.5"] * 6
+
+
+def test_a_name_that_the_terminal_cannot_show(run, field, tiny_options, tmp_path):
+    slide = field.rename(field.with_name("Grüße 乳腺.svs"))
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "1 done" in run("analyze", slide, "-o", tmp_path / "out", *tiny_options, env=ascii_only).stdout

@@ -11,6 +11,7 @@ from typing import Literal
 from mitostroma.analysis.progress import Progress
 from mitostroma.analysis.run import WORK_FOLDER, Run
 from mitostroma.analysis.slide import analyze_input
+from mitostroma.analysis.superseded import retire_superseded
 from mitostroma.engine import LoadedModel, available_cores, cluster_workers, local_workers
 from mitostroma.errors import MitostromaError, UsageError
 from mitostroma.inputs import Input, collect_inputs
@@ -105,13 +106,14 @@ def _run_all(run: Run, entries: list[Input], *, threads: int) -> list[Result]:
         run.workers.stop()
         pool.shutdown(cancel_futures=True)
         finished = [future for future in futures if not future.cancelled() and not future.exception()]
-        _write_tables(run.out, [result for future in finished for result in future.result() if result.error])
+        _write_tables(run.out, [result for future in finished for result in future.result()])
     return [result for future in futures for result in future.result()]
 
 
-def _write_tables(out: Path, failures: list[Result]) -> None:
+def _write_tables(out: Path, results: list[Result]) -> None:
     try:
-        rebuild_tables(out, unsaved=failures)
+        retire_superseded(out, results)
+        rebuild_tables(out, unsaved=[result for result in results if result.error])
     except OSError as error:
         raise MitostromaError(
             f"{out}: the summary could not be written ({error}). Finished results are safe. "

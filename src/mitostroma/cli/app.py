@@ -1,12 +1,13 @@
 """The list of commands, and how errors become messages and exit statuses."""
 
+import io
 import sys
 from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
-from mitostroma import __version__
+import mitostroma
 from mitostroma.cli.status import SOME_INPUT_FAILED, WRONG_CALL
 from mitostroma.errors import MitostromaError, ModelError, UsageError
 
@@ -15,6 +16,7 @@ from mitostroma.errors import MitostromaError, ModelError, UsageError
 COMMANDS: dict[str, tuple[str, str]] = {
     "analyze": ("analyze", "analyze"),
     "inspect": ("inspect", "inspect"),
+    "view": ("view", "view"),
     "train": ("train", "train"),
     "evaluate": ("evaluate", "evaluate"),
     "import": ("importing", "import_labels"),
@@ -24,7 +26,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"mitostroma {__version__}")
+        print(f"mitostroma {mitostroma.__version__}")
         raise typer.Exit
 
 
@@ -51,6 +53,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app()(prog_name="mitostroma")
     except (UsageError, ModelError) as error:

@@ -6,11 +6,11 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.metadata import version
 from pathlib import Path
 
 import cv2
 
-from mitostroma import __version__
 from mitostroma.engine.block import BlockOutput, Job, run_block
 from mitostroma.engine.loaded import LoadedModel
 from mitostroma.engine.plan import Block, Role
@@ -22,6 +22,7 @@ from mitostroma.models.interfaces import SlideState
 from mitostroma.slides import Slide, open_slide
 
 CONNECT_TIMEOUT_S = 10
+PROGRAM_VERSION = version("mitostroma")
 
 _opening = threading.Lock()  # so that a worker's threads share one copy
 
@@ -70,9 +71,9 @@ def cluster_workers(address: str, device: str) -> Iterator[Workers]:
 
 
 def run_ticket(ticket: Ticket, block: Block) -> BlockOutput:
-    if ticket.program_version != __version__:
+    if ticket.program_version != PROGRAM_VERSION:
         raise MitostromaError(
-            f"A worker has mitostroma {__version__}, not {ticket.program_version}. Install the same on all."
+            f"A worker has mitostroma {PROGRAM_VERSION}, not {ticket.program_version}. Install the same."
         )
     cv2.setNumThreads(1)
     with _opening:
@@ -84,7 +85,7 @@ def run_ticket(ticket: Ticket, block: Block) -> BlockOutput:
 def _ticket(job: Job, device: str) -> Ticket:
     model = job.model.model
     return Ticket(
-        program_version=__version__,
+        program_version=PROGRAM_VERSION,
         slide_path=job.slide.path.absolute(),
         slide_mpp=job.slide.mpp,
         slide_fingerprint=job.slide.fingerprint,

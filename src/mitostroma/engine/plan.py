@@ -5,7 +5,8 @@ size changes no result.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import cv2
@@ -16,6 +17,8 @@ from mitostroma.raster import SparseMap
 
 BLOCK_PX = 2048  # at the model's scale: about a second of work, and 15 MB of pixels
 ALIGN_PX = 32  # the coarsest stride of a network: a window moved by this gives the same values
+LEAST_HALF_PX = 128
+LEAST_SAVING = 0.05
 
 Role = Literal["tissue", "mitosis"]
 
@@ -51,8 +54,7 @@ def plan_blocks(role: Role, card: Card, mask: SparseMap, extent: PixelBox, block
     side_px = max(block_px // card.tile_px, 1) * card.tile_px
     grouped: dict[tuple[int, int], list[Tile]] = defaultdict(list)
     for whole in _tiles_near_tissue(card, mask, extent):
-        core = _shrunk_to_tissue(whole, card.mpp, mask).intersection(extent)
-        if not core.is_empty:
+        for core in _fitted_to_tissue(whole.intersection(extent), card, mask):
             window = core.grown(card.margin_px).intersection(extent)
             grouped[whole.y // side_px, whole.x // side_px].append(Tile(core, window))
     return [Block(role, tuple(tiles)) for _, tiles in sorted(grouped.items())]
@@ -66,6 +68,33 @@ def _around(boxes: list[PixelBox]) -> PixelBox:
 def _tiles_near_tissue(card: Card, mask: SparseMap, extent: PixelBox) -> list[PixelBox]:
     boxes = (PixelBox.covering(chunk.bounds_um(mask.mpp), card.mpp) for chunk in mask.chunks)
     return sorted({tile for box in boxes for tile in box.intersection(extent).tiles(card.tile_px)})
+
+
+def _fitted_to_tissue(tile: PixelBox, card: Card, mask: SparseMap) -> list[PixelBox]:
+    """Cover a tile's tissue with one box, or with two where that spares enough glass to pay for a margin."""
+
+    def cost(cores: list[PixelBox]) -> int:
+        return sum(window.width * window.height for window in (core.grown(card.margin_px) for core in cores))
+
+    core = _shrunk_to_tissue(tile, card.mpp, mask)
+    if core.is_empty:
+        return []
+    options = (
+        [part for half in halves if not (part := _shrunk_to_tissue(half, card.mpp, mask)).is_empty]
+        for halves in _halvings(core)
+    )
+    best = min(options, key=cost, default=[core])
+    if cost(best) > (1 - LEAST_SAVING) * cost([core]):
+        return [core]
+    return [part for half in best for part in _fitted_to_tissue(half, card, mask)]
+
+
+def _halvings(box: PixelBox) -> Iterator[tuple[PixelBox, PixelBox]]:
+    left, top = (side // (2 * ALIGN_PX) * ALIGN_PX for side in (box.width, box.height))
+    if left >= LEAST_HALF_PX:
+        yield replace(box, width=left), replace(box, x=box.x + left, width=box.width - left)
+    if top >= LEAST_HALF_PX:
+        yield replace(box, height=top), replace(box, y=box.y + top, height=box.height - top)
 
 
 def _shrunk_to_tissue(tile: PixelBox, mpp: float, mask: SparseMap) -> PixelBox:
