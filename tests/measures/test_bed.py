@@ -30,6 +30,15 @@ def test_regular_nests_in_85_percent_stroma_read_85(radius_um):
     assert figures_of(labels).stroma_percent == pytest.approx(85, abs=5)
 
 
+@pytest.mark.parametrize(
+    ("radii_um", "reads_low"), [((50, 100), False), ((120, 200), True), ((150, 250), True)]
+)
+def test_nests_too_far_apart_to_read_85_say_so(radii_um, reads_low):
+    found = measure(findings_of(np.pad(nests(6000, radii_um, seed=3), 250, constant_values=STROMA)))
+    assert (found.figures.stroma_percent < 80) == reads_low
+    assert ("Stroma may read low" in " ".join(found.notes)) == reads_low
+
+
 @pytest.mark.parametrize(("gap_um", "is_closed"), [(200, True), (480, True), (560, False), (1200, False)])
 def test_only_gaps_of_up_to_500_um_are_closed(gap_um, is_closed):
     labels = paint(canvas(4400, 3000, STROMA), 400, 400, 1400, 2400, EPITHELIUM)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import shapely
@@ -10,13 +11,35 @@ from mitostroma import measures
 from mitostroma.geometry import UM2_PER_MM2
 from mitostroma.measures import Bed, Circle, StromaField
 from mitostroma.measures.outlines import outline, polygons_of
-from mitostroma.raster import Tissue
+from mitostroma.raster import SparseMap, Tissue
 from mitostroma.results.findings import Findings
 from mitostroma.results.mitoses import Flags
 from mitostroma.results.result import Settings
 from mitostroma.results.review import Draw
 
 MAX_SPOTS = 3
+WIDER_GAP = 2  # times the bed's gap, to tell whether the stroma percentage hangs on that setting
+
+
+@dataclass
+class Closings:
+    """The envelopes that the epithelium gives. No drawing changes them, so each is found once."""
+
+    labels: SparseMap
+    settings: Settings
+
+    @cached_property
+    def usual_um(self) -> shapely.Geometry:
+        return self._closed(self.settings.bed_gap_um)
+
+    @cached_property
+    def wider_um(self) -> shapely.Geometry:
+        return self._closed(WIDER_GAP * self.settings.bed_gap_um)
+
+    def _closed(self, gap_um: float) -> shapely.Geometry:
+        return measures.close_epithelium(
+            self.labels, gap_um=gap_um, min_island_mm2=self.settings.bed_min_island_mm2
+        )
 
 
 @dataclass(frozen=True)
@@ -26,6 +49,7 @@ class Layout:
     unanalyzed_mm2: float  # of a drawn bed, outside the region that was analyzed
     blank_mm2: float  # of a drawn bed, without analyzed tissue for any reason
     stray_share: float  # of all epithelium, in islands too small for the automatic bed
+    wider_stroma_percent: float | None  # of an automatic bed, were it closed over wider gaps
     stroma_field: StromaField | None
     candidates_in_bed: Flags
     # From the detector's figures alone: spots that followed each rejection would lead a review on for ever.
@@ -42,7 +66,7 @@ class Layout:
         return self._outlines[circle]
 
 
-def lay_out(findings: Findings, drawn: Sequence[Draw], settings: Settings) -> Layout:
+def lay_out(findings: Findings, drawn: Sequence[Draw], settings: Settings, closings: Closings) -> Layout:
     labels, candidates = findings.labels, findings.candidates
     drawn_bed = shapely.union_all([draw.shape_um for draw in drawn if draw.kind == "bed"])
     whole_image = shapely.box(*labels.extent.bounds_um(labels.mpp))
@@ -54,10 +78,7 @@ def lay_out(findings: Findings, drawn: Sequence[Draw], settings: Settings) -> La
     elif measures.area_mm2(labels) < settings.hotspot_area_mm2:
         source, envelope = "whole image", whole_image
     else:
-        source = "automatic"
-        envelope = measures.close_epithelium(
-            labels, gap_um=settings.bed_gap_um, min_island_mm2=settings.bed_min_island_mm2
-        )
+        source, envelope = "automatic", closings.usual_um
     excluded = shapely.union_all(
         [findings.exclusions_um, *(d.shape_um for d in drawn if d.kind == "exclude")]
     )
@@ -74,12 +95,18 @@ def lay_out(findings: Findings, drawn: Sequence[Draw], settings: Settings) -> La
     has_ratio = settings.only != "mitosis" and measures.has_enough_epithelium(
         bed.epithelium_mm2, bed.stroma_mm2
     )
+    wider_stroma_percent = None
+    if has_ratio and source == "automatic":
+        wider_um = closings.wider_um if excluded.is_empty else closings.wider_um - excluded
+        wider = measures.cut_bed(labels, polygons_of(wider_um))
+        wider_stroma_percent = measures.stroma_percent(wider.epithelium_mm2, wider.stroma_mm2)
     return Layout(
         bed=bed,
         bed_source=source,
         unanalyzed_mm2=((drawn_bed & whole_image) - analyzed).area / UM2_PER_MM2,
         blank_mm2=measures.blank_mm2(labels, drawn_bed & whole_image),
         stray_share=1 - uncut.epithelium_mm2 / all_epithelium_mm2 if all_epithelium_mm2 else 0,
+        wider_stroma_percent=wider_stroma_percent,
         stroma_field=measures.find_stroma_field(labels, bed) if has_ratio else None,
         candidates_in_bed=in_bed,
         circles=circles,

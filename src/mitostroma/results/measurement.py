@@ -11,7 +11,7 @@ from mitostroma import measures
 from mitostroma.measures import Bed, Cutoffs, StromaField
 from mitostroma.measures.patch_score import call_patch
 from mitostroma.results.findings import Candidates, Findings
-from mitostroma.results.layout import Layout, lay_out
+from mitostroma.results.layout import Closings, Layout, lay_out
 from mitostroma.results.mitoses import FigureMatcher, Mitoses, Spot, choose_spot, judge_spot
 from mitostroma.results.notes import about_drawn_bed, explain
 from mitostroma.results.result import Figures, ReviewedFigures, Settings
@@ -103,7 +103,8 @@ class Measurer:
         self.findings, self.settings = findings, settings
         self._matcher = FigureMatcher(findings.candidates or NO_CANDIDATES)
         self._tissue_mm2 = measures.area_mm2(findings.labels)
-        self._layout = lru_cache(maxsize=3)(lambda drawn: lay_out(findings, drawn, settings))
+        closings = Closings(findings.labels, settings)
+        self._layout = lru_cache(maxsize=3)(lambda drawn: lay_out(findings, drawn, settings, closings))
         self._turn = threading.Lock()  # GEOS's prepared shapes must not be used by two threads at once
 
     def measure(self, review: Review) -> Measurement:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from mitostroma.results.findings import Findings
-from mitostroma.results.layout import Layout
+from mitostroma.results.layout import WIDER_GAP, Layout
 from mitostroma.results.result import Figures, Settings
 
 NOTABLE_MM2 = 0.005
 NOTABLE_BLANK_SHARE = 0.1
 SCATTERED_SHARE = 0.2  # of all epithelium, outside the automatic bed
+NOTABLE_POINTS = 5.0  # of the stroma percentage
 
 
 def explain(
@@ -18,11 +19,7 @@ def explain(
     if reasons := [f"{reason} {mm2:.3g} mm²" for reason, mm2 in findings.excluded_mm2.items() if mm2 > 0]:
         yield f"Left out of every figure: {', '.join(reasons)}."
     yield from about_drawn_bed(layout)
-    if layout.bed_source == "automatic" and layout.bed.area_mm2 and layout.stray_share >= SCATTERED_SHARE:
-        yield (
-            f"{100 * layout.stray_share:.0f} % of the epithelium lies in small islands outside the automatic "
-            "bed. If they are tumor, draw the bed."
-        )
+    yield from about_automatic_bed(layout, figures, settings)
     if settings.only == "mitosis":
         yield "No stroma percentages: --only mitosis."
     if findings.candidates is None:
@@ -39,6 +36,20 @@ def explain(
         yield "The stroma field is cut to a needle core."
     if findings.candidates is not None:
         yield from _about_the_score(figures, settings)
+
+
+def about_automatic_bed(layout: Layout, figures: Figures, settings: Settings) -> Iterator[str]:
+    if layout.bed_source == "automatic" and layout.bed.area_mm2 and layout.stray_share >= SCATTERED_SHARE:
+        yield (
+            f"{100 * layout.stray_share:.0f} % of the epithelium lies in small islands outside the automatic "
+            "bed. If they are tumor, draw the bed."
+        )
+    usual, wider = figures.stroma_percent, layout.wider_stroma_percent
+    if usual is not None and wider is not None and wider - usual >= NOTABLE_POINTS:
+        yield (
+            f"Stroma may read low: it would be {wider:.0f} % if the bed were closed over gaps of up to "
+            f"{WIDER_GAP * settings.bed_gap_um:g} µm. If the nests are one tumor, draw the bed."
+        )
 
 
 def about_drawn_bed(layout: Layout) -> Iterator[str]:
