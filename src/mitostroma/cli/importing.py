@@ -46,6 +46,7 @@ def import_labels(
 
     \b
     qupath    slides, each with NAME.geojson beside it
+    reviews   the OUT of analyze, with figures decided in view
     folders   a folder of tiles per class; needs --mpp
     icpr2012  A00_01.bmp beside A00_01.csv
     atypia14  A03_00Aa.tiff with A03_00Aa_mitosis.csv

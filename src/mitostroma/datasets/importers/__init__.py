@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mitostroma.datasets.importers import folders, mitosis_sets, qupath, tissue_sets
+from mitostroma.datasets.importers import folders, mitosis_sets, qupath, reviews, tissue_sets
 from mitostroma.datasets.importers.classes import parse_class_names
 from mitostroma.datasets.importers.destination import Destination
 from mitostroma.datasets.importers.job import ImportJob
@@ -25,6 +25,7 @@ FORMATS: Mapping[str, Callable[[ImportJob], None]] = {
     "bcss": tissue_sets.import_bcss,
     "folders": folders.import_folders,
     "qupath": qupath.import_qupath,
+    "reviews": reviews.import_reviews,
 }
 
 

@@ -1,0 +1,95 @@
+"""The figures that a review has decided, as patches. The results keep their pixels, so no slide is needed."""
+
+import io
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy.spatial import KDTree
+
+from mitostroma.datasets.importers.job import ImportJob
+from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
+from mitostroma.datasets.sample import Sample
+from mitostroma.errors import InputError, MitostromaError
+from mitostroma.results import Decide, Result, ResultFolder, measure
+from mitostroma.results.crops import figure_crops
+from mitostroma.results.folder import RESULT, REVIEW
+from mitostroma.results.mitoses import SAME_FIGURE_UM
+
+COHORT = "reviews"
+
+
+@dataclass(frozen=True)
+class Figure:
+    result: Result
+    point_um: tuple[float, float]
+    label: str
+    jpeg: bytes
+
+
+def import_reviews(job: ImportJob) -> None:
+    by_slide: defaultdict[Path, list[Figure]] = defaultdict(list)
+    for review in (path for path in job.files if path.name == REVIEW and path.with_name(RESULT).is_file()):
+        try:
+            for figure in _decided_figures(job, ResultFolder(review.parent)):
+                by_slide[figure.result.path].append(figure)
+        except MitostromaError as error:
+            job.problems.append(str(error))
+    if not by_slide and not job.problems:
+        raise InputError(
+            f"{job.folder}: no figure has been decided. Give the folder that `mitostroma analyze -o` wrote, "
+            "after accepting or rejecting some figures in `mitostroma view`."
+        )
+    guessed = {}
+    for slide, figures in by_slide.items():
+        named = job.folder / slide.name
+        slide_case = next((figure.result.case for figure in figures if figure.result.case), None)
+        if slide_case is None:  # all regions and cores of the slide stay together: they may be one patient's
+            slide_case = guessed[named] = job.case_of(named)
+        for figure in _once_each(job, figures):
+            mpp = figure.result.run.mpp
+            x_px, y_px = (round(value / mpp) for value in figure.point_um)
+            rgb = np.asarray(Image.open(io.BytesIO(figure.jpeg), formats=["JPEG"]))
+            image = job.save_image(slide, f"_figure_x{x_px}_y{y_px}", rgb)
+            case = figure.result.case or slide_case
+            job.samples.append(Sample(image, case, COHORT, "train", mpp, label=figure.label))
+    job.note_cases(guessed)
+
+
+def _decided_figures(job: ImportJob, folder: ResultFolder) -> list[Figure]:
+    result = folder.automatic_result()
+    review = folder.review(result)
+    if not review.all_of(Decide):
+        return []
+    mitoses = measure(folder.findings(result), review, result.run.settings).mitoses
+    is_decided = mitoses.verdicts != ""
+    points_um, verdicts = mitoses.points_um[is_decided], mitoses.verdicts[is_decided]
+    crops = figure_crops(folder, points_um)
+    if None in crops:
+        with suppress(InputError), folder.open_slide() as slide:
+            crops = figure_crops(folder, points_um, slide)
+    if lost := crops.count(None):
+        job.problems.append(
+            f"{result.path} has moved or changed, and {lost} of its decided figures were not kept in "
+            f"{folder.path}. Put the slide back, and import again."
+        )
+    return [
+        Figure(result, (x_um, y_um), LOOKALIKE if verdict == "rejected" else MITOSIS, jpeg)
+        for (x_um, y_um), verdict, jpeg in zip(points_um.tolist(), verdicts, crops, strict=True)
+        if jpeg
+    ]
+
+
+def _once_each(job: ImportJob, figures: list[Figure]) -> list[Figure]:
+    """Regions of one slide may overlap. A figure that two of their reviews disagree on teaches nothing."""
+    pairs = KDTree([figure.point_um for figure in figures]).query_pairs(SAME_FIGURE_UM)
+    twins = [(a, b) for a, b in pairs if figures[a].result.folder != figures[b].result.folder]
+    disputed = {first for first, second in twins if figures[first].label != figures[second].label}
+    dropped = disputed | {second for _, second in twins}
+    if disputed:
+        name = figures[0].result.path.name
+        job.notes.append(f"{name}: {len(disputed)} figures that two reviews disagree on were left out.")
+    return [figure for index, figure in enumerate(figures) if index not in dropped]

@@ -1,0 +1,232 @@
+"""Every address that the viewer answers. Plain functions run on Starlette's threads."""
+
+import io
+import json
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pydantic import TypeAdapter, ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from mitostroma.errors import MitostromaError
+from mitostroma.models.folder import describe_faults
+from mitostroma.results import Action
+from mitostroma.results.crops import CROP_UM
+from mitostroma.results.folder import OVERVIEW, REPORT
+from mitostroma.results.review import Position
+from mitostroma.results.summary import SUMMARY
+from mitostroma.viewer import cohort, density, tiles
+from mitostroma.viewer.access import Access, Guard
+from mitostroma.viewer.opened import Library, OpenResult, Snapshot
+from mitostroma.viewer.pages import ASSETS, MEDIA_TYPES, Pages
+from mitostroma.viewer.state import describe_outlines, describe_state, version_of
+
+THUMBNAIL_PX = 160
+ACTION: TypeAdapter[Action] = TypeAdapter(Action)
+POSITION, SCALE = TypeAdapter(Position), TypeAdapter(float)
+# The page puts what a picture depends on into its address.
+CACHED = {"Cache-Control": "private, max-age=3600"}
+REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
+
+
+def build_app(out: Path, access: Access) -> Starlette:
+    library = Library(out)
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[dict[str, object]]:
+        threading.Thread(target=library.catch_up).start()
+        yield {"library": library, "pages": Pages(access.token)}
+        await run_in_threadpool(library.finish)
+
+    routes = [
+        Route("/", cohort_page),
+        Route("/summary.csv", summary),
+        Route("/static/{name}", asset),
+        Route("/results/{name}/", slide_page),
+        Route("/results/{name}/next", next_slide),
+        Route("/results/{name}/report.html", report),
+        Route("/results/{name}/thumbnail", thumbnail),
+        Route("/results/{name}/tiles/{layer}/{level:int}/{column:int}/{row:int}", tile),
+        Route("/results/{name}/crop", crop),
+        Route("/results/{name}/outlines", outlines),
+        Route("/results/{name}/state", state),
+        Route("/results/{name}/actions", take_action, methods=["POST"]),
+        Route("/results/{name}/actions/{id}", undo_action, methods=["DELETE"]),
+    ]
+    return Starlette(
+        routes=routes,
+        middleware=[Middleware(Guard, access)],
+        exception_handlers=dict.fromkeys([HTTPException, MitostromaError, OSError, ValidationError], explain),
+        lifespan=lifespan,
+    )
+
+
+def explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+    elif isinstance(error, ValidationError):
+        status, message = 422, f"That cannot be done ({describe_faults(error)})."
+    else:
+        status, message = 409, str(error)
+    if "text/html" in request.headers.get("accept", ""):
+        return _pages(request).render("problem.html", status=status, message=message)
+    return PlainTextResponse(message.encode(errors="replace"), status)
+
+
+def cohort_page(request: Request) -> Response:
+    out = _library(request).out
+    rows = cohort.read_rows(out)
+    return _pages(request).render(
+        "cohort.html",
+        out=out,
+        rows=rows,
+        plots=cohort.histograms(rows),
+        repeated_names=cohort.repeated_names(rows),
+        stages=cohort.STAGES,
+    )
+
+
+def summary(request: Request) -> Response:
+    library = _library(request)
+    if problem := library.finish():
+        raise HTTPException(409, problem)
+    library.catch_up()
+    headers = {"Content-Disposition": f'attachment; filename="{SUMMARY}"'}
+    return Response(_own_file(library.out, SUMMARY), headers=headers, media_type="text/csv")
+
+
+def asset(request: Request) -> Response:
+    if (path := ASSETS.get(request.path_params["name"])) is None:
+        raise HTTPException(404)
+    return Response(path.read_bytes(), headers=CACHED, media_type=MEDIA_TYPES[path.suffix])
+
+
+def slide_page(request: Request) -> Response:
+    opened = _opened(request)
+    result = opened.snapshot().result
+    opened.exporter.after(0)
+    return _pages(request).render("slide.html", result=result, crop_um=CROP_UM, density=density)
+
+
+def next_slide(request: Request) -> Response:
+    row = cohort.next_to_review(cohort.read_rows(_library(request).out), after=request.path_params["name"])
+    return RedirectResponse(_pages(request).result_url(row.result) if row else _pages(request).url("/"), 303)
+
+
+def report(request: Request) -> Response:
+    opened = _opened(request)
+    opened.exporter.now()
+    if opened.exporter.problem:
+        raise HTTPException(409, opened.exporter.problem)
+    headers = {"Content-Security-Policy": REPORT_POLICY}
+    return Response(_own_file(opened.folder.path, REPORT), headers=headers, media_type="text/html")
+
+
+def thumbnail(request: Request) -> Response:
+    image = _overview(_library(request).folder(request.path_params["name"]).path)
+    image.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX))
+    return Response(tiles.encode_jpeg(np.asarray(image)), media_type="image/jpeg")
+
+
+def tile(request: Request) -> Response:
+    opened = _opened(request)
+    snapshot = opened.latest()
+    run = snapshot.result.run
+    layer, level, column, row = (request.path_params[key] for key in ("layer", "level", "column", "row"))
+    span_px = tiles.TILE_PX << min(level, tiles.MAX_LEVEL)
+    if level > tiles.MAX_LEVEL or column * span_px > run.width_px or row * span_px > run.height_px:
+        raise HTTPException(404)
+    wanted = tiles.Tile.at(level, column, row, slide_mpp=run.mpp)
+    if layer == "tissue":
+        return Response(tiles.label_tile(snapshot.findings.labels, wanted), 200, CACHED, "image/png")
+    if layer == "density":
+        return Response(density.density_tile(snapshot.density, wanted), media_type="image/png")
+    if layer != "slide":
+        raise HTTPException(404)
+    if not isinstance(slide := opened.slide(), str):
+        return Response(tiles.slide_tile(slide, wanted), 200, CACHED, "image/jpeg")
+    assert snapshot.result.overview_bounds_um is not None
+    overview = tiles.Picture(np.asarray(_overview(opened.folder.path)), snapshot.result.overview_bounds_um)
+    return Response(tiles.slide_tile(overview, wanted), media_type="image/jpeg")
+
+
+def crop(request: Request) -> Response:
+    point_um = POSITION.validate_python([request.query_params.get(axis) for axis in "xy"])
+    if (jpeg := _opened(request).crop(point_um)) is None:
+        raise HTTPException(404, "This figure was not kept, and the slide is missing.")
+    return Response(jpeg, 200, CACHED, "image/jpeg")
+
+
+def outlines(request: Request) -> Response:
+    return _json(describe_outlines(_opened(request).snapshot()))
+
+
+def state(request: Request) -> Response:
+    """Tabs ask every few seconds, and get nothing if they name the current version."""
+    opened = _opened(request)
+    snapshot = opened.snapshot()
+    if request.query_params.get("known") == version_of(snapshot, opened.warnings()):
+        return Response(status_code=204)
+    return _state(opened, snapshot)
+
+
+async def take_action(request: Request) -> Response:
+    action = ACTION.validate_json(await request.body())
+    revision, mpp = (
+        request.query_params.get("revision"),
+        SCALE.validate_python(request.query_params.get("mpp")),
+    )
+
+    def take() -> Response:
+        opened = _opened(request)
+        return _state(opened, opened.apply(action, seen_revision=revision, seen_mpp=mpp))
+
+    return await run_in_threadpool(take)
+
+
+def undo_action(request: Request) -> Response:
+    opened = _opened(request)
+    return _state(opened, opened.undo(request.path_params["id"]))
+
+
+def _library(request: Request) -> Library:
+    return request.state.library
+
+
+def _pages(request: Request) -> Pages:
+    return request.state.pages
+
+
+def _opened(request: Request) -> OpenResult:
+    return _library(request).open(request.path_params["name"])
+
+
+def _state(opened: OpenResult, snapshot: Snapshot) -> Response:
+    return _json(describe_state(snapshot, opened.warnings()))
+
+
+def _json(content: object) -> Response:
+    """Escaped to ASCII, unlike Starlette's own, since a file name need not be valid Unicode."""
+    return Response(json.dumps(content, separators=(",", ":")), media_type="application/json")
+
+
+def _overview(folder: Path) -> Image.Image:
+    return Image.open(io.BytesIO(_own_file(folder, OVERVIEW)), formats=["JPEG"])
+
+
+def _own_file(folder: Path, name: str) -> bytes:
+    """We write no links, so one in a folder that came from elsewhere is not followed."""
+    path = folder / name
+    if path.is_symlink() or not path.is_file():
+        raise HTTPException(404, f"{path} is missing. Run the analysis again to write it.")
+    return path.read_bytes()

@@ -1,0 +1,55 @@
+"""Listening on this machine alone, until the user stops it."""
+
+import os
+import socket
+import threading
+import webbrowser
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+
+from mitostroma.errors import UsageError
+from mitostroma.results import ResultFolder, load_results
+from mitostroma.viewer.access import ADDRESS, Access
+from mitostroma.viewer.routes import build_app
+
+
+def serve(out: Path, *, port: int, opens_browser: bool, announce: Callable[[str], None]) -> None:
+    """Serve the results in `out`. `announce` gets the link once it works; port 0 is any free one."""
+    _check_has_results(out)
+    with _listen(port) as listener, suppress(KeyboardInterrupt):
+        access = Access(listener.getsockname()[1])
+        # The access log would hold the token, and no proxy stands before us whose headers could be trusted.
+        config = uvicorn.Config(
+            build_app(out.absolute(), access),
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            ws="none",
+        )
+        announce(access.link)
+        if opens_browser:  # some launchers wait until the browser is closed
+            threading.Thread(target=webbrowser.open, args=[access.single_use_link], daemon=True).start()
+        uvicorn.Server(config).run([listener])
+
+
+def _check_has_results(out: Path) -> None:
+    if ResultFolder(out).has_outcome:
+        raise UsageError(f"{out} is one result. Give the folder that holds it: {out.resolve().parent}")
+    if not out.is_dir() or not load_results(out):
+        raise UsageError(f"{out} holds no results. Give the folder that `mitostroma analyze -o` wrote.")
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((ADDRESS, port))
+    except OSError as error:
+        raise UsageError(
+            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). "
+            "Choose another, or leave --port out."
+        ) from error
+    # Connections inherit this. Without it a small reply waits 40 ms for the browser's acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,124 @@
+"""What the slide page is told. Every figure comes from the measurement: the page computes none."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import numpy as np
+import shapely
+
+from mitostroma.measures import highest_counts
+from mitostroma.measures.outlines import polygons_of
+from mitostroma.results import Draw, Figures, Measurement, Mitoses, Result, Spot
+from mitostroma.results.notes import about_automatic_bed, about_drawn_bed
+from mitostroma.viewer.opened import Snapshot
+
+OUTLINE_TOLERANCE_UM = 2.0
+
+Json = dict[str, object]
+
+
+def version_of(snapshot: Snapshot, warnings: Mapping[str, str]) -> str:
+    """Changes whenever the page has something new to show."""
+    return _digest(snapshot.revision, warnings)
+
+
+def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
+    result, measurement, candidates = snapshot.result, snapshot.measurement, snapshot.findings.candidates
+    review, spots = measurement.review, measurement.spots
+    drawn = review.all_of(Draw)
+    bed_notes = [
+        *about_drawn_bed(measurement.layout),
+        *about_automatic_bed(measurement.layout, measurement.figures, result.run.settings),
+    ]
+    return {
+        "version": version_of(snapshot, warnings),
+        "revision": snapshot.revision,
+        "analysis": _digest(result.findings_sha256, result.run),
+        "outlines": _digest(result.findings_sha256, result.run, [draw.id for draw in drawn]),
+        "warnings": warnings,
+        "slide": _slide(result),
+        "threshold": candidates.threshold if candidates else None,
+        "automatic": result.model_dump(include=set(Figures.model_fields))
+        | {"score_range": result.score_range},
+        "figures": measurement.figures.model_dump(),
+        "highest_counts": highest_counts(result.run.settings.hotspot_area_mm2),
+        "cutoffs": measurement.cutoffs and asdict(measurement.cutoffs),
+        "spots": [_spot(measurement.mitoses, spot) for spot in spots],
+        "chosen": spots.index(measurement.chosen) if measurement.chosen else None,
+        "is_started": bool(review.actions),
+        "has_pin": review.pin_um is not None,
+        "marks": _figures(measurement.mitoses, _marked(measurement)),
+        "drawn": [{"id": draw.id, "kind": draw.kind, "ring_um": draw.ring_um} for draw in drawn],
+        "tubules": review.entered("tubules"),
+        "pleomorphism": review.entered("pleomorphism"),
+        "grade": measurement.grade,
+        "sign_offs": {
+            part: asdict(signature) | {"time": signature.time.isoformat(), "id": step.id}
+            for part, signature in measurement.sign_offs.items()
+            if (step := review.sign_off(part))
+        },
+        "bed_notes": bed_notes,
+        "notes": [note for note in measurement.notes if note not in bed_notes],
+    }
+
+
+def describe_outlines(snapshot: Snapshot) -> Json:
+    """The shapes that no decision changes, which can be too large to send with each one."""
+    measurement, findings = snapshot.measurement, snapshot.findings
+    return {
+        "bed": _rings(measurement.bed.envelope_um),
+        "field": _rings(measurement.field.shape_um if measurement.field else None),
+        "analyzed": _rings(findings.region_um),
+    }
+
+
+def _slide(result: Result) -> Json:
+    run = result.run
+    return {
+        "mpp": run.mpp,
+        "size_um": [run.width_px * run.mpp, run.height_px * run.mpp],
+        "tissue_bounds_um": result.overview_bounds_um,
+    }
+
+
+def _spot(mitoses: Mitoses, spot: Spot) -> Json:
+    return {
+        "circle": spot.circle and asdict(spot.circle),
+        "area_mm2": spot.area_mm2,
+        "is_pinned": spot.is_pinned,
+        "count": spot.count,
+        "score": spot.score,
+        "undecided": spot.undecided,
+        "figures": _figures(mitoses, spot.figures),
+        "near_misses": _figures(mitoses, spot.near_misses),
+    }
+
+
+def _marked(measurement: Measurement) -> np.ndarray:
+    mitoses = measurement.mitoses
+    is_marked = mitoses.counted | (mitoses.verdicts != "")
+    for spot in measurement.spots:
+        is_marked[spot.near_misses] = True
+    return np.flatnonzero(is_marked)
+
+
+def _figures(mitoses: Mitoses, indices: np.ndarray) -> list[tuple[object, ...]]:
+    """Rows of x, y, confidence, verdict and whether it counts. There are thousands, so they have no keys."""
+    x_um, y_um = mitoses.points_um[indices].T.tolist()
+    scores = mitoses.scores[indices].astype(float).round(3).tolist()
+    confidences = [None if math.isnan(score) else score for score in scores]
+    verdicts, counted = mitoses.verdicts[indices].tolist(), mitoses.counted[indices].tolist()
+    return list(zip(x_um, y_um, confidences, verdicts, counted, strict=True))
+
+
+def _rings(shape_um: shapely.Geometry | None) -> list[object]:
+    if shape_um is None:
+        return []
+    rings = shapely.get_rings(shapely.get_parts(polygons_of(shape_um.simplify(OUTLINE_TOLERANCE_UM))))
+    return [shapely.get_coordinates(ring).round(1).tolist() for ring in rings]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

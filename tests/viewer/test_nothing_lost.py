@@ -1,0 +1,148 @@
+"""A review outlives a killed viewer, a second tab, a new analysis and a slide that has moved."""
+
+import re
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.sync_api import expect
+from stored_results import store
+from viewing import FIRST, MPP, SECOND, SlidePage, row_of, two_clusters
+
+from mitostroma.results import Decide, ReviewSession, SignOff, rebuild_tables
+
+
+def test_a_killed_viewer_keeps_what_it_saved_and_the_page_says_what_it_did_not(tmp_path, start, visit):
+    folder = store(tmp_path, two_clusters())
+    viewer = start(tmp_path / "out")
+    hand = SlidePage(visit(viewer.page_of(folder)))
+    hand.press("r", "r", "a")
+    hand.shows(saving="✓ Saved", count=7)
+    viewer.stop(signal.SIGKILL)
+    hand.press("r")
+    hand.shows(
+        banners=re.compile("Not saved. The viewer is not running"), position="Figure 4 of 9", saving=""
+    )
+
+    hand = SlidePage(visit(start(tmp_path / "out").page_of(folder)))
+    hand.shows(count=7, progress_text="3 of 9 figures decided", position="Figure 4 of 9")
+
+
+def test_a_sign_off_that_never_reached_the_tables_does_at_the_next_start(tmp_path, start):
+    folder = store(tmp_path, two_clusters())
+    rebuild_tables(tmp_path / "out")
+    ReviewSession(folder).apply(SignOff(part="bed", name="Reviewer A"))
+    assert row_of(folder)["reviewer"] == ""
+    viewer = start(tmp_path / "out")
+    assert "Reviewer A" in viewer.ask("/summary.csv").text
+    assert "signed off by Reviewer A" in (folder.path / "report.html").read_text(encoding="utf-8")
+
+
+def test_two_tabs_see_each_other_and_undo_only_their_own(viewer, analyzed, visit):
+    address = viewer.page_of(analyzed())
+    one, other = SlidePage(visit(address)), SlidePage(visit(address))
+    one.press("r")
+    other.press("ArrowRight", "r", "r")
+    one.shows(count=6)
+    one.press("z")
+    for tab in (one, other):
+        tab.shows(count=7)
+        expect(tab.page.locator("#proposed .tile").first).to_have_accessible_name("1: Undecided")
+
+
+def test_two_viewers_at_once_lose_no_decision(home, viewer, analyzed, start):
+    folder, viewers = analyzed(), [viewer, start(home / "out")]
+    points_um = [*FIRST.tolist(), *SECOND.tolist()]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda at: viewers[at % 2].act(folder, "reject", point_um=points_um[at]), range(17)))
+    assert sorted(list(step.point_um) for step in folder.review().all_of(Decide)) == sorted(points_um)
+
+
+def test_a_tab_cannot_sign_what_it_has_not_shown(viewer, analyzed):
+    folder = analyzed()
+    seen = viewer.get(folder, "state").json()
+    viewer.act(folder, "exclude", ring_um=[(0, 0), (900, 0), (900, 500)])
+    reply = viewer.send(folder, {"kind": "sign", "part": "bed", "name": "Reviewer A"}, seen=seen)
+    assert (reply.status_code, folder.review().sign_off("bed")) == (409, None)
+    assert "another tab" in reply.text
+
+
+def test_decisions_follow_a_new_analysis_and_a_new_figure_lapses_the_sign_off(viewer, analyzed, visit):
+    viewer.sign_all(folder := analyzed())
+    hand = SlidePage(visit(viewer.page_of(folder)))
+    analyzed(two_clusters(shift_um=3))
+    expect(hand.page.locator("#proposed img").first).to_have_attribute("src", re.compile("x=903&"))
+    hand.shows(stage="Reviewed", count=9)
+    assert row_of(folder)["reviewed_hotspot_count"] == "9"
+
+    analyzed(two_clusters((1000, 1100), shift_um=3))
+    hand.shows(stage="Sign-off lapsed", sign_mitoses=re.compile("undecided figures have appeared"))
+    assert row_of(folder)["reviewed_hotspot_count"] == ""
+    assert "Sign-off lapsed" in viewer.ask("/").text
+    hand.press("Enter", "a")
+    hand.sign("mitoses")
+    assert row_of(folder)["reviewed_hotspot_count"] == "10"
+
+
+def test_a_position_from_before_a_change_of_scale_is_refused(viewer, analyzed):
+    seen = viewer.get(folder := analyzed(), "state").json()
+    analyzed(mpp=MPP * 1.05)
+    reply = viewer.send(folder, {"kind": "accept", "point_um": FIRST[0].tolist()}, seen=seen)
+    assert (reply.status_code, folder.review().actions) == (409, ())
+
+
+def test_the_review_goes_on_while_the_slide_is_away(viewer, analyzed, visit):
+    folder = analyzed()
+    slide = folder.result().path
+    moved = slide.rename(slide.with_suffix(".moved"))
+    hand = SlidePage(visit(viewer.page_of(folder)))
+    hand.shows(banners=re.compile(f"{re.escape(str(slide))} is no longer there"))
+    hand.has_loaded("#map img, #crop img, #proposed img")
+    hand.press(*"a" * 9)
+    hand.sign("mitoses")
+    assert row_of(folder)["reviewed_mitotic_score"] == "2"
+    assert viewer.get(folder, "crop", x=3000, y=500).status_code == 404
+
+    moved.rename(slide)
+    hand.shows(banners="")
+    assert viewer.get(folder, "crop", x=3000, y=500).status_code == 200
+
+
+def test_a_damaged_review_is_named_and_never_overwritten(viewer, analyzed):
+    seen = viewer.get(folder := analyzed(), "state").json()
+    (folder.path / "review.json").write_text('{"format_version": 1, "actions": [{"ki')
+    page = viewer.ask(f"/results/{folder.path.name}/", headers={"Accept": "text/html"})
+    for reply in (page, viewer.send(folder, {"kind": "reject", "point_um": (900, 950)}, seen=seen)):
+        assert reply.status_code == 409
+        assert "review.json cannot be read" in reply.text
+    assert (folder.path / "review.json").read_text().endswith('[{"ki')
+
+
+def test_tables_that_cannot_be_written_are_reported_and_made_up_for(tmp_path, start):
+    folder = store(tmp_path, two_clusters())
+    (tmp_path / "out" / "summary.csv").mkdir()  # as unwritable as a file that a spreadsheet holds
+    viewer = start(tmp_path / "out")
+    state = viewer.act(folder, "sign", part="bed", name="Reviewer A")
+    assert "not up to date" in state["warnings"]["exports"]
+    assert viewer.ask("/summary.csv").status_code == 409
+
+    (tmp_path / "out" / "summary.csv").rmdir()
+    assert "Reviewer A" in viewer.ask("/summary.csv").text
+    assert viewer.get(folder, "state").json()["warnings"] == {}
+
+
+@pytest.mark.parametrize(
+    ("action", "status"),
+    [
+        ({"kind": "accept", "point_um": (1e9, 0)}, 422),
+        ({"kind": "exclude", "ring_um": [(0, 0), (5, 5), (9, 9)]}, 422),
+        ({"kind": "tubules", "points": 4}, 422),
+        ({"kind": "sign", "part": "bed", "name": " "}, 422),
+        ({"kind": "sign", "part": "mitoses", "name": "Reviewer A"}, 409),
+        ({"kind": "pin", "point_um": (50_000, 0)}, 409),
+        ("accept", 422),
+    ],
+)
+def test_an_impossible_action_changes_nothing(viewer, first, action, status):
+    assert viewer.send(first, action).status_code == status
+    assert not (first.path / "review.json").exists()
