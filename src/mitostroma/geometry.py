@@ -71,7 +71,8 @@ class PixelBox:
 
     def contains(self, points_px: Points) -> NDArray[np.bool_]:
         """Half-open, so that a point on a seam belongs to exactly one of two neighbouring boxes."""
-        return ((points_px >= (self.x, self.y)) & (points_px < (self.right, self.bottom))).all(axis=1)
+        is_within = (points_px >= (self.x, self.y)) & (points_px < (self.right, self.bottom))
+        return is_within[:, 0] & is_within[:, 1]
 
     def tiles(self, tile_px: int) -> Iterator["PixelBox"]:
         """Yield, row by row, the whole origin-anchored tiles that overlap this box."""

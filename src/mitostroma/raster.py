@@ -50,4 +50,9 @@ class SparseMap:
     def at(self, points_um: Points) -> NDArray[np.uint8]:
         """Return the value under each point."""
         pixels = np.floor(points_um / self.mpp).astype(int)
-        return np.array([self.read(PixelBox(x, y, 1, 1))[0, 0] for x, y in pixels.tolist()], np.uint8)
+        values = np.zeros(len(pixels), np.uint8)
+        for index, (x, y) in enumerate(pixels.tolist()):
+            column, row = x % CHUNK_PX, y % CHUNK_PX
+            if (chunk := self.chunks.get(PixelBox(x - column, y - row, CHUNK_PX, CHUNK_PX))) is not None:
+                values[index] = chunk[row, column]
+        return values

@@ -5,7 +5,7 @@ import json
 import os
 import pkgutil
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -43,7 +43,7 @@ class Model:
         """Return the card's `parameters`, checked against a runner's schema."""
         return _checked(schema, self.card.parameters, self.folder / CARD_NAME)
 
-    def runner(self, runners: Mapping[str, str], *, tasks: Collection[Task]) -> Any:
+    def runner(self, runners: Mapping[str, str], *, tasks: tuple[Task, ...]) -> Any:
         """Return the class that runs this model. A card only picks among `runners`: it cannot name code."""
         if self.card.task not in tasks:
             raise ModelError(

@@ -72,6 +72,8 @@ class ImageSource:
         with self._open() as image:
             to_srgb = color.srgb_converter(image.info.get("icc_profile"))
             samples = self._samples_without_pillow(image)
+            if samples is not None and not self._is_deep and not to_srgb:
+                return samples
             white = (
                 255
                 if samples is None

@@ -32,10 +32,11 @@ class Level:
         return PixelBox(0, 0, self.width_px, self.height_px)
 
     def reduced(self, reduction: int) -> "Level":
+        """A last, partial pixel is dropped, since it would be mixed with the padding of its tile."""
         return Level(
             self.index,
-            -(-self.width_px // reduction),
-            -(-self.height_px // reduction),
+            max(self.width_px // reduction, 1),
+            max(self.height_px // reduction, 1),
             self.downsample_x * reduction,
             self.downsample_y * reduction,
             reduction,

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import tifffile
@@ -23,6 +24,11 @@ _PHOTOMETRICS = (
 )
 
 
+def tags_of(page: Page) -> tifffile.TiffPage:
+    """A frame has only its own pixels, and shares the tags of the first page of its series."""
+    return cast(tifffile.TiffPage, page.keyframe)
+
+
 def is_aperio_jpeg2000(path: Path) -> bool:
     """Its tiles may be YCbCr without saying so, which OpenSlide knows."""
     with tifffile.TiffFile(path) as tiff:
@@ -34,7 +40,7 @@ def stored_levels(path: Path, tiff: tifffile.TiffFile) -> tuple[list[list[Page]]
     if not len(tiff.pages):
         raise InputError(f"{path}: the file is truncated: it holds no image. Copy it again.")
     if tiff.is_svs:
-        return _shrinking([[tiff.pages.first]] + [[page] for page in tiff.pages[1:] if _is_level(page)]), ()
+        return _shrinking([[tiff.pages.first], *([page] for page in tiff.pages[1:] if _is_level(page))]), ()
     images = [series for series in tiff.series if not _PHOTOGRAPH_NAME.fullmatch(series.name)]
     if not images:
         raise InputError(f"{path}: it holds only a label or an overview photograph. Export the scan itself.")
@@ -47,23 +53,23 @@ def stored_levels(path: Path, tiff: tifffile.TiffFile) -> tuple[list[list[Page]]
     if others and tiff.is_ome:
         notes.append(f"only the largest of its {len(others) + 1} images was read")
     if len(stored) == 1 and len(stored[0]) == 1 and not tiff.is_ome:
-        stored += [[page] for page in tiff.pages[1:] if _is_level(page) and page.keyframe.is_reduced]
+        stored += [[page] for page in tiff.pages[1:] if _is_level(page) and tags_of(page).is_reduced]
     return _shrinking(stored), tuple(notes)
 
 
 def _is_level(page: Page) -> bool:
-    return page.keyframe.is_tiled and not re.search(r"^(label|macro) \d", page.keyframe.description, re.M)
+    return tags_of(page).is_tiled and not re.search(r"^(label|macro) \d", tags_of(page).description, re.M)
 
 
 def _shrinking(stored: list[list[Page]]) -> list[list[Page]]:
     """Keep each level that is a smaller copy of the first."""
     kept = stored[:1]
-    full = stored[0][0].keyframe
+    full = tags_of(stored[0][0])
     for pages in stored[1:]:
-        page = pages[0].keyframe
+        page = tags_of(pages[0])
         expected_height = page.imagewidth * full.imagelength / full.imagewidth
         is_same_shape = abs(page.imagelength - expected_height) <= 2 + 2 * full.imagelength / full.imagewidth
-        if is_same_shape and page.imagewidth < kept[-1][0].keyframe.imagewidth:
+        if is_same_shape and page.imagewidth < tags_of(kept[-1][0]).imagewidth:
             kept.append(pages)
     return kept
 
@@ -119,4 +125,10 @@ def level_of(index: int, page: tifffile.TiffPage, full: tifffile.TiffPage) -> Le
     for factor in (2 ** round(np.log2(ratio)), round(ratio)):
         if all(abs(whole / factor - side) < 1 for whole, side in sides):
             return Level(index, page.imagewidth, page.imagelength, factor, factor)
-    return Level(index, page.imagewidth, page.imagelength, *(whole / side for whole, side in sides))
+    return Level(
+        index,
+        page.imagewidth,
+        page.imagelength,
+        full.imagewidth / page.imagewidth,
+        full.imagelength / page.imagelength,
+    )

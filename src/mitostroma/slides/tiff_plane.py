@@ -10,6 +10,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from mitostroma.errors import InputError
 from mitostroma.slides import jpeg, limits
+from mitostroma.slides.tiff_pages import Page, tags_of
 from mitostroma.slides.tiles import DamagedTile
 
 _RAW_BAND_BYTES = 1 << 20
@@ -34,9 +35,9 @@ class SharedFile:
 
 
 class TiffPlane:
-    def __init__(self, file: SharedFile, page: tifffile.TiffPage | tifffile.TiffFrame) -> None:
+    def __init__(self, file: SharedFile, page: Page) -> None:
         self._file = file
-        self.page = key = page.keyframe
+        self.page = key = tags_of(page)
         self._offsets = np.array(page.dataoffsets, np.int64)
         self._counts = np.array(page.databytecounts, np.int64)
         if key.is_tiled:

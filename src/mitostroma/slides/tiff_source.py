@@ -19,7 +19,7 @@ from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import color, limits
 from mitostroma.slides.source import Level, Patch
-from mitostroma.slides.tiff_pages import check_pixel_format, level_of, stored_levels
+from mitostroma.slides.tiff_pages import check_pixel_format, level_of, stored_levels, tags_of
 from mitostroma.slides.tiff_plane import SharedFile, TiffPlane
 from mitostroma.slides.tiff_scale import stated_scale
 from mitostroma.slides.tiles import CACHE_BYTES, DamagedTile, TileCache, assemble
@@ -42,7 +42,7 @@ class TiffSource:
             stack.callback(file.close)
             ome = self._parse_ome(tiff)
             stored, self.notes = stored_levels(path, tiff)
-            first = stored[0][0].keyframe
+            first = tags_of(stored[0][0])
             limits.check_sides(path, first.imagewidth, first.imagelength)
             check_pixel_format(path, first)
             self.format = "aperio" if tiff.is_svs else "ome-tiff" if ome is not None else "tiff"
