@@ -1,7 +1,11 @@
 """Tumor-stroma ratio and Nottingham mitotic score from breast H&E whole-slide images."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+# ONNX Runtime reports its use to Microsoft unless this is set before it loads.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__: str
 __all__ = [

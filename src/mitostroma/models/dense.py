@@ -26,6 +26,8 @@ class DenseParameters(Strict):
 
 def channels_first(images: NDArray[np.uint8]) -> NDArray[np.float32]:
     """Turn (count, rows, columns, 3) bytes into the layout that graphs take."""
+    if len(images) == 1:  # twice as fast for a large image
+        return np.array(cv2.split(images[0]), np.float32)[None]
     return images.transpose(0, 3, 1, 2).astype(np.float32, order="C")
 
 
@@ -46,8 +48,9 @@ class DenseGraph:
         parameters = self._parameters
         padded = mirrored(rgb, multiple_px=parameters.size_multiple_px)
         batch = channels_first(padded[None])
-        batch -= np.array(parameters.mean, np.float32)[:, None, None]
-        batch /= np.array(parameters.std, np.float32)[:, None, None]
+        if (parameters.mean, parameters.std) != ((0, 0, 0), (1, 1, 1)):
+            batch -= np.array(parameters.mean, np.float32)[:, None, None]
+            batch /= np.array(parameters.std, np.float32)[:, None, None]
         output = self._graph(batch)
         if output.ndim != 4 or output.shape[:2] != (1, self._channels):
             raise ModelError(

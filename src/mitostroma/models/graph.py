@@ -1,5 +1,7 @@
 """Running one ONNX graph."""
 
+import io
+from contextlib import redirect_stdout
 from typing import Any, Literal
 
 import numpy as np
@@ -12,17 +14,41 @@ from mitostroma.models.external_data import has_external_data
 Device = Literal["cpu", "cuda"]
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+_FATAL = 4  # the log level; every error is raised as well
+
+
+# The graph y = Conv(x, x) on one float, which needs the driver, CUDA and cuDNN as any network does.
+_PROBE = bytes.fromhex(
+    "08083a520a0f0a01780a01781201792204436f6e76120570726f62655a1b0a017812160a14080112100a0208010a0208010a02"
+    "08010a020801621b0a017912160a14080112100a0208010a0208010a0208010a02080142040a001011"
+)
 
 
 def choose_device(requested: str) -> Device:
-    """Turn auto, cpu or cuda into a device that is there."""
-    has_cuda = PROVIDERS["cuda"] in onnxruntime.get_available_providers()
-    if requested == "cuda" and not has_cuda:
-        raise UsageError(
-            "--device cuda: this ONNX Runtime has no CUDA provider. "
-            "Replace the package onnxruntime with onnxruntime-gpu, or use --device cpu."
+    """Turn auto, cpu or cuda into a device that works."""
+    if requested == "cpu":
+        return "cpu"
+    fault = _cuda_fault()
+    if fault and requested == "cuda":
+        raise UsageError(f"--device cuda: {fault}, or use --device cpu.")
+    return "cpu" if fault else "cuda"
+
+
+def _cuda_fault() -> str | None:
+    """onnxruntime-gpu lists CUDA as available on any machine, so only running a graph tells."""
+    if PROVIDERS["cuda"] not in onnxruntime.get_available_providers():
+        return "this ONNX Runtime has no CUDA provider. Replace the package onnxruntime with onnxruntime-gpu"
+    onnxruntime.set_default_logger_severity(_FATAL)
+    with redirect_stdout(io.StringIO()):
+        onnxruntime.preload_dlls()  # the libraries that pip installs lie outside the system's search path
+    try:
+        Graph("A test graph", _PROBE, "cuda")(np.ones((1, 1, 1, 1), np.float32))
+    except ModelError as error:
+        return (
+            f"no GPU can be used ({error.__cause__}). Check that nvidia-smi shows one and that "
+            "onnxruntime-gpu[cuda,cudnn] is installed"
         )
-    return "cuda" if has_cuda and requested != "cpu" else "cpu"
+    return None
 
 
 class Graph:
@@ -32,7 +58,8 @@ class Graph:
         self.name = name
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        options.log_severity_level = 4
+        options.enable_mem_pattern = False  # a plan for each size of tile costs 180 MB and saves no time
+        options.log_severity_level = _FATAL
         options.add_session_config_entry("session.load_model_format", "ONNX")  # the one that is checked
         try:
             if has_external_data(serialized):
@@ -40,7 +67,11 @@ class Graph:
                     f"{name} keeps weights in another file (ONNX external data), which is never read. "
                     "Save it as one file: onnx.save(onnx.load(path), path)."
                 )
-            self._session = onnxruntime.InferenceSession(serialized, options, [PROVIDERS[device]])
+            self._session = onnxruntime.InferenceSession(
+                serialized, options, [PROVIDERS[device]], enable_fallback=False
+            )
+            if PROVIDERS[device] not in self._session.get_providers():  # it has taken the CPU all the same
+                raise RuntimeError("the CUDA or cuDNN libraries did not load")
         except ModelError:
             raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base
