@@ -1,7 +1,5 @@
 """Made images and models whose right answers are known."""
 
-import csv
-import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,15 +10,13 @@ import numpy as np
 import pytest
 import shapely
 from made_slides import glass, tissue, write_image
+from stored_results import rows as read_csv
+from stored_results import shapes
 from tiny_models import tiny_mitosis_model, tiny_tissue_model
 
 from mitostroma.datasets import Sample, read_manifests, write_manifest
 
 ODD_COHORT = r"=<script>$\oops$"
-
-
-def read_csv(path):
-    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
 
 
 def plain(side_px, *, dark, dots=()):
@@ -200,19 +196,12 @@ def test_figures_are_those_of_analyze_on_real_fields(data, run, tmp_path):
     run("analyze", tmp_path / "two.csv", "-o", tmp_path / "analyzed")
     metrics = {row["model"]: row for row in read_csv(tmp_path / "evaluated/metrics.csv")}
     summary = {row["slide"]: row for row in read_csv(tmp_path / "analyzed/summary.csv")}
-
-    def shapes(sample, file_name, class_name):
-        path = tmp_path / "analyzed" / summary[sample.image.name]["folder"] / file_name
-        return [
-            shapely.geometry.shape(feature["geometry"])
-            for feature in json.loads(path.read_bytes())["features"]
-            if feature["properties"]["classification"]["name"] == class_name
-        ]
-
+    folders = {name: tmp_path / "analyzed" / row["folder"] for name, row in summary.items()}
     counted = int(metrics["mitosis"]["tp"]) + int(metrics["mitosis"]["fp"])
-    assert counted == len(shapes(field, "mitoses.geojson", "Mitosis")) > 0
+    assert counted == len(shapes(folders[field.image.name] / "mitoses.geojson", "Mitosis")) > 0
     mask, right = cv2.imread(str(core.mask), cv2.IMREAD_GRAYSCALE)[::3, ::3], []
     for value, name in enumerate(("Epithelium", "Stroma"), 1):
         y, x = 3 * np.array(np.nonzero(mask == value)) + 0.5
-        right.append(shapely.intersects_xy(shapely.union_all(shapes(core, "tissue.geojson", name)), x, y))
+        called = shapely.union_all(shapes(folders[core.image.name] / "tissue.geojson", name))
+        right.append(shapely.intersects_xy(called, x, y))
     check(metrics["tissue"], 0.01, accuracy=np.concatenate(right).mean())

@@ -148,6 +148,7 @@ def test_real_scanner_files(run, data, models, tmp_path):
         "dicom-camelyon": "coarse",
         "dicom-highdicom": "no tissue found",
         "OS-2-ndpi.ome.tif": "not H&E",
+        "small.svs": "too small",
         "vsi": "Convert it to OME-TIFF",
     }.items():
         assert rows[name]["status"] == "failed" and message in rows[name]["error"], name

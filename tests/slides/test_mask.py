@@ -71,7 +71,9 @@ def test_the_mask_has_no_seams_and_follows_a_region(as_slide):
     ring = shapely.Point(4096, 400).buffer(350).difference(shapely.Point(4096, 400).buffer(60))
     y, x = np.mgrid[:200, :2400]
     expected = shapely.intersects_xy(ring, 4 * x + 2, 4 * y + 2)
-    assert np.array_equal(survey(slide, region_um=ring).mask.read(slide.extent(LABEL_MPP)), expected)
+    assert np.array_equal(
+        survey(slide, region_um=ring, threads=3).mask.read(slide.extent(LABEL_MPP)), expected
+    )
 
 
 def test_glass_with_noise_shadow_dust_and_ink_is_no_tissue(as_slide):
@@ -96,6 +98,19 @@ def test_ink_is_left_out_and_reported(as_slide, pen, opacity):
     assert not found.mask.read(PixelBox(0, 50, 200, 50)).any()
     assert found.excluded_mm2 == {"ink": pytest.approx(0.17, abs=0.015)}
     assert found.tissue_mm2 + found.excluded_mm2["ink"] == pytest.approx(0.48, rel=0.002)
+
+
+@pytest.mark.parametrize(
+    "pen",
+    [(60, 150, 120), (130, 200, 170), (50, 90, 190), (110, 160, 220), (40, 50, 130), (40, 40, 45)],
+    ids=["green", "light green", "blue", "light blue", "navy", "black"],
+)
+def test_real_tissue_that_shows_through_ink_is_left_out(data, as_slide, pen):
+    fields = [cv2.imread(str(row["path"])) for row in manifest(data, "unlabelled/fields.csv")[:6]]
+    rgb = np.hstack([cv2.resize(field, (64, 64), interpolation=cv2.INTER_AREA) for field in fields])
+    rgb = np.vstack([rgb, rgb * np.divide(pen[::-1], 242), rgb])[..., ::-1]
+    kept = survey(as_slide(rgb, 4)).mask.read(PixelBox(0, 0, 6 * 64, 3 * 64))
+    assert kept[64:128].mean() < 0.1 and kept[:56].mean() > 0.97
 
 
 def test_a_small_biopsy_in_a_large_ring_of_ink_is_still_he(as_slide):

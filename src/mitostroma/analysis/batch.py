@@ -85,6 +85,7 @@ def analyze(
             mitosis=mitosis,
             workers=block_workers,
             region_threads=region_threads,
+            threads_per_input=max(count // len(entries), 1),
             progress=progress,
         )
         # With a cluster, an input's thread mostly waits.

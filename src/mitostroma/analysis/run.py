@@ -28,6 +28,7 @@ class Run:
     mitosis: LoadedModel | None
     workers: Workers
     region_threads: Executor
+    threads_per_input: int  # for finding the tissue; above 1 only with fewer inputs than cores
     progress: Progress
 
     @contextmanager

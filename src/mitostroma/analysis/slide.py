@@ -54,7 +54,10 @@ def _analyze_part(run: Run, search: Search, part: Part) -> list[Result]:
         checkpoints = run.checkpoints(source, provenance)
         result = stored = reuse(folder, source, provenance)
         if result is None:
-            surveyed = search.survey(part.within_um, checks_stain=not source.is_microarray_core)
+            threads = run.threads_per_input if source.region is None else 1  # regions run side by side
+            surveyed = search.survey(
+                part.within_um, checks_stain=not source.is_microarray_core, threads=threads
+            )
             if cores := microarray_cores(search, part, surveyed):
                 return _analyze_parts(run, search, cores)
             on_progress = partial(run.progress.searched, source)
@@ -63,7 +66,7 @@ def _analyze_part(run: Run, search: Search, part: Part) -> list[Result]:
                 found,
                 region_um=part.drawn_um,
                 exclusions_um=part.exclusions_um,
-                notes=(*found.notes, *part.notes),
+                notes=tuple(map(_as_sentence, (*found.notes, *part.notes))),
             )
             result = publish(folder, source, provenance, findings, slide)
         checkpoints.clear()
@@ -71,6 +74,11 @@ def _analyze_part(run: Run, search: Search, part: Part) -> list[Result]:
         return [_failure(run, source, error)]
     run.progress.finished(result, is_reused=stored is not None)
     return [result]
+
+
+def _as_sentence(note: str) -> str:
+    """The summary puts all notes into one cell."""
+    return f"{note[0].upper()}{note[1:].removesuffix('.')}."
 
 
 def _failure(run: Run, source: Source, error: Exception) -> Result:

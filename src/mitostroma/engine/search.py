@@ -26,6 +26,7 @@ from mitostroma.results.findings import Findings
 from mitostroma.slides import Slide
 from mitostroma.tissue.mask import Survey, survey
 
+LEAST_SIDE_UM = 12  # one nucleus
 LARGEST_PATCH_MM2 = 1.0  # a patch classifier sees all of a smaller image, glass too
 LEAST_BLOCKS_TO_CHECKPOINT = 4  # fewer are run again sooner than stored
 _COLOR_SAMPLES = 32
@@ -48,6 +49,11 @@ class Search:
         first = tissue or mitosis
         if first is None:
             raise UsageError("Give a tissue model, a mitosis model or both.")
+        if (side_um := min(slide.width_px, slide.height_px) * slide.mpp) < LEAST_SIDE_UM:
+            raise InputError(
+                f"{slide.path}: too small to analyze: {side_um:.3g} µm across, and the least is "
+                f"{LEAST_SIDE_UM} µm. Check its scale, or give a larger image."
+            )
         if reason := why_too_coarse(slide, first):
             raise InputError(f"{slide.path}: {reason}. Check its scale, or use a finer scan.")
         if tissue is None:
@@ -62,12 +68,14 @@ class Search:
     def classifies_patches(self) -> bool:
         return any(model.card.task == "patch" for model in self.models.values())
 
-    def survey(self, region_um: shapely.Geometry | None = None, *, checks_stain: bool = True) -> Survey:
+    def survey(
+        self, region_um: shapely.Geometry | None = None, *, checks_stain: bool = True, threads: int = 1
+    ) -> Survey:
         slide = self.slide
         needs_he = checks_stain and any(model.card.stain == "H&E" for model in self.models.values())
         image_mm2 = slide.width_px * slide.height_px * slide.mpp**2 / UM2_PER_MM2
         if not self.classifies_patches or region_um is not None or image_mm2 > LARGEST_PATCH_MM2:
-            return survey(slide, region_um=region_um, needs_he=needs_he)
+            return survey(slide, region_um=region_um, needs_he=needs_he, threads=threads)
         if needs_he:
             survey(slide)  # for its refusals
         whole = SparseMap(LABEL_MPP, slide.extent(LABEL_MPP))

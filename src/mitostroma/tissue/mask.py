@@ -2,8 +2,10 @@
 
 import copy
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -18,6 +20,7 @@ from mitostroma.tissue import stain
 from mitostroma.tissue.stain import Color, Pixel
 
 Mask = NDArray[np.bool_]
+Done = TypeVar("Done")
 
 _OVERVIEW_MPP = 4 * LABEL_MPP
 
@@ -51,21 +54,28 @@ class Survey:
         return sum(np.count_nonzero(chunk) for chunk in self.mask.chunks.values()) * _PIXEL_MM2
 
 
-def survey(slide: Slide, *, region_um: shapely.Geometry | None = None, needs_he: bool = True) -> Survey:
+def survey(
+    slide: Slide, *, region_um: shapely.Geometry | None = None, needs_he: bool = True, threads: int = 1
+) -> Survey:
     """Find the tissue within `region_um`, or on the whole slide. Raise NoTissue or NotHE."""
     extent = slide.extent(LABEL_MPP)
     if region_um is not None:
         region_um = copy.copy(region_um)  # threads cannot share a prepared shape
         shapely.prepare(region_um)
-    kinds, colors = _classify(slide, region_um, needs_he)
+    kinds, colors = _classify(slide, region_um, needs_he, threads)
+
+    def outline(core: PixelBox) -> list[Mask]:
+        window = core.grown(_CONTEXT_PX).intersection(extent)
+        seen = kinds.read(window)
+        return [part[core.relative_to(window).slices] for part in (*_outline(seen), seen != Pixel.GLASS)]
+
     mask = SparseMap(LABEL_MPP, extent)
     pixels: Counter[str] = Counter()
     color_counts = np.zeros(len(Color), np.int64)
-    for core in _blocks(kinds):
-        window = core.grown(_CONTEXT_PX).intersection(extent)
-        seen, cut, inside = kinds.read(window), core.relative_to(window).slices, _within(region_um, core)
-        tissue, ink, unreadable = (part[cut] & inside for part in _outline(seen))
-        other = (seen[cut] != Pixel.GLASS) & inside & ~(tissue | unreadable)
+    for core, parts in _side_by_side(outline, _blocks(kinds), threads):
+        inside = _within(region_um, core)
+        tissue, ink, unreadable, not_glass = (part & inside for part in parts)
+        other = not_glass & ~(tissue | unreadable)
         mask.write(core, tissue.view(np.uint8))
         color_counts += np.bincount(colors.read(core)[tissue], minlength=len(Color))
         for name, part in ("tissue", tissue), ("ink", ink), ("unreadable", unreadable), ("other", other):
@@ -75,6 +85,13 @@ def survey(slide: Slide, *, region_um: shapely.Geometry | None = None, needs_he:
     if not pixels["tissue"]:
         raise _no_tissue(slide, pixels, is_whole=region_um is None)
     return Survey(mask, {name: pixels[name] * _PIXEL_MM2 for name in ("ink", "unreadable") if pixels[name]})
+
+
+def _side_by_side(
+    work: Callable[[PixelBox], Done], boxes: list[PixelBox], threads: int
+) -> Iterator[tuple[PixelBox, Done]]:
+    with ThreadPoolExecutor(threads, "survey") as pool:
+        yield from zip(boxes, (pool.map if threads > 1 else map)(work, boxes), strict=True)
 
 
 def _check_stain(
@@ -103,20 +120,24 @@ def _no_tissue(slide: Slide, pixels: Counter[str], *, is_whole: bool) -> NoTissu
 
 
 def _classify(
-    slide: Slide, region_um: shapely.Geometry | None, needs_he: bool
+    slide: Slide, region_um: shapely.Geometry | None, needs_he: bool, threads: int
 ) -> tuple[SparseMap, SparseMap]:
     """Return a `Pixel` and a `Color` for every pixel that may be more than glass."""
     extent = slide.extent(LABEL_MPP)
     kinds, colors = SparseMap(LABEL_MPP, extent), SparseMap(LABEL_MPP, extent)
     glass, chunks = _overview(slide, region_um)
-    for chunk in chunks:
-        window = chunk.grown(2).intersection(extent)
+
+    def classify(chunk: PixelBox) -> list[NDArray[np.uint8]]:
+        window = chunk.grown(stain.REACH_PX).intersection(extent)
         rgb, unreadable = slide.read_marked(window, LABEL_MPP)
         kind, color = stain.classify(rgb, glass, needs_he=needs_he)
         if unreadable is not None:
             kind[unreadable] = Pixel.UNREADABLE
-        kinds.write(chunk, kind[chunk.relative_to(window).slices])
-        colors.write(chunk, color[chunk.relative_to(window).slices])
+        return [values[chunk.relative_to(window).slices] for values in (kind, color)]
+
+    for chunk, (kind, color) in _side_by_side(classify, chunks, threads):
+        kinds.write(chunk, kind)
+        colors.write(chunk, color)
     return kinds, colors
 
 
@@ -207,4 +228,4 @@ def _components_with(mask: Mask, seeds: Mask, least: int, *, connectivity: int =
     count, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=connectivity)
     is_kept = np.bincount(labels[seeds], minlength=count) >= least
     is_kept[0] = False
-    return is_kept.take(labels)
+    return is_kept.take(np.asarray(labels, np.int32))

@@ -26,6 +26,9 @@ _DEEP_SHADE = 100  # more than uneven lighting makes
 _TEXTURE = 10
 _GREY_CHROMA = 12
 
+_GAP_SEARCH_PX = 17  # 68 µm: within that, any tissue has a gap or pale cytoplasm
+REACH_PX = _GAP_SEARCH_PX - 1  # how far a pixel's class depends on its neighbours
+
 
 class Pixel(IntEnum):
     GLASS = 0
@@ -119,7 +122,9 @@ def classify(
         roughness = cv2.blur(texture, (5, 5)).astype(np.int16)
         is_green = (green - red >= 24) | ((green - red >= 10) & (green >= blue - 8) & is_solid)
         is_black = (most <= 110) & ((chroma <= 14) | ((most <= 70) & (chroma <= 24) & (roughness < 20)))
-        kinds[is_green | is_black | _is_blue_or_red_ink(red, green, blue, roughness)] = Pixel.INK
+        is_film = (most <= 130) & (roughness < 8)  # tissue this dark is never smooth
+        is_ink = is_green | is_black | is_film | _is_blue_or_red_ink(red, green, blue, roughness)
+        kinds[is_ink | _is_under_ink(balanced)] = Pixel.INK
         colors[is_green | is_black | _is_glowing(balanced, least, most, texture)] = Color.FOREIGN
     return kinds, colors
 
@@ -143,6 +148,17 @@ def _is_blue_or_red_ink(red: Levels, green: Levels, blue: Levels, roughness: Lev
     is_blue = (blueness >= 50) & (10 * (red - green) <= 3 * (blue - green)) & (2 * roughness < blueness)
     is_red = (redness >= 95) & (4 * (blue - green) <= red - green) & (9 * roughness < 2 * redness)
     return is_blue | is_red
+
+
+def _is_under_ink(balanced: Rgb) -> NDArray[np.bool_]:
+    """Translucent ink mixes with the stain to any color, but it alone also tints the gaps between cells.
+
+    In real H&E the brightest spots have at least as much red as green, 0.8 of their blue, and 85 levels.
+    """
+    square = np.ones((_GAP_SEARCH_PX, _GAP_SEARCH_PX), np.uint8)
+    red, green, blue = _channels(np.asarray(cv2.morphologyEx(balanced, cv2.MORPH_CLOSE, square), np.uint8))
+    is_green_or_blue = (red < 160) & ((10 * red < 9 * green) | (5 * red < 3 * blue))
+    return is_green_or_blue | (red < 70) | (10 * np.maximum(green, blue) < 3 * red)
 
 
 def _is_glowing(rgb: Rgb, least: Levels, most: Levels, texture: NDArray[np.uint8]) -> NDArray[np.bool_]:
