@@ -53,4 +53,4 @@ def train(
     for figure in model.card.figures:
         print(f"{figure.cohort} {figure.split} {figure.name}: {figure.value:.3f}")
     option = "--mitosis-model" if model.card.task == "mitosis" else "--tissue-model"
-    print(f"Saved {out}. Use it with: mitostroma analyze SLIDE -o OUT {option} {out}")
+    print(f"Saved {out}. Use it with: mitostroma analyze SLIDE -o OUT {option} {out.resolve()}")

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from mitostroma.engine.block import BlockOutput, Fault
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
 from mitostroma.mitosis import merge_figures
+from mitostroma.mitosis.crowding import discount_crowded
 from mitostroma.models.card import Card
 from mitostroma.raster import CHUNK_PX, LABEL_MPP, SparseMap, Tissue
 from mitostroma.results.findings import Candidates
@@ -59,6 +60,9 @@ class Assembly:
         kept: NDArray[np.intp] = on_tissue[
             merge_figures(points_um[on_tissue], scores[on_tissue], card.merge_um)
         ]
+        if card.usual_doubt_per_mm2:
+            scores[kept] = discount_crowded(points_um[kept], scores[kept], labels, card.usual_doubt_per_mm2)
+            kept = kept[np.argsort(-scores[kept], kind="stable")]
         assert card.threshold is not None  # the card's schema demands it of a detector
         return Candidates(
             points_um=points_um[kept],

@@ -1,4 +1,4 @@
-"""The runner `cascade`: a small network screens every pixel, and a larger one judges what it proposes."""
+"""The runner `cascade`: a screener sees every pixel, a verifier its peaks, and a referee the close calls."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 from scipy.special import expit, logit
 
-from mitostroma.geometry import Points, Rgb
+from mitostroma.geometry import PixelBox, Points, Rgb
 from mitostroma.mitosis.heatmap import find_peaks
 from mitostroma.models.card import Strict
 from mitostroma.models.dense import channels_first, mirrored
@@ -19,6 +19,7 @@ from mitostroma.models.interfaces import CANDIDATE_FLOOR, Detections, Detector, 
 SCREEN_FIELD_PX = 48  # what one cell of the screener sees; it pads nothing itself
 SCREEN_STRIDE_PX = 8
 VERIFY_BATCH = 32
+EDGE_PX = 4  # a nucleus cut by the image's edge looks, with its mirror image, like an anaphase
 
 Logits = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 Probability = Annotated[float, Field(gt=0, lt=1)]
@@ -27,8 +28,8 @@ Probability = Annotated[float, Field(gt=0, lt=1)]
 class CascadeParameters(Strict):
     crop_px: Annotated[int, Field(ge=16, le=128, multiple_of=2)]
     screen_floor: Probability  # weaker peaks of the screener are not judged
-    second_look: Probability  # from this score on, a candidate is also judged turned and mirrored
-    views: Annotated[int, Field(ge=1, le=8)]
+    second_look: Probability  # from this score of the verifier on, the referee judges a candidate too
+    views: Annotated[int, Field(ge=1, le=8)]  # the referee's, turned and mirrored
 
 
 def screen(screener: Logits, rgb: Rgb, *, floor: float) -> Detections:
@@ -58,11 +59,13 @@ class CascadeDetector(Detector):
         self._parameters = model.parameters(CascadeParameters)
         self._screener = model.graph("screener", device)
         self._verifier = model.graph("verifier", device)
+        self._referee = model.graph("referee", device)
 
     def detect(self, window: Window, state: SlideState) -> Detections:
         parameters = self._parameters
         points_px = screen(self._screener, window.rgb, floor=parameters.screen_floor).points_px
-        points_px = points_px[window.core.contains(points_px)]
+        whole = PixelBox(0, 0, *window.rgb.shape[1::-1]).grown(-EDGE_PX)
+        points_px = points_px[window.core.contains(points_px) & whole.contains(points_px)]
         scores = self.score(cut_crops(window.rgb, points_px, parameters.crop_px))
         kept = scores >= CANDIDATE_FLOOR
         return Detections(points_px[kept], scores[kept])
@@ -70,6 +73,6 @@ class CascadeDetector(Detector):
     def score(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:
         logits = judge(self._verifier, crops)
         close = logits >= logit(self._parameters.second_look)
-        others = [judge(self._verifier, crops[close], view=view) for view in range(1, self._parameters.views)]
+        others = [judge(self._referee, crops[close], view=view) for view in range(self._parameters.views)]
         logits[close] = np.mean([logits[close], *others], axis=0)
         return np.asarray(expit(logits), np.float32)

@@ -50,6 +50,7 @@ class Card(Strict):
     classes: list[TissueClass] = []  # a segmenter's output channels, in order
     threshold: float | None = Field(None, gt=0, le=1)
     merge_um: float = Field(7.5, gt=0, le=50)  # nearer detections are one figure
+    usual_doubt_per_mm2: float | None = Field(None, gt=0)  # see `mitosis.crowding`
     false_positives_per_mm2: float | None = Field(None, ge=0)  # in carcinoma, at the threshold
     training_data: list[TrainingSet] = []
     training_settings: dict[str, JsonValue] = {}

@@ -48,7 +48,7 @@ class Tones:
         """Return a (256, 3) table from the sample's bytes to densities, part of the way to another case's."""
         table = np.repeat(LOG_DENSITY[:, None], 3, axis=1)
         own_key = sample.cohort, sample.case
-        if own_key in self._sums and random.random() < 0.7:
+        if own_key in self._sums and random.random() < 0.6:
             cohort = list(self._cases)[random.integers(len(self._cases))]
             other_key = cohort, self._cases[cohort][random.integers(len(self._cases[cohort]))]
             own, other = (self._sums[key] / self._weights[key] for key in (own_key, other_key))
@@ -58,10 +58,18 @@ class Tones:
         return np.exp(table).astype(np.float32)
 
 
-def restain(rgb: Rgb, densities: NDArray[np.float32], random: np.random.Generator, strength: float) -> Rgb:
+def restain(
+    rgb: Rgb,
+    densities: NDArray[np.float32],
+    random: np.random.Generator,
+    strength: float,
+    *,
+    hematoxylin: float = 1,
+) -> Rgb:
     """Vary the amount and color of each stain, the white point, the hue and the saturation."""
+    strength *= random.uniform(0.2, 1.1)
     noise = strength * random.standard_normal(21)
-    amounts = np.exp(0.17 * noise[:3] + 0.15 * noise[3])
+    amounts = np.exp(0.17 * noise[:3] + 0.15 * noise[3]) * (hematoxylin, 1, 1)
     mixing = ((STAINS + 0.04 * noise[4:13].reshape(3, 3)) * amounts) @ UNMIX
     white = 0.012 * noise[13:16] + 0.025 * noise[16]
     density = cv2.LUT(rgb, densities[None] ** np.float32(np.exp(0.1 * noise[17])))
@@ -83,6 +91,6 @@ def rescan(rgb: Rgb, random: np.random.Generator, *, max_blur_px: float) -> Rgb:
         speckle = random.standard_normal(rgb.shape, np.float32) * np.float32(40 * grain)
         image = (image + speckle).clip(0, 255).astype(np.uint8)
     if compression < 0.3:
-        coded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(40 + 55 * quality)])[1]
+        coded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(28 + 65 * quality)])[1]
         return np.asarray(cv2.imdecode(coded, cv2.IMREAD_COLOR_RGB), np.uint8)
     return np.asarray(image, np.uint8)

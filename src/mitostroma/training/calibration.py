@@ -8,7 +8,7 @@ from scipy.stats import chi2
 
 from mitostroma.datasets import read_points
 from mitostroma.errors import InputError
-from mitostroma.evaluation import Evaluation, Predictor, Tally, card_figures, evaluate, score
+from mitostroma.evaluation import Evaluation, Predictor, Tally, card_figures, score
 from mitostroma.models.card import Card
 from mitostroma.models.folder import Model
 from mitostroma.models.interfaces import CANDIDATE_FLOOR
@@ -29,7 +29,7 @@ def choose_threshold(tally: Tally) -> float:
     f1[thresholds < CANDIDATE_FLOOR] = -1
     fair = np.abs(curve.hits + curve.false - curve.positives) <= COUNT_TOLERANCE * curve.positives
     # A weak detector may count right only where it finds nothing right.
-    if f1[fair].max(initial=0) >= 0.8 * f1.max():
+    if 0 < 0.8 * f1.max() <= f1[fair].max(initial=0):
         f1[~fair] = -1
     return float(thresholds[np.argmax(f1)])
 
@@ -46,8 +46,8 @@ def require_val_fields(run: Run) -> None:
     """Refuse before training what could not be given a threshold after it."""
     if not (run.init or any(sample.points and len(read_points(sample)[0]) for sample in run.split("val"))):
         raise InputError(
-            f"train {run.method} chooses its threshold on val, but no val row has a points file with a mitosis. "
-            "Give some cases with marked fields the split val."
+            f"train {run.method} chooses its threshold on val, but no val row has a points file with a "
+            "mitosis. Give some cases with marked fields the split val."
         )
 
 
@@ -64,9 +64,10 @@ def calibrate_detector(run: Run, card: Card) -> Card:
     if total.curve().positives < (FEWEST_TO_REPLACE if run.init else 1):
         return _uncalibrated(run, card)
     card = card.model_copy(update={"threshold": round(choose_threshold(total), 4)})
-    cohorts = {sample.cohort: Evaluation(card, sample.cohort, "val", "points") for sample in predictions}
+    model = Model(run.out, card, "")
+    cohorts = {sample.cohort: Evaluation(model, sample.cohort, "val", "points") for sample in predictions}
     for sample, prediction in predictions.items():
-        cohorts[sample.cohort].cases[sample.case] += score(card, sample, prediction)[0]
+        cohorts[sample.cohort].add(sample.case, score(card, sample, prediction)[0])
     rate = cautious_false_rate(case for cohort in cohorts.values() for case in cohort.cases.values())
     figures = card_figures(cohorts.values(), ["f1", "precision", "recall"])
     return card.model_copy(update={"false_positives_per_mm2": rate, "figures": figures})

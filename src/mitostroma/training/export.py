@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
+from onnxscript import optimizer
 from torch import nn
 
 from mitostroma.errors import ModelError
@@ -35,6 +36,8 @@ def export(network: nn.Module, path: Path, shape: tuple[int, ...], *, any_size: 
             verbose=False,
         )
     assert program is not None
+    optimizer.fold_constants(program.model)
+    optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     _strip_source_paths(model)
     _round_weights(model.graph)

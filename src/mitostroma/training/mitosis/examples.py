@@ -1,6 +1,6 @@
 """The places that the mitosis networks learn from, and crops of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import cv2
@@ -25,8 +25,10 @@ from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Stored, View
 
 MPP = 0.5  # so that 20x and 40x scans both work
-CLEAR_UM = 12  # nearer to a mitosis, a nucleus may be its other half
+CLEAR_UM = 11  # nearer to a mitosis, a nucleus may be its other half
 SAME_FIGURE_UM = 5
+OVERSTAINED_SHARE = 0.15
+PATCH_UM = 32
 NUCLEI_PER_MM2 = 1000
 MOST_PER_IMAGE = 400
 
@@ -63,8 +65,9 @@ def make_sites(
 
 
 class Examples:
-    def __init__(self, run: Run, *, stain_variation: float) -> None:
+    def __init__(self, run: Run, *, stain_variation: float, negatives_from_epithelium: bool) -> None:
         self._run, self._stain_variation = run, stain_variation
+        self._negatives_from_epithelium = negatives_from_epithelium
         self._store, self._tones = ImageStore(run.scratch), Tones()
         self.images: dict[int, _Image] = {}
 
@@ -73,15 +76,15 @@ class Examples:
         sample = self._run.samples[index]
         mpp = max(sample.mpp, 0.8 * MPP)  # a little finer, so that turning it loses no detail
         rgb = read_image(sample, mpp)
-        self._tones.learn(sample, rgb)
-        mitoses_um, lookalikes_um = _marks_um(sample, np.array(rgb.shape[1::-1]) * mpp)
+        self._tones.learn(sample, _without_centre(rgb, mpp) if sample.label == MITOSIS else rgb)
+        mitoses_um, lookalikes_um = marks_um(sample, np.array(rgb.shape[1::-1]) * mpp)
         mask = None
         if sample.mask:
             fitted = cv2.resize(read_mask(sample), rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
             mask = self._store.add(np.asarray(fitted, np.uint8))
         self.images[index] = _Image(mpp, self._store.add(rgb), mask, mitoses_um)
         nuclei_um = _draw_nuclei_um(rgb, mpp, self._run.random("nuclei", index))
-        lookalikes_um = lookalikes_um[_distances_um(lookalikes_um, mitoses_um) > CLEAR_UM]
+        lookalikes_um = lookalikes_um[distances_um(lookalikes_um, mitoses_um) > CLEAR_UM]
         return np.concatenate(
             [
                 make_sites(index, mitoses_um, Kind.FIELD_MITOSIS if sample.points else Kind.PATCH_MITOSIS, 1),
@@ -98,7 +101,7 @@ class Examples:
         peaks = screen(screener, np.asarray(rgb, np.uint8), floor=floor)
         strongest = np.argsort(-peaks.scores)[:MOST_PER_IMAGE]
         points_um, scores = peaks.points_px[strongest] * MPP, peaks.scores[strongest]
-        hit = _distances_um(points_um, image.mitoses_um) <= SAME_FIGURE_UM
+        hit = distances_um(points_um, image.mitoses_um) <= SAME_FIGURE_UM
         kind = Kind.FIELD_MITOSIS if self._run.samples[index].points else Kind.PATCH_MITOSIS
         return np.concatenate(
             [make_sites(index, points_um[hit], kind, 1), self._negatives(index, points_um, scores)]
@@ -108,39 +111,58 @@ class Examples:
         self, site: np.void, side_px: int, shift_px: NDArray[np.float64], random: np.random.Generator
     ) -> Rgb:
         image, sample = self.images[site["image"]], self._run.samples[site["image"]]
-        zoom_out = MPP / image.mpp * np.exp(random.uniform(-0.17, 0.17))
+        zoom_out = MPP / image.mpp * np.exp(random.triangular(-0.35, 0, 0.3))
         x_px, y_px = np.array([site["x"], site["y"]]) / image.mpp + shift_px * zoom_out
         view = View(x_px, y_px, side_px, zoom_out, random.uniform(0, 360), random.random() < 0.5)
-        if site["kind"] == Kind.PATCH_MITOSIS and random.random() < 0.3:
-            # Rim crops run over the patch's edge. Unless mitoses do too, the mirror line gives them away.
-            pixels = self._store.read(image.rgb)
-            right_px, bottom_px = (np.array([x_px, y_px]) + random.uniform(3, 14, 2) / image.mpp).astype(int)
-            rgb = view.cut(pixels[: max(bottom_px, 1), : max(right_px, 1)])
-        else:
-            rgb = self._store.crop(image.rgb, view)
-        rgb = restain(rgb, self._tones.densities(sample, random), random, self._stain_variation)
+        rgb = (
+            self._as_patch(image, view, random)
+            if random.random() < 0.5
+            else self._store.crop(image.rgb, view)
+        )
+        # In a thick or overstained section every nucleus is as dark as a mitosis is elsewhere.
+        hematoxylin = random.uniform(1.2, 1.9) if random.random() < OVERSTAINED_SHARE else 1
+        densities = self._tones.densities(sample, random)
+        rgb = restain(rgb, densities, random, self._stain_variation, hematoxylin=hematoxylin)
         return rescan(rgb, random, max_blur_px=1.2)
+
+    def _as_patch(self, image: _Image, view: View, random: np.random.Generator) -> Rgb:
+        """A patch's crops are mirrored at its edge. Unless all crops may be, that gives them away."""
+        size_px = np.array([image.rgb.width_px, image.rgb.height_px])
+        centre_px = np.array([view.x_px, view.y_px]).clip(0, size_px - 1)
+        beyond_um = random.uniform(3, 14, 2) if random.random() < 0.4 else PATCH_UM / 2
+        left, top = (centre_px - PATCH_UM / 2 / image.mpp).clip(0).astype(int)
+        right, bottom = np.minimum(centre_px + beyond_um / image.mpp + 1, size_px).astype(int)
+        pixels = self._store.read(image.rgb, top, bottom)[:, left:right]
+        return replace(view, x_px=view.x_px - left).cut(pixels, top_px=top)
 
     def _negatives(self, index: int, points_um: Points, scores: NDArray[np.float32]) -> Sites:
         image, sample = self.images[index], self._run.samples[index]
         size_px = np.array([image.rgb.width_px, image.rgb.height_px])
-        kept = _distances_um(points_um, image.mitoses_um) > CLEAR_UM
-        kept &= ((points_um > 1.5) & (points_um < size_px * image.mpp - 1.5)).all(axis=1)
+        kept = distances_um(points_um, image.mitoses_um) > CLEAR_UM
+        kept &= ((points_um > 0) & (points_um < size_px * image.mpp)).all(axis=1)
         points_um, scores = points_um[kept], scores[kept]
-        if sample.points:
-            return make_sites(index, points_um, Kind.NOT_MITOSIS, scores)
         if sample.label in (MITOSIS, LOOKALIKE):
             return make_sites(index, points_um, Kind.RIM, scores)
         tissue = np.full(len(points_um), TISSUE_OF_LABEL.get(sample.label or "", Tissue.NONE), np.uint8)
+        usable = np.ones(len(points_um), bool)
         if image.mask:
             columns, rows = (points_um / image.mpp).astype(int).T
             tissue = self._store.read(image.mask)[rows, columns, 0]
-        return make_sites(
-            index, points_um, np.where(tissue >= Tissue.STROMA, Kind.NOT_EPITHELIUM, Kind.UNMARKED), scores
-        )
+            usable = tissue != Tissue.NONE  # nobody has looked outside the annotated regions
+        if sample.points:
+            return make_sites(index, points_um, Kind.NOT_MITOSIS, scores)[usable]
+        usable &= (tissue != Tissue.EPITHELIUM) | self._negatives_from_epithelium
+        kinds = np.where(tissue >= Tissue.STROMA, Kind.NOT_EPITHELIUM, Kind.UNMARKED)
+        return make_sites(index, points_um, kinds, scores)[usable]
 
 
-def _marks_um(sample: Sample, size_um: NDArray[np.float64]) -> tuple[Points, Points]:
+def _without_centre(rgb: Rgb, mpp: float) -> Rgb:
+    """Black out a patch's mitosis, which would pass for the tone of that case's nuclei."""
+    centre_px = rgb.shape[1] // 2, rgb.shape[0] // 2
+    return np.asarray(cv2.circle(rgb.copy(), centre_px, round(7 / mpp), (0, 0, 0), cv2.FILLED))
+
+
+def marks_um(sample: Sample, size_um: NDArray[np.float64]) -> tuple[Points, Points]:
     if sample.points:
         mitoses_px, lookalikes_px = read_points(sample)
         return mitoses_px * sample.mpp, lookalikes_px * sample.mpp
@@ -148,7 +170,7 @@ def _marks_um(sample: Sample, size_um: NDArray[np.float64]) -> tuple[Points, Poi
     return centre if sample.label == MITOSIS else none, centre if sample.label == LOOKALIKE else none
 
 
-def _distances_um(points_um: Points, mitoses_um: Points) -> NDArray[np.float64]:
+def distances_um(points_um: Points, mitoses_um: Points) -> NDArray[np.float64]:
     return np.asarray(KDTree(mitoses_um).query(points_um)[0])
 
 

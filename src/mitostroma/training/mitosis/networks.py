@@ -1,13 +1,13 @@
-"""The two networks of the cascade."""
+"""The networks of the cascade."""
 
 import torch
 from torch import Tensor, nn
 
 from mitostroma.training.encoder import WIDTHS, Encoder
 
-CROP_PX = 40
+CROP_PX = 48
 # (inputs, outputs, size, stride): together they see SCREEN_FIELD_PX at a stride of SCREEN_STRIDE_PX.
-SCREEN_LAYERS = ((3, 16, 4, 2), (16, 32, 3, 2), (32, 48, 3, 2), (48, 48, 3, 1), (48, 32, 3, 1))
+SCREEN_LAYERS = ((3, 16, 4, 2), (16, 32, 3, 2), (32, 64, 3, 2), (64, 64, 3, 1), (64, 32, 3, 1))
 
 
 class Screener(nn.Module):
@@ -37,15 +37,25 @@ class Screener(nn.Module):
 class Verifier(nn.Module):
     """A logit for the cell at the centre of a crop."""
 
-    def __init__(self, *, pretrained: bool, stem_stride: int = 1, crop_px: int = CROP_PX) -> None:
+    STEM_STRIDE = 2
+    TRIM_PX = 0
+
+    def __init__(self, *, pretrained: bool) -> None:
         super().__init__()
-        # Chromosomes are a pixel or two wide, so the stem keeps twice its usual resolution.
-        self.encoder = Encoder(pretrained=pretrained, stem_stride=stem_stride)
-        side = -(-crop_px // (8 * stem_stride))
+        self.encoder = Encoder(pretrained=pretrained, stem_stride=self.STEM_STRIDE)
+        side = (CROP_PX - 2 * self.TRIM_PX) // (8 * self.STEM_STRIDE)
         from_centre = torch.linspace(-1.5, 1.5, side) ** 2
         self.attention = nn.Parameter(-(from_centre[:, None] + from_centre).ravel())
         self.head = nn.Sequential(nn.Dropout(0.1), nn.Linear(WIDTHS[-1], 1))
 
     def forward(self, rgb: Tensor) -> Tensor:
-        features = self.encoder(rgb)[-1].flatten(2)
+        seen = slice(self.TRIM_PX, CROP_PX - self.TRIM_PX)
+        features = self.encoder(rgb[:, :, seen, seen])[-1].flatten(2)
         return self.head((features * self.attention.softmax(0)).sum(2))[:, 0]
+
+
+class Referee(Verifier):
+    """Chromosomes are a pixel or two wide, so it keeps twice the resolution, at three times the cost."""
+
+    STEM_STRIDE = 1
+    TRIM_PX = 4

@@ -1,6 +1,8 @@
-"""Train the screener in rounds on its own mistakes, then the verifier on what the screener proposes."""
+"""Train the screener in rounds on its own mistakes, then the verifier and the referee on what it proposes."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,78 +11,173 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from mitostroma.datasets import LOOKALIKE, MITOSIS
 from mitostroma.errors import InputError
 from mitostroma.mitosis.cascade import SCREEN_FIELD_PX, CascadeParameters
 from mitostroma.models.card import Card, Strict
+from mitostroma.training.calibration import calibrate_detector, require_val_fields
 from mitostroma.training.encoder import adamw
 from mitostroma.training.export import export, restore
 from mitostroma.training.loop import Stage, as_batch, fit, predictor
 from mitostroma.training.mitosis.examples import MPP, Examples, Kind, Sites
-from mitostroma.training.mitosis.networks import CROP_PX, Screener, Verifier
+from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Verifier
 from mitostroma.training.mitosis.sampler import Sampler
+from mitostroma.training.mitosis.validation import ValCrops
 from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
 
-EXPORT_S = 14
-MINING_FLOOR = 0.04
+EXPORT_S = 12
+MINING_FLOOR = 0.06
 MOST_SITES = 200_000
+SCREENER_RATE_FACTOR = 3
+HEAD_STARTS = {"verifier": (0.8, 0.0), "referee": (1.3, -1.0)}  # see `_head_starts`
 SHARES = {
-    Kind.FIELD_MITOSIS: 0.10,
-    Kind.PATCH_MITOSIS: 0.24,
+    Kind.FIELD_MITOSIS: 0.13,
+    Kind.PATCH_MITOSIS: 0.23,
     Kind.NOT_MITOSIS: 0.30,
-    Kind.NOT_EPITHELIUM: 0.12,
-    Kind.UNMARKED: 0.16,
+    Kind.NOT_EPITHELIUM: 0.11,
+    Kind.UNMARKED: 0.15,
     Kind.RIM: 0.08,
 }
+
+Batch = tuple[NDArray[np.uint8], NDArray[np.float64]]
+MakeBatch = Callable[[Examples, Sites, np.random.Generator], Batch]
 
 
 class Settings(Strict):
     screener_steps: int = Field(3000, ge=1)  # in each round
     screener_rounds: int = Field(3, ge=1)
-    verifier_steps: int = Field(12000, ge=1)
-    fine_tune_steps: int = Field(1000, ge=1)
+    verifier_steps: int = Field(9000, ge=1)
+    referee_steps: int = Field(12000, ge=1)
+    fine_tune_steps: int = Field(600, ge=1)  # for each network
     batch: int = Field(64, ge=8)  # the screener takes twice as many
     learning_rate: float = Field(1.5e-3, gt=0)
     fine_tune_learning_rate: float = Field(1e-4, gt=0)
-    stain_variation: float = Field(1, ge=0, le=3)
+    stain_variation: float = Field(1.2, ge=0, le=3)
+    negatives_from_epithelium: bool = False  # of masks: more labs' nuclei, but a few are unmarked mitoses
     screen_floor: float = Field(0.3, gt=0, lt=1)
+    second_look: float = Field(0.15, gt=0, lt=1)
+    usual_doubt_per_mm2: float = Field(8, gt=0)
     views: int = Field(4, ge=1, le=8)
 
 
+@dataclass(frozen=True)
+class _Trainer:
+    run: Run
+    settings: Settings
+    examples: Examples
+
+    def sampler(self, sites: Sites) -> Sampler:
+        # A resumed run may have had time to read fewer images than the run that mined the sites.
+        return Sampler(sites, SHARES, usable=np.isin(sites["image"], list(self.examples.images)))
+
+    def fit(
+        self,
+        name: str,
+        network: nn.Module,
+        sampler: Sampler,
+        *,
+        steps: int,
+        share: float,
+        validate: Callable[[], dict[str, float]] = dict,
+    ) -> None:
+        run, settings = self.run, self.settings
+        batch, rate = settings.batch, settings.learning_rate
+        if run.init:
+            steps, rate = settings.fine_tune_steps, settings.fine_tune_learning_rate
+        make_batch: MakeBatch = _verifier_batch
+        if isinstance(network, Screener):
+            batch, rate, make_batch = 2 * batch, SCREENER_RATE_FACTOR * rate, _screener_batch
+        head_starts = _head_starts(run, name)
+
+        def loss(random: np.random.Generator) -> Tensor:
+            drawn = sampler.draw(batch, random)
+            sites = sampler.sites[drawn]
+            crops, targets = make_batch(self.examples, sites, random)
+            logits = network(as_batch(crops, run.device)).float().ravel()
+            sampler.learn(drawn, logits)
+            logits = logits + torch.from_numpy(head_starts[sites["image"]]).to(logits)
+            return binary_cross_entropy_with_logits(logits, torch.from_numpy(targets).to(logits))
+
+        readings = int(np.clip(run.deadline.left_s * share / 15, 2, 10))
+        stage = Stage(name=name, steps=steps, share=share, readings=readings, freeze_norms=bool(run.init))
+        fit(run, stage, nn.ModuleList([network, sampler]), adamw(network, rate), loss, validate)
+
+
 def train(run: Run, settings: Settings) -> Card:
-    examples = Examples(run, stain_variation=settings.stain_variation)
-    marked = _prepare(run, examples)
-    screener, verifier = Screener(), Verifier(pretrained=run.init is None)
-    if run.init:
-        restore(screener, run.init, "screener")
-        restore(verifier, run.init, "verifier")
-    for number in range(1, 1 + (0 if run.init else settings.screener_rounds)):
-        sites = marked if number == 1 else _mine(run, examples, screener, marked, f"round-{number}")
-        stage = Stage(name=f"screener-{number}", steps=settings.screener_steps, share=0.08, readings=5)
-        _fit(run, stage, screener, examples, sites, 2 * settings.batch, 4e-3, _screener_batch)
-    export(screener, run.out / "screener.onnx", (1, 3, 64, 64), any_size=True)
-    sites = _mine(run, examples, screener, marked[marked["score"] > 0], "verifier")
-    steps, rate = settings.verifier_steps, settings.learning_rate
-    if run.init:
-        steps, rate = settings.fine_tune_steps, settings.fine_tune_learning_rate
-    stage = Stage(name="verifier", steps=steps, share=0.8, readings=10, freeze_norms=run.init is not None)
-    _fit(run, stage, verifier, examples, sites, settings.batch, rate, _verifier_batch)
-    export(verifier, run.out / "verifier.onnx", (1, 3, CROP_PX, CROP_PX))
-    parameters = CascadeParameters(
-        crop_px=CROP_PX, screen_floor=settings.screen_floor, second_look=0.15, views=settings.views
+    require_val_fields(run)
+    screener, verifier, referee = (
+        Screener(),
+        Verifier(pretrained=not run.init),
+        Referee(pretrained=not run.init),
     )
+    networks = {"screener": screener, "verifier": verifier, "referee": referee}
+    if run.init:
+        for name, network in networks.items():
+            restore(network, run.init, name)
+    examples = Examples(
+        run,
+        stain_variation=settings.stain_variation,
+        negatives_from_epithelium=settings.negatives_from_epithelium,
+    )
+    trainer = _Trainer(run, settings, examples)
+    end, run.deadline = run.deadline, run.deadline.share(0.93).sooner(EXPORT_S)
+    marked = _prepare(run, examples)
+
+    if run.init:
+        sites = _mine(run, examples, screener, marked, "fine-tuning")
+        trainer.fit("screener", screener, trainer.sampler(sites), steps=0, share=0.1)
+    else:
+        sites = marked
+        for number in range(1, settings.screener_rounds + 1):
+            name = f"screener-{number}"
+            trainer.fit(name, screener, trainer.sampler(sites), steps=settings.screener_steps, share=0.06)
+            sites = _mine(run, examples, screener, marked, name)
+
+    # One sampler, so that the referee starts on what the verifier finds hard.
+    sampler, val = trainer.sampler(sites), ValCrops(run, predictor(screener, run.device))
+    for name, steps, share in (
+        ("verifier", settings.verifier_steps, 0.3),
+        ("referee", settings.referee_steps, 1),
+    ):
+        validate = partial(val.measure, predictor(networks[name], run.device))
+        trainer.fit(name, networks[name], sampler, steps=steps, share=share, validate=validate)
+
+    export(screener, run.out / "screener.onnx", (1, 3, 64, 64), any_size=True)
+    export(verifier, run.out / "verifier.onnx", (1, 3, CROP_PX, CROP_PX))
+    export(referee, run.out / "referee.onnx", (1, 3, CROP_PX, CROP_PX))
+    run.deadline = end
+    return calibrate_detector(run, _card(run, settings))
+
+
+def _card(run: Run, settings: Settings) -> Card:
+    chosen = settings.model_dump(include=set(CascadeParameters.model_fields))
     return Card(
         name=run.out.resolve().name,
         description="Mitotic figures in H&E.",
         task="mitosis",
         runner="cascade",
-        parameters=parameters.model_dump(),
+        parameters=CascadeParameters(crop_px=CROP_PX, **chosen).model_dump(),
         mpp=MPP,
         tile_px=1024,
         margin_px=32,
-        threshold=0.7,
+        threshold=0.5,  # until it is calibrated
         merge_um=15,
+        usual_doubt_per_mm2=settings.usual_doubt_per_mm2,
     )
+
+
+def _head_starts(run: Run, name: str) -> NDArray[np.float64]:
+    """Return, per sample, what is added to the network's logit in training alone.
+
+    Where only one class is marked in a cohort, its look alone predicts the class. The head start explains
+    that, so that the network has less cause to learn a lab instead of a mitosis.
+    """
+    only_mitoses, no_mitoses = HEAD_STARTS.get(name, (0, 0))
+    positive = {sample.cohort for sample in run.samples if sample.points or sample.label == MITOSIS}
+    negative = {sample.cohort for sample in run.samples if sample.points or sample.label == LOOKALIKE}
+    by_cohort = dict.fromkeys(positive - negative, only_mitoses) | dict.fromkeys(positive & negative, 0)
+    return np.array([by_cohort.get(sample.cohort, no_mitoses) for sample in run.samples], float)
 
 
 def _prepare(run: Run, examples: Examples) -> Sites:
@@ -104,16 +201,13 @@ def _prepare(run: Run, examples: Examples) -> Sites:
 def _mine(run: Run, examples: Examples, screener: Screener, marked: Sites, purpose: str) -> Sites:
     def mine() -> dict[str, Sites]:
         screen = predictor(screener.to(run.device), run.device)
-        indices = run.each(f"Mining for {purpose}", sorted(examples.images), share=0.1, at_least=8)
+        indices = run.each(f"Mining ({purpose})", sorted(examples.images), share=0.1, at_least=8)
         mined = np.concatenate([examples.mine(index, screen, MINING_FLOOR) for index in indices])
         return {
             "sites": np.concatenate([marked, mined[np.argsort(-mined["score"], kind="stable")[:MOST_SITES]]])
         }
 
     return run.remember(f"sites-{purpose}", mine)["sites"]
-
-
-Batch = tuple[NDArray[np.uint8], NDArray[np.float64]]
 
 
 def _screener_batch(examples: Examples, sites: Sites, random: np.random.Generator) -> Batch:
@@ -131,29 +225,6 @@ def _screener_batch(examples: Examples, sites: Sites, random: np.random.Generato
 def _verifier_batch(examples: Examples, sites: Sites, random: np.random.Generator) -> Batch:
     crops = [examples.crop(site, CROP_PX, random.normal(0, 1.3, 2), random) for site in sites]
     return np.stack(crops), np.where(sites["kind"] <= Kind.PATCH_MITOSIS, 0.98, 0.005)
-
-
-def _fit(
-    run: Run,
-    stage: Stage,
-    network: nn.Module,
-    examples: Examples,
-    sites: Sites,
-    batch: int,
-    learning_rate: float,
-    make_batch: Callable[[Examples, Sites, np.random.Generator], Batch],
-) -> None:
-    # A resumed run may have had time to read fewer images than the run that mined the sites.
-    sampler = Sampler(sites, SHARES, usable=np.isin(sites["image"], list(examples.images)))
-
-    def loss(random: np.random.Generator) -> Tensor:
-        drawn = sampler.draw(batch, random)
-        crops, targets = make_batch(examples, sites[drawn], random)
-        logits = network(as_batch(crops, run.device)).float().ravel()
-        sampler.learn(drawn, logits)
-        return binary_cross_entropy_with_logits(logits, torch.from_numpy(targets).to(logits))
-
-    fit(run, stage, nn.ModuleList([network, sampler]), adamw(network, learning_rate), loss)
 
 
 RECIPE = Recipe(Settings, train, fine_tunes=True)

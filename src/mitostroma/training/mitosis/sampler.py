@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from mitostroma.training.mitosis.examples import Kind, Sites
 
-EASY_WEIGHT = 0.02
+EASY_WEIGHT = 0.008
 FULL_SHARE_FROM = 200  # sites; a kind with fewer would be learnt by heart
 
 
@@ -19,7 +19,7 @@ class Sampler(nn.Module):
     def __init__(self, sites: Sites, shares: dict[Kind, float], usable: NDArray[np.bool_]) -> None:
         super().__init__()
         self.sites = sites
-        self.register_buffer("belief", torch.from_numpy(sites["score"].clip(max=0.5)))
+        self.register_buffer("belief", torch.from_numpy(sites["score"] ** 2 / 2))
         self._members = {kind: np.flatnonzero(usable & (sites["kind"] == kind)) for kind in shares}
         odds = np.array(
             [shares[kind] * min(len(self._members[kind]) / FULL_SHARE_FROM, 1) for kind in shares]
@@ -48,7 +48,7 @@ class Sampler(nn.Module):
 def _weights(kind: Kind, belief: NDArray[np.float32]) -> NDArray[np.float32]:
     if kind <= Kind.PATCH_MITOSIS:
         return np.ones_like(belief)
-    weights = EASY_WEIGHT + np.minimum(belief, 0.4)
+    weights = EASY_WEIGHT + np.minimum(belief, 0.6)
     if kind >= Kind.UNMARKED:  # what keeps looking like a mitosis here may well be one
         weights *= ((0.85 - belief) / 0.3).clip(0.02, 1)
     return weights

@@ -1,4 +1,4 @@
-"""Drawing labelled crops for the tissue network from masks, whole-tile classes and the cells around mitoses."""
+"""Crops for the tissue network, labelled by masks, whole-tile classes and the cells around mitoses."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from mitostroma.datasets import MITOSIS, TISSUE_OF_LABEL, Sample, read_image, read_mask, read_points
 from mitostroma.geometry import Points, Rgb
@@ -18,6 +19,7 @@ from mitostroma.training.tissue.network import STRIDE_PX
 
 CROP_PX = 128
 DISC_RADIUS_UM = 15  # around a mitosis, taken as epithelium
+EMPTY_FROM_UM = 22  # a clear space this wide is a fat cell, a lumen or glass
 SPOTS_PER_IMAGE = 64
 
 Kind = Literal["mask", "tile", "disc", "patch", "guess"]
@@ -54,6 +56,13 @@ def read_labels(sample: Sample, shape: tuple[int, ...], mpp: float) -> Pixels:
     for x, y in [(width / 2, height / 2)] if sample.label == MITOSIS else centres_px:
         cv2.circle(labels, (int(x), int(y)), round(DISC_RADIUS_UM / mpp), int(Tissue.EPITHELIUM), cv2.FILLED)
     return labels
+
+
+def _find_empty(rgb: Rgb, mpp: float) -> NDArray[np.bool_]:
+    darkest = rgb.min(axis=2)
+    clear = darkest > max(np.percentile(darkest[::4, ::4], 99.5) - 20, 200)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(EMPTY_FROM_UM / mpp) | 1,) * 2)
+    return np.asarray(cv2.morphologyEx(clear.astype(np.uint8), cv2.MORPH_OPEN, disc), bool)
 
 
 def _pick(items: Sequence[Item], random: np.random.Generator) -> Item:
@@ -96,6 +105,12 @@ class Examples:
         if kind not in ("tile", "patch") or min(height, width) * source.mpp > CROP_PX * self._mpp:
             chosen = self._run.random("spots", source.sample.image.name).choice(places, SPOTS_PER_IMAGE)
             spots_px = np.column_stack([chosen % width, chosen // width]).astype(float)
+        if kind in (
+            "mask",
+            "guess",
+        ):  # masks leave clear spaces unlabelled, which a network fills with stroma
+            empty = _find_empty(self.store.read(source.rgb), source.mpp)
+            labels = np.where(empty & ((labels == 0) | (kind == "guess")), np.uint8(Tissue.OTHER), labels)
         group = source.sample.label if kind == "tile" else source.sample.case
         self.sources[kind][group or ""].append(
             replace(source, labels=self.store.add(labels), spots_px=spots_px)
@@ -103,7 +118,7 @@ class Examples:
 
     def batch(self, count: int, shares: dict[Kind, float], random: np.random.Generator) -> Example:
         """Return stacked crops: whole ones from large images, and collages of small or sparsely labelled."""
-        shares = {kind: share for kind, share in shares.items() if self.sources[kind] and share}
+        shares = {kind: share for kind, share in shares.items() if self.sources[kind]}
         small = {kind: share for kind, share in shares.items() if kind not in ("mask", "guess")}
         # Masks join the collages too, or their seams would tell of the class.
         small["mask"] = shares.get("mask", 0) / 8

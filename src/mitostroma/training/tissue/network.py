@@ -8,6 +8,7 @@ from mitostroma.training.encoder import WIDTHS, Encoder
 STRIDE_PX = 4
 CLASSES = 3
 DECODER_WIDTH = 48
+BORDER_WIDTH = 32
 
 
 def _block(inputs: int, outputs: int, size: int, dilation: int = 1) -> nn.Sequential:
@@ -18,7 +19,7 @@ def _block(inputs: int, outputs: int, size: int, dilation: int = 1) -> nn.Sequen
 
 
 def _doubled(maps: Tensor) -> Tensor:
-    return functional.interpolate(maps, scale_factor=2, mode="bilinear")
+    return functional.interpolate(maps, scale_factor=2, mode="nearest")
 
 
 class TissueNetwork(nn.Module):
@@ -30,14 +31,12 @@ class TissueNetwork(nn.Module):
         self.coarse = _block(WIDTHS[2], DECODER_WIDTH, 1)
         self.context = _block(DECODER_WIDTH, DECODER_WIDTH, 3, dilation=2)
         self.middle = _block(WIDTHS[1], DECODER_WIDTH, 1)
-        self.head = nn.Sequential(
-            _block(DECODER_WIDTH, DECODER_WIDTH, 3), nn.Conv2d(DECODER_WIDTH, CLASSES, 1)
-        )
-        self.borders = nn.Conv2d(WIDTHS[0], CLASSES, 1)
-        nn.init.zeros_(self.borders.weight)
+        self.regions = _block(DECODER_WIDTH, BORDER_WIDTH, 3)
+        self.fine = _block(WIDTHS[0], BORDER_WIDTH, 1)
+        self.head = nn.Sequential(_block(BORDER_WIDTH, BORDER_WIDTH, 3), nn.Conv2d(BORDER_WIDTH, CLASSES, 1))
 
     def forward(self, rgb: Tensor) -> Tensor:
         fine, middle, coarse = self.encoder(rgb)
         coarse = self.coarse(coarse)
-        logits = self.head(self.middle(middle) + _doubled(coarse + self.context(coarse)))
-        return _doubled(logits) + self.borders(fine)
+        regions = self.regions(self.middle(middle) + _doubled(coarse + self.context(coarse)))
+        return self.head(self.fine(fine) + _doubled(regions))

@@ -7,16 +7,18 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional
 
 from mitostroma.datasets import read_image
 from mitostroma.errors import InputError
+from mitostroma.evaluation import Predictor, card_figures, evaluate
 from mitostroma.geometry import Rgb
 from mitostroma.models.card import Card, Strict
 from mitostroma.models.dense import channels_first, mirrored
+from mitostroma.models.folder import Model
 from mitostroma.raster import Tissue
 from mitostroma.training.encoder import adamw
 from mitostroma.training.export import export, restore
@@ -28,6 +30,7 @@ from mitostroma.training.tissue.network import CLASSES, STRIDE_PX, TissueNetwork
 
 EXPORT_S = 10
 VAL_PIXELS = 4e6  # per reading of the curves
+SHARES: dict[Kind, float] = {"mask": 0.7, "tile": 0.18, "disc": 0.06, "patch": 0.06, "guess": 0.15}
 
 
 class Settings(Strict):
@@ -38,7 +41,7 @@ class Settings(Strict):
     learning_rate: float = Field(1.5e-3, gt=0)
     fine_tune_learning_rate: float = Field(1e-4, gt=0)
     stain_variation: float = Field(1, ge=0, le=3)
-    shares: dict[Kind, float] = {"mask": 0.58, "tile": 0.24, "disc": 0.09, "patch": 0.09, "guess": 0.25}
+    shares: dict[Kind, PositiveFloat] = SHARES
     guess_from: float = Field(0.85, gt=0.5, le=1)  # the probability from which a guess becomes a label
 
 
@@ -48,7 +51,7 @@ def train(run: Run, settings: Settings) -> Card:
     network = TissueNetwork(pretrained=run.init is None)
     if run.init:
         restore(network, run.init, "model")
-    run.deadline = run.deadline.sooner(EXPORT_S)
+    end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(EXPORT_S)
 
     def loss(random: np.random.Generator) -> Tensor:
         rgb, labels = examples.batch(settings.batch, settings.shares, random)
@@ -66,7 +69,7 @@ def train(run: Run, settings: Settings) -> Card:
         )
         fit(run, stage, network, adamw(network, settings.fine_tune_learning_rate), loss, validate)
     else:
-        first = Stage(name="labels", steps=settings.steps // 2, share=0.48, readings=6)
+        first = Stage(name="labels", steps=settings.steps // 2, share=0.49, readings=6)
         fit(run, first, network, adamw(network, settings.learning_rate), loss, validate)
         for source in run.each("Labelling the other fields", examples.unmasked, share=0.15, at_least=0):
             rgb = examples.store.read(source.rgb)
@@ -76,18 +79,27 @@ def train(run: Run, settings: Settings) -> Card:
         second = Stage(name="labels-and-guesses", steps=settings.steps // 2, share=1, readings=6)
         fit(run, second, network, adamw(network, settings.learning_rate * 0.7), loss, validate)
     export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
-    return Card(
+    run.deadline = end
+    card = Card(
         name=run.out.resolve().name,
         description="Epithelium, stroma and other tissue in H&E.",
         task="tissue",
         runner="network",
         parameters={"size_multiple_px": 16, "activation": "softmax"},
         mpp=mpp,
+        max_mpp=1.65 * mpp,
         tile_px=768,
         margin_px=32,
         classes=["epithelium", "stroma", "other"],
         limits=["Finds epithelium: it cannot tell invasive from in-situ or normal."],
     )
+    return _with_val_figures(run, card)
+
+
+def _with_val_figures(run: Run, card: Card) -> Card:
+    labelled = [sample for sample in run.split("val") if kind_of(sample) in ("mask", "tile")]
+    rows = evaluate(Predictor(Model(run.out, card, "")), run.each("Measuring on val", labelled, share=0.8))
+    return card.model_copy(update={"figures": card_figures(rows, ["accuracy"])})
 
 
 def _prepare(run: Run, settings: Settings, mpp: float) -> Examples:

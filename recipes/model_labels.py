@@ -1,0 +1,51 @@
+"""Turn `model_labelled_squares.csv` into masks and a manifest.
+
+The only masks drawn by people come from two microarrays, with little inflamed stroma. To add other labs, a
+vision-language model looked at the top-left 250 µm of some training images and named the 50 µm squares that
+are plainly epithelium (E) or stroma (S), row by row. No pathologist has checked these labels. They are for
+training only: no figure is measured on them.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from mitostroma.datasets import Sample, write_manifest
+from mitostroma.datasets.loading import image_size
+from mitostroma.raster import Tissue
+from mitostroma.tables import read_table
+
+SQUARES = Path(__file__).with_name("model_labelled_squares.csv")
+SQUARE_UM = 50
+RIM_UM = 5  # left unlabelled: a square's edge is where another class reaches in
+CLASSES = {"E": Tissue.EPITHELIUM, "S": Tissue.STROMA, ".": Tissue.NONE}
+
+
+def write_model_labels(samples: Iterable[Sample], folder: Path) -> Path:
+    squares = {
+        row.text("image"): row.text("squares") for row in read_table(SQUARES, required=("image", "squares"))
+    }
+    manifest = folder / "model-labelled.csv"
+    if manifest.exists():  # an interrupted run resumes only on untouched files
+        return manifest
+    folder.mkdir(parents=True, exist_ok=True)
+    labelled = []
+    for sample in samples:
+        if sample.split != "train" or sample.image.stem not in squares:
+            continue
+        mask = np.zeros(image_size(sample.image)[::-1], np.uint8)
+        for row, letters in enumerate(squares[sample.image.stem].split("/")):
+            for column, letter in enumerate(letters):
+                mask[_span_px(row, sample.mpp), _span_px(column, sample.mpp)] = CLASSES[letter]
+        path = folder / f"{sample.image.stem}.png"
+        Image.fromarray(mask).save(path)
+        labelled.append(replace(sample, mask=path, points=None))
+    write_manifest(manifest, labelled)
+    return manifest
+
+
+def _span_px(index: int, mpp: float) -> slice:
+    return slice(round((index * SQUARE_UM + RIM_UM) / mpp), round(((index + 1) * SQUARE_UM - RIM_UM) / mpp))

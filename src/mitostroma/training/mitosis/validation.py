@@ -1,0 +1,39 @@
+"""The figure on a verifier's learning curve."""
+
+import numpy as np
+from sklearn.metrics import average_precision_score
+
+from mitostroma.datasets import read_image
+from mitostroma.mitosis.cascade import Logits, cut_crops, judge, screen
+from mitostroma.training.mitosis.examples import CLEAR_UM, MPP, distances_um, marks_um
+from mitostroma.training.mitosis.networks import CROP_PX
+from mitostroma.training.run import Run
+
+MOST_CROPS = 1000
+MISTAKES_PER_FIELD = 15
+
+
+class ValCrops:
+    """The mitoses of val's fields, and the screener's worst mistakes there."""
+
+    def __init__(self, run: Run, screener: Logits) -> None:
+        self._crops = np.zeros((0, CROP_PX, CROP_PX, 3), np.uint8)
+        self._is_mitosis: list[bool] = []
+        for sample in run.each("Reading val", [item for item in run.split("val") if item.points], share=0.03):
+            if len(self._crops) >= MOST_CROPS:
+                continue
+            rgb = read_image(sample, MPP)
+            mitoses_um, _ = marks_um(sample, np.array(rgb.shape[1::-1]) * MPP)
+            peaks = screen(screener, rgb, floor=0.05)
+            peaks_px = peaks.points_px[np.argsort(-peaks.scores)]
+            mistakes_px = peaks_px[distances_um(peaks_px * MPP, mitoses_um) > CLEAR_UM][:MISTAKES_PER_FIELD]
+            crops = cut_crops(rgb, np.concatenate([mitoses_um / MPP, mistakes_px]), CROP_PX)
+            self._crops = np.concatenate([self._crops, crops])
+            self._is_mitosis += [True] * len(mitoses_um) + [False] * len(mistakes_px)
+
+    def measure(self, verifier: Logits) -> dict[str, float]:
+        if not any(self._is_mitosis):
+            return {}
+        return {
+            "val average precision": average_precision_score(self._is_mitosis, judge(verifier, self._crops))
+        }
