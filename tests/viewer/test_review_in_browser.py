@@ -174,9 +174,6 @@ def test_each_layer_changes_the_picture(viewer, analyzed, visit):
 
     def picture():
         hand.has_loaded("#map img")
-        page.wait_for_function(
-            "() => [...document.querySelectorAll('#map img')].every(i => i.style.opacity == 1)"
-        )
         return page.screenshot(clip=beside_switches)
 
     assert picture() == picture()

@@ -160,7 +160,8 @@ class Library:
     def open(self, name: str) -> OpenResult:
         folder = self.folder(name)
         with self._turn:
-            opened = self._open[name] = self._open.pop(name, None) or OpenResult(folder)
+            opened = self._open.pop(name) if name in self._open else OpenResult(folder)
+            self._open[name] = opened
             if len(self._open) > MAX_OPEN:
                 del self._open[next(iter(self._open))]
             return opened

@@ -24,6 +24,7 @@ export function createMap(slide) {
     maxZoom: Math.max(Math.round(zoomFor(slide, FINEST_MPP)), 1),
     zoomSnap: 0.25,
     wheelPxPerZoomLevel: 90,
+    fadeAnimation: false, // each jump to a figure would flash white
     keyboard: false, // the arrows belong to the gallery
     attributionControl: false,
   });

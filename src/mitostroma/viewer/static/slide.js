@@ -44,11 +44,11 @@ function build() {
   addFindings();
   addSigning();
   onChange(() => {
-    const { spots, threshold } = review.state;
+    const { spots, threshold, warnings } = review.state;
     for (const button of all("#show-spot, [data-tool=pin]")) button.disabled = !spots[0]?.circle;
-    for (const button of all("[data-tool=add]")) button.disabled = threshold === null;
+    for (const button of all("[data-tool=add]")) button.disabled = threshold === null || "slide" in warnings;
   });
-  whenMoved((figure) => showFigure(map, figure.point));
+  followFigures(map);
   byId("show-tissue").addEventListener("click", () => showTissue(map));
   byId("show-spot").addEventListener("click", showSpot);
   byId("crop").addEventListener("click", () => currentFigure() && showFigure(map, currentFigure().point));
@@ -56,6 +56,22 @@ function build() {
   addKeys(map, tools);
   changed();
   showLayers();
+}
+
+/** The map goes to the current figure once all is saved, so that no decision queues behind its tiles. */
+function followFigures(map) {
+  let wanted = null;
+  function go() {
+    if (!wanted || review.unsaved.length) return;
+    showFigure(map, wanted.point);
+    wanted = null;
+  }
+  whenMoved((figure) => {
+    wanted = figure;
+    go();
+  });
+  onChange(go);
+  map.on("movestart", () => (wanted = null));
 }
 
 function addKeys(map, tools) {
