@@ -39,7 +39,7 @@ class AlexNetDetector(Normalizing, Detector):
         points_px = points_px[window.core.contains(points_px)]
         padded = mirrored(rgb, before_px=PATCH_PX // 2, after_px=PATCH_PX // 2)
         patches = [padded[y : y + PATCH_PX, x : x + PATCH_PX] for x, y in points_px.astype(int)]
-        scores = expit(judge(self._graph, np.array(patches, np.uint8)))
+        scores = expit(judge(self._graph, np.array(patches, np.uint8).reshape(-1, PATCH_PX, PATCH_PX, 3)))
         if len(scores) != len(patches):
             raise ModelError(
                 f"{self._graph.name} does not return one logit per patch, as the runner alexnet needs. "

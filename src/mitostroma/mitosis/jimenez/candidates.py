@@ -43,7 +43,7 @@ def find_candidates(
     ratio *= candidate_mask(ratio, threshold=threshold, radius_px=radius_px)
     even = np.pad(ratio, [(0, side % 2) for side in ratio.shape], mode="edge")
     half = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    smooth = np.asarray(cv2.GaussianBlur(half, (0, 0), PEAK_BLUR_UM / (2 * mpp)))
+    smooth = np.asarray(cv2.GaussianBlur(half, (0, 0), PEAK_BLUR_UM / (2 * mpp)), np.float32)
     around = np.ones((2 * round(PEAK_SPACING_UM / (2 * mpp)) + 1,) * 2, np.uint8)
     is_peak = (smooth >= cv2.dilate(smooth, around)) & (smooth > threshold)
     # A region of one flat color is one peak.

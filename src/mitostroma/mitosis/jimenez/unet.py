@@ -37,7 +37,7 @@ def unet_input(images: NDArray[np.uint8], *, with_blue_ratio: bool) -> NDArray[n
 
 def find_figures(mitosis_map: NDArray[np.float32], *, mpp: float) -> Detections:
     """Return each figure in a map of probabilities, at the centre of its outline."""
-    smooth = np.asarray(cv2.GaussianBlur(mitosis_map, (0, 0), SCORE_BLUR_UM / mpp))
+    smooth = np.asarray(cv2.GaussianBlur(mitosis_map, (0, 0), SCORE_BLUR_UM / mpp), np.float32)
     peaks = find_peaks(smooth, stride_px=1, floor=CANDIDATE_FLOOR)
     # The outline of a lesser peak of the same figure would take in the greater one.
     kept = merge_figures(peaks.points_px * mpp, peaks.scores, FIGURE_RADIUS_UM * 2 / 3)
