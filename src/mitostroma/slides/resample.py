@@ -18,9 +18,9 @@ SLACK = 1.1  # pixels this much coarser than asked still serve: half of 0.2527 Â
 Reader = Callable[[PixelBox], Patch]
 
 _PIECE_PX = 2048  # the most that is read at a time for averaging
-_CELL_PX = 128
+_CELL_PX = 512
 _LANES = 32  # OpenCV's scalar code for the end of a row may round otherwise than its vector code
-_SUBPIXELS = 1024  # positions in such steps are exact in float32, wherever the box starts
+_SUBPIXELS = 4096  # positions in such steps are exact in float32 all over a cell, wherever the box starts
 _SMOOTH_FROM = 1.25  # linear interpolation alone aliases at larger steps
 _SIGMA_PER_STEP = 0.3  # together with the interpolation, as much smoothing as averaging over the step
 
@@ -82,10 +82,12 @@ def _interpolated(rgb: Rgb, place: PixelBox, step: tuple[float, float], box: Pix
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     for cell in wide.tiles(_CELL_PX):
         part = cell.intersection(wide)
-        matrix[0, 2] = _on_grid((cell.x + 0.5) * step[0] - 0.5) + (part.x - cell.x) * step_x - place.x
-        matrix[1, 2] = _on_grid((cell.y + 0.5) * step[1] - 0.5) + (part.y - cell.y) * step_y - place.y
-        target = canvas[part.relative_to(wide).slices]
-        cv2.warpAffine(rgb, matrix, (part.width, part.height), target, flags, cv2.BORDER_REPLICATE)
+        x = _on_grid((cell.x + 0.5) * step[0] - 0.5) + (part.x - cell.x) * step_x - place.x
+        y = _on_grid((cell.y + 0.5) * step[1] - 0.5) + (part.y - cell.y) * step_y - place.y
+        column, row = max(math.floor(x), 0), max(math.floor(y), 0)
+        matrix[:, 2] = x - column, y - row
+        source, target = rgb[row:, column:], canvas[part.relative_to(wide).slices]
+        cv2.warpAffine(source, matrix, (part.width, part.height), target, flags, cv2.BORDER_REPLICATE)
     return canvas[box.relative_to(wide).slices]
 
 
