@@ -2,6 +2,7 @@
 
 import math
 import pkgutil
+import sys
 import threading
 import time
 from collections import Counter
@@ -14,7 +15,7 @@ from unittest import mock
 
 import onnx
 
-from mitostroma import analyze
+from mitostroma.analysis import analyze
 
 # A stage's time leaves out that of the stages within it.
 STAGES = {
@@ -67,7 +68,9 @@ def profile_analysis(slide: Path, out: Path, **options: Any) -> Profile:
             patches.enter_context(timed(target, lambda *_, stage=stage: stage))
         patches.enter_context(timed(GRAPH_CALL, graph_stage))
         start_s = time.process_time()
-        analyze(slide, out, **options)
+        [result] = analyze(slide, out, **options)
+    if result.error:
+        sys.exit(result.error)
     profile.cpu_s["Loading the models, and the rest"] = time.process_time() - start_s - profile.cpu_s.total()
     return profile
 
