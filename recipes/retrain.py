@@ -39,12 +39,14 @@ RESEARCH_ONLY = "For research use. Some of its data is for non-commercial use on
 LIMITS = {
     "tissue": [
         "Its masks come from two breast microarrays. Fat and necrosis come from one lab's colon tiles.",
+        "Single files of tumor cells, small dark tumor cells and epidermis are often called stroma.",
         "Also trained on model-labelled squares and on its own guesses, which no pathologist has checked.",
         RESEARCH_ONLY,
     ],
     "mitosis": [
         "Its threshold and false-positive rate come from two patients of one hospital.",
         "Its test fields come from that hospital too, on another scanner.",
+        "It misses many of the tiny figures of small-celled tumors, and then counts too few.",
         "Dark, shrunken or crushed nuclei can be taken for mitoses: review the hot spot.",
         RESEARCH_ONLY,
     ],

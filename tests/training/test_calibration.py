@@ -31,6 +31,14 @@ def test_the_threshold_counts_within_a_fifth_of_the_truth(seed):
     assert 80 <= (true >= threshold).sum() + (false >= threshold).sum() <= 120
 
 
+def test_slack_buys_fewer_false_figures_within_the_count():
+    random = np.random.default_rng(0)
+    true, false = random.beta(5, 2, 80), random.beta(2, 4, 100)
+    best, cautious = (choose_threshold(field(true, false), slack) for slack in (0, 0.5))
+    assert (false >= cautious).sum() < (false >= best).sum()
+    assert (true >= cautious).sum() + (false >= cautious).sum() >= 64
+
+
 def test_the_false_rate_is_the_worst_cases():
     assert cautious_false_rate([case(1, 10), case(20, 4), case(3, 0.1)]) == 5
 

@@ -81,6 +81,22 @@ def test_fine_tuning_changes_the_weights_and_inherits_the_cases(tuned):
     assert tuned.card.training_settings["init"] == start.sha256
 
 
+def test_reviewed_patches_alone_fine_tune_a_detector_and_keep_its_threshold(tmp_path):
+    samples = []
+    for seed, label in enumerate(["mitosis", "lookalike"] * 3):
+        rgb = draw_figures(tissue(80, 80, seed=seed), [(20, 20)], 0.5)
+        samples.append(
+            Sample(write_image(tmp_path / f"{seed}.png", rgb), "case", "reviews", "train", 0.5, label=label)
+        )
+    write_manifest(tmp_path / "reviews.csv", samples)
+    settings = "fine_tune_steps = 2\nbatch = 8"
+    model = train("mitosis", tmp_path / "reviews.csv", tmp_path / "model", settings, init="mitosis")
+    start = load_model("mitosis")
+    assert model.card.threshold == start.card.threshold
+    assert "Too few val mitoses" in model.card.limits[-1]
+    assert (model.folder / "referee.onnx").read_bytes() != (start.folder / "referee.onnx").read_bytes()
+
+
 def test_a_bundled_graph_goes_into_torch_and_back(tmp_path):
     model, referee = load_model("mitosis"), Referee(pretrained=False)
     restore(referee, model, "referee")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
@@ -19,6 +20,7 @@ from mitostroma.models.interfaces import CANDIDATE_FLOOR, Detections, Detector, 
 SCREEN_FIELD_PX = 48  # what one cell of the screener sees; it pads nothing itself
 SCREEN_STRIDE_PX = 8
 VERIFY_BATCH = 32
+ENLARGING_TRIMS_PX = (0, 3, 6)  # small figures are judged better enlarged
 EDGE_PX = 4  # a nucleus cut by the image's edge looks, with its mirror image, like an anaphase
 
 Logits = Callable[[NDArray[np.float32]], NDArray[np.float32]]
@@ -29,7 +31,7 @@ class CascadeParameters(Strict):
     crop_px: Annotated[int, Field(ge=16, le=128, multiple_of=2)]
     screen_floor: Probability  # weaker peaks of the screener are not judged
     second_look: Probability  # from this score of the verifier on, the referee judges a candidate too
-    views: Annotated[int, Field(ge=1, le=8)]  # the referee's, turned and mirrored
+    views: Annotated[int, Field(ge=1, le=8)]  # the referee's: see `judge`
 
 
 def screen(screener: Logits, rgb: Rgb, *, floor: float) -> Detections:
@@ -47,7 +49,11 @@ def cut_crops(rgb: Rgb, points_px: Points, crop_px: int) -> NDArray[np.uint8]:
 
 
 def judge(verifier: Logits, crops: NDArray[np.uint8], *, view: int = 0) -> NDArray[np.float32]:
-    """Return a logit per crop, seen in one of the square's eight symmetries."""
+    """Return a logit per crop. Each view is another of the square's symmetries, at one of three sizes."""
+    if trim_px := ENLARGING_TRIMS_PX[view % len(ENLARGING_TRIMS_PX)]:
+        trimmed, size = crops[:, trim_px:-trim_px, trim_px:-trim_px], crops.shape[1:3]
+        enlarged = [cv2.resize(crop, size, interpolation=cv2.INTER_CUBIC) for crop in trimmed]
+        crops = np.array(enlarged, np.uint8).reshape(crops.shape)
     turned = np.rot90(crops[:, ::-1] if (view + view // 4) % 2 else crops, (0, 1, 2, 3)[view % 4], (1, 2))
     starts = range(0, len(crops), VERIFY_BATCH)
     logits = [verifier(channels_first(turned[start : start + VERIFY_BATCH])).ravel() for start in starts]

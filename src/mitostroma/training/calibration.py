@@ -20,8 +20,11 @@ FEWEST_TO_REPLACE = 10  # val mitoses needed to overrule the threshold of the mo
 CASE_AREA_MM2 = 1.0  # smaller cases give no rate of their own
 
 
-def choose_threshold(tally: Tally) -> float:
-    """Return the threshold of best smoothed F1 among those that count within 20 % of the truth."""
+def choose_threshold(tally: Tally, f1_slack: float = 0) -> float:
+    """Return the threshold of best smoothed F1 among those that count within 20 % of the truth.
+
+    With `f1_slack`, return the highest of them that loses no more F1 than that.
+    """
     curve = tally.curve()
     thresholds = curve.thresholds
     step = np.median(np.diff(np.log(thresholds / (1 - thresholds))))
@@ -31,7 +34,7 @@ def choose_threshold(tally: Tally) -> float:
     # A weak detector may count right only where it finds nothing right.
     if 0 < 0.8 * f1.max() <= f1[fair].max(initial=0):
         f1[~fair] = -1
-    return float(thresholds[np.argmax(f1)])
+    return float(thresholds[f1 >= f1.max() - f1_slack].max() if f1_slack else thresholds[np.argmax(f1)])
 
 
 def cautious_false_rate(cases: Iterable[Tally]) -> float:
@@ -51,7 +54,7 @@ def require_val_fields(run: Run) -> None:
         )
 
 
-def calibrate_detector(run: Run, card: Card) -> Card:
+def calibrate_detector(run: Run, card: Card, *, f1_slack: float = 0) -> Card:
     """Return the card with a threshold, a false-positive rate and figures from val, in the time left."""
     predictor = Predictor(Model(run.out, card, ""), alone=True)
     fields = [sample for sample in run.split("val") if sample.points]
@@ -63,7 +66,7 @@ def calibrate_detector(run: Run, card: Card) -> Card:
         total += score(card, sample, prediction)[0]
     if total.curve().positives < (FEWEST_TO_REPLACE if run.init else 1):
         return _uncalibrated(run, card)
-    card = card.model_copy(update={"threshold": round(choose_threshold(total), 4)})
+    card = card.model_copy(update={"threshold": round(choose_threshold(total, f1_slack), 4)})
     model = Model(run.out, card, "")
     cohorts = {sample.cohort: Evaluation(model, sample.cohort, "val", "points") for sample in predictions}
     for sample, prediction in predictions.items():

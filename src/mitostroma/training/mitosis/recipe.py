@@ -29,6 +29,7 @@ from mitostroma.training.run import Run
 EXPORT_S = 12
 MINING_FLOOR = 0.06
 MOST_SITES = 200_000
+F1_SLACK = 0.02  # given up for fewer false figures, which a hot spot collects
 SCREENER_RATE_FACTOR = 3
 HEAD_STARTS = {"verifier": (0.8, 0.0), "referee": (1.3, -1.0)}  # see `_head_starts`
 SHARES = {
@@ -55,10 +56,10 @@ class Settings(Strict):
     fine_tune_learning_rate: float = Field(1e-4, gt=0)
     stain_variation: float = Field(1.2, ge=0, le=3)
     negatives_from_epithelium: bool = False  # of masks: more labs' nuclei, but a few are unmarked mitoses
-    screen_floor: float = Field(0.3, gt=0, lt=1)
-    second_look: float = Field(0.15, gt=0, lt=1)
-    usual_doubt_per_mm2: float = Field(8, gt=0)
-    views: int = Field(4, ge=1, le=8)
+    screen_floor: float = Field(0.2, gt=0, lt=1)
+    second_look: float = Field(0.25, gt=0, lt=1)
+    usual_doubt_per_mm2: float = Field(10, gt=0)
+    views: int = Field(3, ge=1, le=8)
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ def train(run: Run, settings: Settings) -> Card:
     export(verifier, run.out / "verifier.onnx", (1, 3, CROP_PX, CROP_PX))
     export(referee, run.out / "referee.onnx", (1, 3, CROP_PX, CROP_PX))
     run.deadline = end
-    return calibrate_detector(run, _card(run, settings))
+    return calibrate_detector(run, _card(run, settings), f1_slack=F1_SLACK)
 
 
 def _card(run: Run, settings: Settings) -> Card:

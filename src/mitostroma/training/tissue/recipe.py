@@ -29,6 +29,7 @@ from mitostroma.training.tissue.examples import CROP_PX, Examples, Kind, kind_of
 from mitostroma.training.tissue.network import CLASSES, STRIDE_PX, TissueNetwork
 
 EXPORT_S = 10
+FINER_IN_USE = 0.88  # than in training, whose crops vary in scale: on val, this finds more thin strands
 VAL_PIXELS = 4e6  # per reading of the curves
 SHARES: dict[Kind, float] = {"mask": 0.7, "tile": 0.18, "disc": 0.06, "patch": 0.06, "guess": 0.15}
 
@@ -80,14 +81,15 @@ def train(run: Run, settings: Settings) -> Card:
         fit(run, second, network, adamw(network, settings.learning_rate * 0.7), loss, validate)
     export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
     run.deadline = end
+    card_mpp = mpp if run.init else round(FINER_IN_USE * mpp, 3)
     card = Card(
         name=run.out.resolve().name,
         description="Epithelium, stroma and other tissue in H&E.",
         task="tissue",
         runner="network",
         parameters={"size_multiple_px": 16, "activation": "softmax"},
-        mpp=mpp,
-        max_mpp=1.65 * mpp,
+        mpp=card_mpp,
+        max_mpp=round(1.9 * card_mpp, 2),
         tile_px=768,
         margin_px=32,
         classes=["epithelium", "stroma", "other"],
