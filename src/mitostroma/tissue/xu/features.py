@@ -79,14 +79,14 @@ def local_binary_patterns(images: Images, neighbours: int, radius: int) -> tuple
     bits = np.array(brighter)
     uniform = (bits != np.roll(bits, 1, axis=0)).sum(axis=0, dtype=np.uint8) <= 2
     patterns = np.where(uniform, bits.sum(axis=0, dtype=np.uint8), np.uint8(neighbours + 1))
-    variances = squares / neighbours - (total / neighbours) ** 2
+    variances = np.asarray(squares / neighbours - (total / neighbours) ** 2, np.float32)
     inner = np.s_[:, radius:-radius, radius:-radius]
     return patterns.reshape(grey.shape)[inner], variances.reshape(grey.shape)[inner]
 
 
 def perception_features(images: Images) -> Features:
     """Bianconi et al.: coarseness, contrast, directionality, line-likeness and roughness."""
-    grey = _grey(images).astype(np.float32) / 255
+    grey: Features = np.divide(_grey(images), 255, dtype=np.float32)
     squares = (grey - grey.mean(axis=(1, 2), keepdims=True)) ** 2
     variance = squares.mean(axis=(1, 2))
     kurtosis = ((squares**2).mean(axis=(1, 2)) / (variance**2).clip(1e-20)).clip(1)
@@ -137,9 +137,8 @@ def _directions(grey: Features) -> tuple[NDArray[np.floating], NDArray[np.floati
 
 
 def _grey(images: Images) -> Images:
-    return np.asarray(cv2.cvtColor(images.reshape(-1, *images.shape[-2:]), cv2.COLOR_RGB2GRAY)).reshape(
-        images.shape[:-1]
-    )
+    tall = cv2.cvtColor(images.reshape(-1, *images.shape[-2:]), cv2.COLOR_RGB2GRAY)
+    return np.asarray(tall, np.uint8).reshape(*images.shape[:-1])
 
 
 def _row_counts(bins: Images, count: int) -> NDArray[np.int64]:

@@ -87,5 +87,5 @@ def sub_images(rgb: Rgb, boxes_px: NDArray[np.int64], side_px: int) -> NDArray[n
     pad_px = int(beyond.max(initial=0))
     padded = Image.fromarray(cv2.copyMakeBorder(rgb, pad_px, pad_px, pad_px, pad_px, cv2.BORDER_REFLECT))
     for image, box in zip(images, (boxes_px + pad_px).tolist(), strict=True):
-        image[:] = padded.crop(box).resize((side_px, side_px), Image.Resampling.BICUBIC)
+        image[:] = np.asarray(padded.crop(box).resize((side_px, side_px), Image.Resampling.BICUBIC))
     return images
