@@ -32,6 +32,9 @@ def main() -> None:
         "--only", default="*", metavar="PATTERN", help="some models, such as 'fields-*-slic-*'"
     )
     parser.add_argument("--settings", type=Path, metavar="TOML", help="changes to every model's settings")
+    parser.add_argument(
+        "--maps-only", action="store_true", help="keep the sets' own images and masks out of the figures"
+    )
     arguments = parser.parse_args()
     entries = [entry for entry in [*ENTRIES, BUNDLED] if fnmatch(entry.name, arguments.only)]
     if not entries:
@@ -50,7 +53,7 @@ def main() -> None:
         scores += scored(entry, model, tests[entry.data], out)
     write_text(out / "tables.md", tables := all_tables(scores))
     print(tables)
-    _draw(models, scores, tests, out)
+    _draw(models, scores, tests, out, with_data=not arguments.maps_only)
 
 
 def _test_samples(manifest: Path) -> list[Sample]:
@@ -61,18 +64,25 @@ def _test_samples(manifest: Path) -> list[Sample]:
 
 
 def _draw(
-    models: list[tuple[Entry, Model]], scores: list[Score], tests: dict[str, list[Sample]], out: Path
+    models: list[tuple[Entry, Model]],
+    scores: list[Score],
+    tests: dict[str, list[Sample]],
+    out: Path,
+    *,
+    with_data: bool,
 ) -> None:
     shown = [(entry, model) for entry, model in models if not entry.variant.endswith("px")]
     if segmenters := {entry.title: model for entry, model in shown if entry.data == "fields"}:
         firsts = {sample.cohort: sample for sample in tests["fields"][::-1]}
         for number, cohort in enumerate(sorted(firsts), 1):
-            pictures.side_by_side(firsts[cohort], segmenters, out / f"fig3-maps-{number}.png")
+            pictures.side_by_side(
+                firsts[cohort], segmenters, out / f"fig3-maps-{number}.jpg", with_data=with_data
+            )
         rows = [score for score in scores if score.entry.data == "fields" and score.entry.title in segmenters]
         pictures.roc_curves(rows, out / "fig5-roc.png")
     if classifiers := {entry.title: model for entry, model in shown if entry.data == "patches"}:
         spread = tests["patches"][:: -(-len(tests["patches"]) // 5)]
-        pictures.heat_maps(spread, classifiers, out / "fig4-heat-maps.png")
+        pictures.heat_maps(spread, classifiers, out / "fig4-heat-maps.jpg", with_data=with_data)
         pictures.roc_curves(
             [score for score in scores if score.entry.data == "patches"], out / "fig5-roc-patches.png"
         )

@@ -27,6 +27,7 @@ from mitostroma.training.xu.settings import Settings
 
 MODERN = tomllib.loads(Path(__file__).with_name("modern.toml").read_text(encoding="utf-8"))
 OTHER_WINDOWS_PX = (30, 80, 120)
+WINDOW_METHODS = ("dcnn-sw-smc", "dcnn-sw-svm")  # for Fig. 7, §4.6.4 names the first and §5.3 the second
 PATCH_METHODS = ("dcnn-sw-smc", "dcnn-sw-svm", "lbp-sw-svm", "perception-sw-svm", "color-sw-svm")
 
 
@@ -48,7 +49,7 @@ class Entry:
     @property
     def window_px(self) -> int | None:
         """Its place in Fig. 7, if it has one."""
-        if (self.data, self.method) != ("fields", "dcnn-sw-svm"):
+        if self.data != "fields" or self.method not in WINDOW_METHODS or self.variant == "modern":
             return None
         return self.settings.get("size_px", recipe.WINDOW_PX)
 
@@ -58,7 +59,11 @@ ENTRIES = [
     *(Entry("fields", f"dcnn-{regions}-smc", "modern", MODERN) for regions in ("sw", "slic", "ncut")),
     *(Entry("patches", method) for method in PATCH_METHODS),
     Entry("patches", "dcnn-sw-smc", "modern", MODERN),
-    *(Entry("fields", "dcnn-sw-svm", f"{size}px", {"size_px": size}) for size in OTHER_WINDOWS_PX),
+    *(
+        Entry("fields", method, f"{size}px", {"size_px": size})
+        for size in OTHER_WINDOWS_PX
+        for method in WINDOW_METHODS
+    ),
 ]
 
 

@@ -23,6 +23,7 @@ class Score:
     estimates: dict[str, Estimate]
     total: Tally
     cpu_s_per_image: float  # reading, the tissue mask and scoring included
+    val_accuracy: float | None  # of the card, over regions: what to choose a method by
 
 
 def scored(entry: Entry, model: Model, samples: list[Sample], out: Path) -> list[Score]:
@@ -35,7 +36,7 @@ def scored(entry: Entry, model: Model, samples: list[Sample], out: Path) -> list
         cpu_s = (time.process_time() - started_s) / len(samples)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_text(path, json.dumps([_stored(evaluation) | {"cpu_s": cpu_s} for evaluation in evaluations]))
-    return [_restored(entry, row) for row in json.loads(path.read_bytes())]
+    return [_restored(entry, model, row) for row in json.loads(path.read_bytes())]
 
 
 def _stored(evaluation: Evaluation) -> dict:
@@ -48,8 +49,9 @@ def _stored(evaluation: Evaluation) -> dict:
     }
 
 
-def _restored(entry: Entry, row: dict) -> Score:
+def _restored(entry: Entry, model: Model, row: dict) -> Score:
     total = Tally(positives=np.array(row["histograms"][0]), negatives=np.array(row["histograms"][1]))
     total.count(**row["counts"])
     estimates = {name: Estimate(**estimate) for name, estimate in row["estimates"].items()}
-    return Score(entry, row["cohort"], estimates, total, row["cpu_s"])
+    on_val = {item.cohort: item.value for item in model.card.figures if item.name == "region_accuracy"}
+    return Score(entry, row["cohort"], estimates, total, row["cpu_s"], on_val.get(row["cohort"]))

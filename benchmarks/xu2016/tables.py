@@ -1,5 +1,6 @@
 """Our Table 4 beside the paper's, in Markdown."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -44,17 +45,12 @@ def all_tables(scores: list[Score]) -> str:
         positive = "epithelium" if data == "fields" else "stroma"
         parts.append(f"### {title}: {positive} is positive\n\n{_markdown(HEADER, _rows(rows))}")
     if sizes := [score for score in scores if score.entry.window_px]:
-        ordered = sorted(sizes, key=lambda score: (score.cohort, score.entry.window_px))
-        cells = (
-            [row.cohort, f"{row.entry.window_px} px", *_percents(row, "auc", "accuracy")] for row in ordered
-        )
-        parts.append(
-            f"### Window size, dcnn-sw-svm\n\n{_markdown(('Cohort', 'Window', 'AUC', 'ACC'), cells)}"
-        )
+        parts.append(f"### AUC (ACC) by window size\n\n{_by_window(sizes)}")
     fields = [score for score in compared if score.entry.data == "fields"]
-    parts.append(
-        f"### Cost and Dice\n\n{_markdown(('Model', 'CPU s per image', 'Lowest Dice'), _costs(fields))}"
-    )
+    if fields:
+        on_val = (f"{cohort} val ACC" for cohort in dict.fromkeys(score.cohort for score in fields))
+        header = ("Model", "CPU s per image", "Lowest Dice", *on_val)
+        parts.append(f"### Cost, Dice and validation\n\n{_markdown(header, _costs(fields))}")
     return "\n".join(parts)
 
 
@@ -72,13 +68,24 @@ def _rows(scores: list[Score]) -> Iterator[list[str]]:
             yield [method, "*paper*", *(f"*{value}*" for value in published), "", ""]
 
 
+def _by_window(scores: list[Score]) -> str:
+    sizes = sorted({score.entry.window_px for score in scores})
+    cells = defaultdict(dict)
+    for score in scores:
+        auc, accuracy = _percents(score, "auc", "accuracy")
+        cells[score.cohort, score.entry.method][score.entry.window_px] = f"{auc} ({accuracy})"
+    rows = ([*key, *(cells[key].get(size, "") for size in sizes)] for key in sorted(cells))
+    return _markdown(("Cohort", "Method", *(f"{size} px" for size in sizes)), rows)
+
+
 def _costs(scores: list[Score]) -> Iterator[list[str]]:
     for name in dict.fromkeys(score.entry.name for score in scores):
         rows = [score for score in scores if score.entry.name == name]
         dice = min(
             row.estimates[f"{tissue}_dice"].value for row in rows for tissue in ("epithelium", "stroma")
         )
-        yield [rows[0].entry.title, f"{rows[0].cpu_s_per_image:.2f}", f"{dice:.2f}"]
+        on_val = (_percent(row.val_accuracy) for row in rows)
+        yield [rows[0].entry.title, f"{rows[0].cpu_s_per_image:.2f}", f"{dice:.2f}", *on_val]
 
 
 def _percents(score: Score, *names: str) -> list[str]:

@@ -138,7 +138,7 @@ def test_the_comparison_makes_the_model_that_train_makes(network, made, tmp_path
     assert card["training_settings"] == network.card.training_settings
     accuracy = figures_on_test(network, made / "fields.csv")["accuracy"]
     assert f"| {100 * accuracy:.1f} |" in (tmp_path / "tables.md").read_text(encoding="utf-8")
-    assert {path.name[:4] for path in tmp_path.glob("*.png")} == {"fig3", "fig5", "fig7"}
+    assert {path.name[:4] for path in tmp_path.glob("fig*")} == {"fig3", "fig5", "fig7"}
 
 
 def test_a_modern_patch_classifier_without_val_rows_reads_color_and_grey(made, tmp_path):
