@@ -26,9 +26,10 @@ def main() -> None:
     parser.add_argument("-o", "--out", type=Path, required=True)
     parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
     parser.add_argument("--effort", type=float, default=1, help="multiplies the length of every training")
+    parser.add_argument("--maps-only", action="store_true", help="no tissue or drawn outlines in galleries")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
-    study = Study(arguments.manifest, arguments.out, effort=arguments.effort)
+    study = Study(arguments.manifest, arguments.out, effort=arguments.effort, maps_only=arguments.maps_only)
     for name in arguments.only:
         tables = PARTS[name](study)
         write_text(study.out / f"{name}.md", tables)

@@ -34,14 +34,13 @@ def draw_curves(out: Path) -> None:
     figure.savefig(out / "curves.png", dpi=80)
 
 
-def draw_gallery(path: Path, title: str, rgb: NDArray[np.uint8], maps: dict[str, NDArray[Any]]) -> None:
-    """Draw patches taken at even steps, not picked, with each kind of map in a row below them."""
-    shown = np.unique(np.linspace(0, len(rgb) - 1, GALLERY_PATCHES).astype(int))
-    strips = {"": rgb, **maps}
+def draw_gallery(path: Path, title: str, strips: dict[str, NDArray[Any]]) -> None:
+    """Draw patches taken at even steps, not picked, with each kind of image in a row."""
+    shown = np.unique(np.linspace(0, min(map(len, strips.values())) - 1, GALLERY_PATCHES).astype(int))
     figure = Figure(figsize=(len(shown) + 2, len(strips) + 0.4), layout="constrained")
     figure.suptitle(title.replace("`", ""))
     for axes, (name, images) in zip(figure.subplots(len(strips)), strips.items(), strict=True):
         axes.imshow(np.hstack(list(images[shown])), cmap="gray", vmin=0, vmax=1)
         axes.set_ylabel(name.replace("`", ""), rotation=0, ha="right")
         axes.set(xticks=[], yticks=[])
-    figure.savefig(path, dpi=100)
+    figure.savefig(path, dpi=90, bbox_inches="tight")

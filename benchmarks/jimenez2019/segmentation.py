@@ -29,8 +29,21 @@ Masks = NDArray[np.bool_]
 Segment = Callable[[Patches], Maps]
 
 PAPER_TEST_MITOSES, PAPER_TEST_OTHERS, PAPER_MITOSES = 197, 701, 1273  # its §3.4
-PAPER_ROW = ["The paper", "its test", "97.73", "–", "–", "–", "0.58", "–"]  # its Table 6
-STEPS = 4000
+PAPER_ROW = ["The paper", "its test", "97.73", "–", "–", "–", "0.58", "–", "–"]  # its Table 6
+PAPER_SETTINGS = Settings(
+    mpp=PAPER_MPP,
+    batch_norm=False,
+    batch=1,
+    steps=4000,
+    learning_rate=0.001,
+    readings=10,
+    patience=5,
+    shift_px=0,
+    mirror=False,
+    color_jitter=0,
+)
+BATCH_NORM = {"batch_norm": True, "batch": 4, "steps": 1500, "learning_rate": 0.004}
+FIT_EXAMPLES = 200  # training patches that show how well a network fits them
 SLIC_EXAMPLES = 60  # training patches on which the superpixels' size is chosen
 CENTRE_PX = np.full((1, 2), PATCH_PX / 2)
 CELL = (..., *[slice((PATCH_PX - CELL_PX) // 2, (PATCH_PX + CELL_PX) // 2)] * 2)
@@ -47,42 +60,40 @@ def segmentation(study: Study) -> str:
     training = _balanced(in_split(positives, "train"), in_split(negatives, "train"))
     model = study.default_model("unet")
     default = _segmenter(model.graph("model"), model.card.mpp, model.parameters(UNetParameters).blue_ratio)
-    by_patient = _paper_recipe(study, "unet-paper-by-patient", training, val)
+    paper = _on_centred_patches(study, "unet-paper", *at_random)
+    normed = _on_centred_patches(study, "unet-batch-norm", *at_random, **BATCH_NORM)
+    paper_by_patient = _on_centred_patches(study, "unet-paper-by-patient", training, val)
+    by_patient = {"Paper's recipe, by patient": paper_by_patient, "`train unet`, by patient": default}
     trials = [
-        ("Paper's recipe, random split", "random", _paper_recipe(study, "unet-paper", *at_random), test),
-        (
-            "The same without the blue ratio",
-            "random",
-            _paper_recipe(study, "unet-paper-rgb", *at_random, blue_ratio=False),
-            test,
-        ),
-        ("Paper's recipe, by patient", "val", by_patient, val),
-        ("`train unet`, by patient", "val", default, val),
+        ("Paper's recipe, random split", "random test", paper, test),
+        ("Paper's recipe, random split", "its training", paper, at_random[0][:FIT_EXAMPLES]),
+        ("With batch norm, random split", "random test", normed, test),
+        ("The same, every cell called non-mitosis", "random test", _never_mitosis(normed), test),
     ]
     drawn = in_split(positives, "test")
     drawn = drawn[np.array([sample.outlines is not None for sample in samples_of(drawn)])]
-    trials += [(name, "test, mitoses only", segment, drawn) for name, _, segment, _ in trials[2:]]
+    for name, segment in by_patient.items():
+        trials += [(name, "val", segment, val), (name, "test, mitoses only", segment, drawn)]
     pixel_rows, cell_rows = [PAPER_ROW], []
     for number, (name, where, segment, patches) in enumerate(trials, 1):
         maps, pixels = segment(patches), patches.cut(PATCH_PX)
         truth = true_maps(pixels)
-        pixel_rows.append([name, where, *_pixel_cells(maps >= 0.5, truth)])
+        pixel_rows.append([name, where, *_pixel_cells(maps, truth)])
         mitosis_mass, other_mass = maps[CELL].sum(axis=(2, 3)).T
         cell_rows.append(
             [name, where, *confusion_cells(confusion(mitosis_mass > other_mass, patches.is_mitosis))]
         )
-        columns = {
-            "mitosis": truth[:, 0],
-            "its map": maps[:, 0],
-            "non-mitosis": truth[:, 1],
-            "its map ": maps[:, 1],
-        }
-        draw_gallery(study.out / f"masks-{number}.png", f"{name}: {where}", pixels[..., :3], columns)
-    dices = ["Dice: mitosis", "non-mitosis", "both maps", "any cell"]
+        strips = {} if study.maps_only else {"": pixels[..., :3]}
+        for channel, kind in enumerate(("Mitosis", "Non-mitosis")):
+            if not (study.maps_only and any(sample.outlines for sample in samples_of(patches))):
+                strips[f"{kind}: mask"] = truth[:, channel]
+            strips[f"{kind}: map"] = maps[:, channel]
+        draw_gallery(study.out / f"masks-{number}.jpg", f"{name}: {where}", strips)
+    dices = ["Dice: mitosis", "non-mitosis", "both maps", "higher map wins", "any cell"]
     return (
         table(["Model", "Patches", "Pixel accuracy", "That of empty maps", *dices], pixel_rows)
         + table(["Model", "Patches", *COLUMNS], cell_rows)
-        + _outline_table(study, drawn, in_split(positives, "train"), default, by_patient)
+        + _outline_table(study, drawn, in_split(positives, "train"), default, paper_by_patient)
     )
 
 
@@ -91,27 +102,16 @@ def _balanced(positives: Patches, negatives: Patches) -> Patches:
     return shuffled(positives[:count] + negatives[:count])
 
 
-def _paper_recipe(
-    study: Study, name: str, training: Patches, val: Patches, *, blue_ratio: bool = True
+def _on_centred_patches(
+    study: Study, name: str, training: Patches, val: Patches, **changes: object
 ) -> Segment:
-    """Centred patches, one at a time, with no augmentation and no batch norm."""
-    settings = Settings(
-        mpp=PAPER_MPP,
-        blue_ratio=blue_ratio,
-        batch_norm=False,
-        batch=1,
-        steps=study.scaled(STEPS),
-        learning_rate=0.001,
-        readings=10,
-        patience=5,
-        shift_px=0,
-        mirror=False,
-        color_jitter=0,
-    )
+    """Train as the paper does, but for `changes`: one patch at a time, no augmentation, no batch norm."""
+    settings = PAPER_SETTINGS.model_copy(update=changes)
+    settings = settings.model_copy(update={"steps": study.scaled(settings.steps)})
     run = study.run(name)
     network = fit_unet(run, settings, training, val)
     run.curves.save(run.out)
-    return _segmenter(predictor(network, run.device), PAPER_MPP, blue_ratio)
+    return _segmenter(predictor(network, run.device), PAPER_MPP, settings.blue_ratio)
 
 
 def _segmenter(logits: Logits, mpp: float, blue_ratio: bool) -> Segment:
@@ -127,6 +127,12 @@ def _segmenter(logits: Logits, mpp: float, blue_ratio: bool) -> Segment:
     return lambda patches: np.array([one(patches[index : index + 1]) for index in range(len(patches))])
 
 
+def _never_mitosis(segment: Segment) -> Segment:
+    """A baseline that finds the same cells and tells none apart."""
+    to_second_map = np.array([0, 1], np.float32)[:, None, None]
+    return lambda patches: segment(patches).sum(axis=1, keepdims=True) * to_second_map
+
+
 def _dice(found: Masks, truth: Masks) -> float:
     return float(2 * (found & truth).sum() / (found.sum() + truth.sum()))
 
@@ -135,9 +141,12 @@ def _slic(patches: Pixels, across: int) -> Masks:
     return np.array([slic_mask(patch[..., :3], across=across) for patch in patches])
 
 
-def _pixel_cells(found: Masks, truth: Masks) -> list[str]:
+def _pixel_cells(maps: Maps, truth: Masks) -> list[str]:
+    """The last two Dices part the loss: what a network's indecision costs, and what its wrong classes do."""
+    found, is_cell = maps >= 0.5, maps.sum(axis=1) >= 0.5
+    decided = is_cell[:, None] & (maps == maps.max(axis=1, keepdims=True))
     pairs = [(found[:, 0], truth[:, 0]), (found[:, 1], truth[:, 1]), (found, truth)]
-    pairs.append((found.any(axis=1), truth.any(axis=1)))
+    pairs += [(decided, truth), (is_cell, truth.any(axis=1))]
     dices = [f"{_dice(a, b):.2f}" if b.any() else "–" for a, b in pairs]
     return [f"{100 * (found == truth).mean():.2f}", f"{100 - 100 * truth.mean():.2f}", *dices]
 
@@ -156,7 +165,8 @@ def _outline_table(
         f"SLIC, {across}×{across}": _slic(pixels, across),
         "Machine-derived": np.array([derive_masks(patch, CENTRE_PX, mpp=PAPER_MPP) for patch in rgb]),
     }
-    draw_gallery(study.out / "outlines.png", "Drawn outlines", rgb, {"Drawn": truth, **methods})
+    data = {} if study.maps_only else {"": rgb, "Drawn": truth}
+    draw_gallery(study.out / "outlines.jpg", "Masks of the test set's mitoses", data | methods)
     rows = []
     for name, masks in methods.items():
         cases: defaultdict[str, Tally] = defaultdict(Tally)

@@ -33,6 +33,7 @@ class Study:
     manifest: Path
     out: Path
     effort: float
+    maps_only: bool = False  # for pictures that may be published without the data
 
     def __post_init__(self) -> None:
         splits = {sample.split for sample in self.samples}
