@@ -8,13 +8,13 @@ from made_slides import glass, tissue
 
 from mitostroma.geometry import PixelBox
 from mitostroma.mitosis import build_detector
-from mitostroma.models.folder import load_model
+from mitostroma.models.folder import Model, load_model
 from mitostroma.models.interfaces import Window
 from mitostroma.tissue import build_segmenter
 
 
 def check_contract(source):
-    model = load_model(source)
+    model = source if isinstance(source, Model) else load_model(source)
     card = model.card
     is_detector = card.task == "mitosis"
     build, check = (build_detector, _check_detections) if is_detector else (build_segmenter, _check_map)
