@@ -22,6 +22,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 MOST_TALLIES = 500
+FEWEST_FOR_CARD_INTERVAL = 5  # cases: a card has no room to say that an interval from fewer is far too narrow
 CONFUSION = ("tp", "fn", "fp", "tn")
 FIGURES: dict[Kind, Callable[[Tally], Values]] = {
     "masks": tissue_scoring.mask_figures,
@@ -145,7 +146,12 @@ def card_figures(evaluations: Iterable[Evaluation], names: Sequence[str]) -> lis
             name=name,
             cohort=evaluation.cohort,
             split=evaluation.split,
-            **{key: round(number, 4) for key, number in vars(found).items() if number is not None},
+            **{
+                key: round(number, 4)
+                for key, number in vars(found).items()
+                if number is not None
+                and (key == "value" or len(evaluation.cases) >= FEWEST_FOR_CARD_INTERVAL)
+            },
         )
         for evaluation in evaluations
         for name in names

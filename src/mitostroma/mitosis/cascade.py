@@ -30,7 +30,7 @@ Probability = Annotated[float, Field(gt=0, lt=1)]
 class CascadeParameters(Strict):
     crop_px: Annotated[int, Field(ge=16, le=128, multiple_of=2)]
     screen_floor: Probability  # weaker peaks of the screener are not judged
-    second_look: Probability  # from this score of the verifier on, the referee judges a candidate too
+    second_look: Probability  # from this score on, the referee judges a candidate too
     views: Annotated[int, Field(ge=1, le=8)]  # the referee's: see `judge`
 
 
@@ -77,8 +77,9 @@ class CascadeDetector(Detector):
         return Detections(points_px[kept], scores[kept])
 
     def score(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Average the verifier's logit with the referee's, view by view, while the mean stays high enough."""
         logits = judge(self._verifier, crops)
-        close = logits >= logit(self._parameters.second_look)
-        others = [judge(self._referee, crops[close], view=view) for view in range(self._parameters.views)]
-        logits[close] = np.mean([logits[close], *others], axis=0)
+        for view in range(self._parameters.views):
+            close = logits >= logit(self._parameters.second_look)
+            logits[close] += (judge(self._referee, crops[close], view=view) - logits[close]) / (view + 2)
         return np.asarray(expit(logits), np.float32)

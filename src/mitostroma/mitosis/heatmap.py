@@ -18,7 +18,7 @@ def find_peaks(heat: NDArray[np.float32], *, stride_px: float, floor: float) -> 
     # A saturated map has flat tops, each of which is one peak.
     _, tops, _, centres = cv2.connectedComponentsWithStats(is_peak.astype(np.uint8))
     scores = np.zeros(len(centres), np.float32)
-    scores[tops[is_peak]] = heat[is_peak]
+    scores[tops[is_peak].astype(int)] = heat[is_peak]
     centres, scores = centres[1:], scores[1:]
     columns, rows = np.rint(centres).astype(int).T
     around = np.lib.stride_tricks.sliding_window_view(np.pad(heat, 1), (3, 3))[rows, columns]

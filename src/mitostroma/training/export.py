@@ -4,6 +4,7 @@ import copy
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -22,7 +23,7 @@ ROUND_FROM = 1024  # values; smaller tensors, such as batch norms' variances, ne
 
 def export(network: nn.Module, path: Path, shape: tuple[int, ...], *, any_size: bool = False) -> None:
     """Write a graph for float inputs like `shape`, with any batch size and, if asked, any image size."""
-    network = copy.deepcopy(network).cpu().to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    network = copy.deepcopy(network).cpu().to(memory_format=torch.contiguous_format).eval()
     axes = (0, 2, 3) if any_size else (0,)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -36,7 +37,10 @@ def export(network: nn.Module, path: Path, shape: tuple[int, ...], *, any_size: 
             verbose=False,
         )
     assert program is not None
-    optimizer.fold_constants(program.model)
+    # A folded softmax would take its weights' name with it.
+    optimizer.fold_constants(
+        program.model, should_fold=lambda node: False if node.op_type == "Softmax" else None
+    )
     optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     _strip_source_paths(model)
@@ -63,7 +67,8 @@ def _strip_source_paths(model: onnx.ModelProto) -> None:
     """The exporter notes a stack trace on every node, which would tell where the model was trained."""
     graph = model.graph
     nodes = [*graph.node, *(node for function in model.functions for node in function.node)]
-    for part in (model, graph, *nodes, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [model, graph, *nodes, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
     graph.ClearField("value_info")
 

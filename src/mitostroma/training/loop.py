@@ -102,7 +102,7 @@ def fit(
 
     started_s = saved_s = time.monotonic()
     allowed_s, done_before = max(run.deadline.share(stage.share).left_s, 1e-3), at.done
-    task = run.progress.add_task(stage.name, total=1, completed=at.done)
+    task = run.progress.add_task(stage.name, total=1)
     losses = []
     while at.done < 1:
         for group, rate in zip(optimizer.param_groups, full_rates, strict=True):

@@ -51,4 +51,4 @@ def _weights(kind: Kind, belief: NDArray[np.float32]) -> NDArray[np.float32]:
     weights = EASY_WEIGHT + np.minimum(belief, 0.6)
     if kind >= Kind.UNMARKED:  # what keeps looking like a mitosis here may well be one
         weights *= ((0.85 - belief) / 0.3).clip(0.02, 1)
-    return weights
+    return np.asarray(weights, np.float32)

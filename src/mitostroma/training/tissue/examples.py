@@ -52,7 +52,7 @@ def read_labels(sample: Sample, shape: tuple[int, ...], mpp: float) -> Pixels:
             cv2.resize(read_mask(sample), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         )
     labels = np.full((height, width), TISSUE_OF_LABEL.get(sample.label or "", Tissue.NONE), np.uint8)
-    centres_px = read_points(sample)[0] * sample.mpp / mpp if sample.points else []
+    centres_px = read_points(sample)[0] * sample.mpp / mpp if sample.points else np.zeros((0, 2))
     for x, y in [(width / 2, height / 2)] if sample.label == MITOSIS else centres_px:
         cv2.circle(labels, (int(x), int(y)), round(DISC_RADIUS_UM / mpp), int(Tissue.EPITHELIUM), cv2.FILLED)
     return labels
@@ -66,7 +66,7 @@ def _find_empty(rgb: Rgb, mpp: float) -> NDArray[np.bool_]:
 
 
 def _pick(items: Sequence[Item], random: np.random.Generator) -> Item:
-    return items[random.integers(len(items))]
+    return items[int(random.integers(len(items)))]
 
 
 def _two_by_two(draw: Callable[[], Example]) -> Example:
@@ -119,7 +119,9 @@ class Examples:
     def batch(self, count: int, shares: dict[Kind, float], random: np.random.Generator) -> Example:
         """Return stacked crops: whole ones from large images, and collages of small or sparsely labelled."""
         shares = {kind: share for kind, share in shares.items() if self.sources[kind]}
-        small = {kind: share for kind, share in shares.items() if kind not in ("mask", "guess")}
+        small: dict[Kind, float] = {
+            kind: share for kind, share in shares.items() if kind not in ("mask", "guess")
+        }
         # Masks join the collages too, or their seams would tell of the class.
         small["mask"] = shares.get("mask", 0) / 8
 

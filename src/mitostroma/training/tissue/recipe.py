@@ -90,7 +90,7 @@ def train(run: Run, settings: Settings) -> Card:
         parameters={"size_multiple_px": 16, "activation": "softmax"},
         mpp=card_mpp,
         max_mpp=round(1.9 * card_mpp, 2),
-        tile_px=768,
+        tile_px=1024,
         margin_px=32,
         classes=["epithelium", "stroma", "other"],
         limits=["Finds epithelium: it cannot tell invasive from in-situ or normal."],
