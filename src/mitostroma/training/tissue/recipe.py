@@ -55,7 +55,7 @@ def train(run: Run, settings: Settings) -> Card:
     end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(EXPORT_S)
 
     def loss(random: np.random.Generator) -> Tensor:
-        rgb, labels = examples.batch(settings.batch, settings.shares, random)
+        rgb, labels = examples.batch(settings.batch, SHARES | settings.shares, random)
         classes = torch.from_numpy(labels).to(run.device).long() - 1
         logits = network(as_batch(rgb, run.device)).float()
         total = functional.cross_entropy(
