@@ -32,13 +32,20 @@ def detector(tmp_path):
     return load_model(tiny_mitosis_model(tmp_path / "detector", max_mpp=1))
 
 
-def test_a_model_whose_card_is_not_written_yet_gets_its_figures(detector, field):
+@pytest.mark.parametrize(("cases", "bound"), [("abcd", None), ("abcde", 1)])
+def test_a_model_whose_card_is_not_written_yet_gets_its_figures(detector, field, cases, bound):
     (detector.folder / "card.json").unlink()
-    rows = evaluate(
-        Predictor(Model(detector.folder, detector.card, ""), alone=True), [field, replace(field, case="b")]
-    )
+    predictor = Predictor(Model(detector.folder, detector.card, ""), alone=True)
+    rows = evaluate(predictor, [replace(field, case=case) for case in cases])
     (figure,) = card_figures(rows, ["f1", "accuracy"])
-    assert dict(figure) == {"name": "f1", "cohort": "made", "split": "val", "value": 1, "low": 1, "high": 1}
+    assert dict(figure) == {
+        "name": "f1",
+        "cohort": "made",
+        "split": "val",
+        "value": 1,
+        "low": bound,
+        "high": bound,
+    }
 
 
 def test_figures_outside_the_tumor_bed_do_not_count(detector, field, tmp_path):
