@@ -127,7 +127,7 @@ def train(run: Run, settings: Settings) -> Card:
 
     if run.init:
         sites = _mine(run, examples, screener, marked, "fine-tuning")
-        trainer.fit("screener", screener, trainer.sampler(sites), steps=0, share=0.1)
+        trainer.fit("screener", screener, trainer.sampler(sites), steps=settings.fine_tune_steps, share=0.1)
     else:
         sites = marked
         for number in range(1, settings.screener_rounds + 1):

@@ -30,6 +30,7 @@ from mitostroma.training.tissue.network import CLASSES, STRIDE_PX, TissueNetwork
 
 EXPORT_S = 10
 FINER_IN_USE = 0.88  # than in training, whose crops vary in scale: on val, this finds more thin strands
+TISSUE_LABELS: tuple[Kind, ...] = ("mask", "tile")  # the other kinds only hint at a class
 VAL_PIXELS = 4e6  # per reading of the curves
 SHARES: dict[Kind, float] = {"mask": 0.7, "tile": 0.18, "disc": 0.06, "patch": 0.06, "guess": 0.15}
 
@@ -99,15 +100,15 @@ def train(run: Run, settings: Settings) -> Card:
 
 
 def _with_val_figures(run: Run, card: Card) -> Card:
-    labelled = [sample for sample in run.split("val") if kind_of(sample) in ("mask", "tile")]
+    labelled = [sample for sample in run.split("val") if kind_of(sample) in TISSUE_LABELS]
     rows = evaluate(Predictor(Model(run.out, card, "")), run.each("Measuring on val", labelled, share=0.8))
     return card.model_copy(update={"figures": card_figures(rows, ["accuracy"])})
 
 
 def _prepare(run: Run, settings: Settings, mpp: float) -> Examples:
     kinds = {sample: kind for sample in run.split("train") if (kind := kind_of(sample))}
-    main = [sample for sample, kind in kinds.items() if kind in ("mask", "tile")]
-    weak = [sample for sample, kind in kinds.items() if kind not in ("mask", "tile")]
+    main = [sample for sample, kind in kinds.items() if kind in TISSUE_LABELS]
+    weak = [sample for sample, kind in kinds.items() if kind not in TISSUE_LABELS]
     examples = Examples(run, mpp=mpp, stain_variation=settings.stain_variation)
     for title, samples in (("Reading tissue labels", main), ("Reading other images", weak)):
         for sample in run.each(title, samples, share=0.15, at_least=8):
@@ -138,7 +139,7 @@ def _guess(predict: Any, rgb: Rgb, zoom: float, sure_from: float) -> NDArray[np.
 
 
 def _read_val(run: Run, mpp: float) -> list[tuple[str, Rgb, NDArray[np.uint8]]]:
-    labelled = [sample for sample in run.split("val") if kind_of(sample) in ("mask", "tile")]
+    labelled = [sample for sample in run.split("val") if kind_of(sample) in TISSUE_LABELS]
     images, pixels = [], 0
     for sample in run.each("Reading val", labelled, share=0.05):
         if pixels < VAL_PIXELS:
