@@ -17,11 +17,11 @@ import numpy as np
 from scipy.stats import chi2
 
 from mitostroma import load_model, open_slide
+from mitostroma.classes import Tissue
 from mitostroma.datasets import Sample, read_manifests, read_mask, read_points
 from mitostroma.engine import available_cores
 from mitostroma.evaluation import MATCH_UM, Predictor, match
 from mitostroma.geometry import UM2_PER_MM2
-from mitostroma.raster import Tissue
 
 SKIN_SLIDE = "formats/slides/CMU-1-Small-Region.svs"
 

@@ -13,8 +13,8 @@ import numpy as np
 from mitostroma.datasets import read_manifests, read_mask
 from mitostroma.raster import LABEL_MPP
 from mitostroma.slides import open_slide
-from mitostroma.tissue.mask import NotHE, NoTissue, survey
-from mitostroma.tissue.quality import find_blur
+from mitostroma.survey.mask import NotHE, NoTissue, survey
+from mitostroma.survey.quality import find_blur
 
 
 def main(manifests: list[Path]) -> None:

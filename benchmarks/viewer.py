@@ -18,8 +18,9 @@ from running_viewer import running_viewer, slide_page
 from timing import describe_machine, keep_to_cores, print_table
 
 from mitostroma import open_slide
+from mitostroma.classes import Tissue
 from mitostroma.geometry import Points
-from mitostroma.raster import LABEL_MPP, SparseMap, Tissue
+from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.report import publish
 from mitostroma.results import Candidates, Findings, ResultFolder, Settings, Source, describe_run
 from mitostroma.slides import Slide

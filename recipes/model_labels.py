@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from mitostroma.classes import Tissue
 from mitostroma.datasets import Sample, write_manifest
 from mitostroma.datasets.loading import image_size
-from mitostroma.raster import Tissue
 from mitostroma.tables import read_table
 
 SQUARES = Path(__file__).with_name("model_labelled_squares.csv")

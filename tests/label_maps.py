@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
+from mitostroma.classes import Tissue
 from mitostroma.geometry import PixelBox
-from mitostroma.raster import LABEL_MPP, SparseMap, Tissue
+from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.results import Candidates, Findings
 
 EPITHELIUM, STROMA, OTHER = int(Tissue.EPITHELIUM), int(Tissue.STROMA), int(Tissue.OTHER)

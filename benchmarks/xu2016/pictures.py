@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scores import Score
 
+from mitostroma.classes import Tissue
 from mitostroma.datasets import Sample, read_image, read_mask
 from mitostroma.evaluation import Predictor
 from mitostroma.evaluation.tally import THRESHOLDS
 from mitostroma.measures.patch_score import MAX_SCORE, confidence_score
 from mitostroma.models.folder import Model
-from mitostroma.raster import Tissue
 from mitostroma.report.patch_figures import BIN_EDGES, score_colors
 
 # As in the paper's Fig. 3, by `Tissue` value.

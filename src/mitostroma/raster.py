@@ -1,7 +1,6 @@
 """Coarse maps of a slide that cost what its tissue costs, however much glass surrounds it."""
 
 from dataclasses import dataclass, field
-from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +9,6 @@ from mitostroma.geometry import PixelBox, Points
 
 LABEL_MPP = 4.0  # half a nucleus: finer than any border that the training labels draw
 CHUNK_PX = 256
-
-
-class Tissue(IntEnum):
-    """Values of label maps and of training masks."""
-
-    NONE = 0  # glass, not analyzed or unlabelled: never a class
-    EPITHELIUM = 1
-    STROMA = 2
-    OTHER = 3
 
 
 @dataclass

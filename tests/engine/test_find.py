@@ -7,9 +7,10 @@ from scipy.spatial.distance import cdist
 from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
 
 from mitostroma import load_model, open_slide
+from mitostroma.classes import Tissue
 from mitostroma.engine import find
 from mitostroma.errors import InputError
-from mitostroma.raster import LABEL_MPP, Tissue
+from mitostroma.raster import LABEL_MPP
 
 MPP = 0.4911  # no tile's edge falls on a whole pixel of the slide
 SEAM_UM = 128  # of the tiny detector's tiles

@@ -12,9 +12,9 @@ import skimage.data
 from mitostroma.geometry import PixelBox
 from mitostroma.raster import LABEL_MPP
 from mitostroma.slides import open_slide, read_whole_image
-from mitostroma.tissue.cores import find_cores
-from mitostroma.tissue.mask import NotHE, NoTissue, survey
-from mitostroma.tissue.quality import find_blur
+from mitostroma.survey.cores import find_cores
+from mitostroma.survey.mask import NotHE, NoTissue, survey
+from mitostroma.survey.quality import find_blur
 
 FIELD = made_slides.tissue(800, 600, mpp=1)
 

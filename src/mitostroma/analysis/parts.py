@@ -9,8 +9,8 @@ from mitostroma.annotations import select_regions
 from mitostroma.engine import Search
 from mitostroma.results import Source
 from mitostroma.slides import Slide
-from mitostroma.tissue.cores import find_cores
-from mitostroma.tissue.mask import Survey
+from mitostroma.survey.cores import find_cores
+from mitostroma.survey.mask import Survey
 
 LEAST_SHARE_OF_CORE = 0.02  # a region that holds less of a core only grazes it
 

@@ -1,6 +1,6 @@
 """The class names that a manifest may use."""
 
-from mitostroma.raster import Tissue
+from mitostroma.classes import Tissue
 
 MITOSIS = "mitosis"
 LOOKALIKE = "lookalike"

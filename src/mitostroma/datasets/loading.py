@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from mitostroma.classes import Tissue
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
 from mitostroma.geometry import Points, Rgb
-from mitostroma.raster import Tissue
 from mitostroma.slides import describe_slide, read_whole_image
 from mitostroma.tables import read_table
 

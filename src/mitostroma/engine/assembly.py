@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mitostroma.classes import Tissue
 from mitostroma.engine.block import BlockOutput, Fault
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
 from mitostroma.mitosis import merge_figures
 from mitostroma.mitosis.crowding import discount_crowded
 from mitostroma.models.card import Card
-from mitostroma.raster import CHUNK_PX, LABEL_MPP, SparseMap, Tissue
+from mitostroma.raster import CHUNK_PX, LABEL_MPP, SparseMap
 from mitostroma.results.findings import Candidates
 
 

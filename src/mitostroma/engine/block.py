@@ -6,14 +6,14 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from mitostroma.classes import Tissue
 from mitostroma.engine.loaded import LoadedModel
 from mitostroma.engine.plan import Block, Tile
 from mitostroma.engine.sampling import label_box, sample_at_labels
 from mitostroma.geometry import PixelBox, Points, Rgb
 from mitostroma.models.interfaces import SlideState, Window
-from mitostroma.raster import Tissue
 from mitostroma.slides import Slide
-from mitostroma.tissue.quality import find_blur
+from mitostroma.survey.quality import find_blur
 
 _CLASSES = (Tissue.EPITHELIUM, Tissue.STROMA, Tissue.OTHER)
 

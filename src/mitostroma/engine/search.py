@@ -24,7 +24,7 @@ from mitostroma.models.graph import Device
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.results.findings import Findings
 from mitostroma.slides import Slide
-from mitostroma.tissue.mask import Survey, survey
+from mitostroma.survey.mask import Survey, survey
 
 LEAST_SIDE_UM = 12  # one nucleus
 LARGEST_PATCH_MM2 = 1.0  # a patch classifier sees all of a smaller image, glass too

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from mitostroma.classes import Tissue
 from mitostroma.datasets import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL, Sample
 from mitostroma.geometry import Points
 from mitostroma.models.card import Task
-from mitostroma.raster import Tissue
 
 Kind = Literal["masks", "tiles", "patches", "points", "figures"]
 

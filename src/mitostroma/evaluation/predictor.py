@@ -23,7 +23,7 @@ from mitostroma.models.graph import Device
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.results import Findings, measure
 from mitostroma.slides import Slide, open_slide, read_whole_image
-from mitostroma.tissue.mask import NoTissue, Survey
+from mitostroma.survey.mask import NoTissue, Survey
 
 # From an image and its µm/px to a changed image of the same field, and the µm/px to tell the model.
 Perturbation = Callable[[Rgb, float], tuple[Rgb, float]]

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mitostroma.classes import Tissue
 from mitostroma.datasets import TISSUE_OF_LABEL, Sample, read_mask
 from mitostroma.evaluation.metrics import Values, area_under_roc, binary_metrics, ratio
 from mitostroma.evaluation.mistakes import Mistake, shrunk
 from mitostroma.evaluation.prediction import Prediction
 from mitostroma.evaluation.tally import Tally
-from mitostroma.raster import Tissue
 
 NONE, EPITHELIUM, STROMA, OTHER = Tissue
 

@@ -11,9 +11,10 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from mitostroma.classes import Tissue
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
 from mitostroma.measures.outlines import Stencil, outline, polygons_of
-from mitostroma.raster import CHUNK_PX, SparseMap, Tissue
+from mitostroma.raster import CHUNK_PX, SparseMap
 
 CELL_PX = 4  # the closing works on cells of 4 × 4 label pixels
 MIN_SEED_PX = 4  # of a cell's 16: about one nucleus, so that a stray pixel closes no gap

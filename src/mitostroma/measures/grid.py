@@ -10,9 +10,10 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from mitostroma.classes import Tissue
 from mitostroma.geometry import PixelBox, Points
 from mitostroma.measures.bed import bounding_box
-from mitostroma.raster import CHUNK_PX, SparseMap, Tissue
+from mitostroma.raster import CHUNK_PX, SparseMap
 
 STEP_UM = 50.0
 MAX_RADIUS_UM = 2500.0

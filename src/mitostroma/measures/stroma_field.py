@@ -10,6 +10,7 @@ import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from mitostroma.classes import Tissue
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
 from mitostroma.measures.bed import Bed, connected_parts
 from mitostroma.measures.grid import (
@@ -23,7 +24,7 @@ from mitostroma.measures.grid import (
     sum_around,
 )
 from mitostroma.measures.outlines import Stencil, outline, polygons_of
-from mitostroma.raster import SparseMap, Tissue
+from mitostroma.raster import SparseMap
 
 FIELD_MM2 = 3.1
 RADIUS_UM = math.sqrt(FIELD_MM2 * UM2_PER_MM2 / math.pi)

@@ -11,11 +11,11 @@ from scipy.special import expit, logit
 
 from mitostroma.geometry import PixelBox, Points, Rgb
 from mitostroma.mitosis.heatmap import find_peaks
-from mitostroma.models.card import Strict
 from mitostroma.models.dense import channels_first, mirrored
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import CANDIDATE_FLOOR, Detections, Detector, SlideState, Window
+from mitostroma.strict import Strict
 
 SCREEN_FIELD_PX = 48  # what one cell of the screener sees; it pads nothing itself
 SCREEN_STRIDE_PX = 8

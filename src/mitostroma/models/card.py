@@ -2,18 +2,14 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, model_validator
+
+from mitostroma.classes import Lesion, Tissue
+from mitostroma.strict import Strict
 
 FORMAT_VERSION = 1
 
-Task = Literal["tissue", "mitosis", "patch"]
-TissueClass = Literal["epithelium", "stroma", "other"]
-
-
-class Strict(BaseModel):
-    """A misspelt key is an error, never a silently ignored setting."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+Task = Literal["tissue", "lesion", "mitosis", "patch"]
 
 
 class TrainingSet(Strict):
@@ -41,29 +37,38 @@ class Card(Strict):
     task: Task
     method: str = "custom"  # the recipe that trained it
     runner: str  # the code that runs its graphs: a key of `tissue.RUNNERS` or `mitosis.RUNNERS`
-    parameters: dict[str, JsonValue] = {}  # the runner's own, checked by the runner
+    parameters: dict[str, JsonValue] = Field({})  # the runner's own, checked by the runner
     mpp: float = Field(ge=0.1, le=32)
     max_mpp: float | None = Field(None, gt=0)  # see `coarsest_mpp`
     tile_px: int = Field(1024, ge=32, le=4096)
     margin_px: int = Field(64, ge=0, le=1024)
     stain: Literal["H&E", "any"] = "H&E"
-    classes: list[TissueClass] = []  # a segmenter's output channels, in order
+    classes: list[str] = Field([])  # a segmenter's output channels, in order
     threshold: float | None = Field(None, gt=0, le=1)
     merge_um: float = Field(7.5, gt=0, le=50)  # nearer detections are one figure
     usual_doubt_per_mm2: float | None = Field(None, gt=0)  # see `mitosis.crowding`
     false_positives_per_mm2: float | None = Field(None, ge=0)  # in carcinoma, at the threshold
-    training_data: list[TrainingSet] = []
-    training_settings: dict[str, JsonValue] = {}
-    figures: list[Figure] = []
-    limits: list[str] = []
+    training_data: list[TrainingSet] = Field([])
+    training_settings: dict[str, JsonValue] = Field({})
+    figures: list[Figure] = Field([])
+    limits: list[str] = Field([])
 
     @model_validator(mode="after")
     def _fits_its_task(self) -> Self:
-        if self.task == "mitosis" and self.threshold is None:
-            raise ValueError("a mitosis model needs a threshold")
-        if self.task != "mitosis" and not {"epithelium", "stroma"} <= set(self.classes):
-            raise ValueError("classes must name the output channels, epithelium and stroma among them")
+        if self.task in ("mitosis", "lesion") and self.threshold is None:
+            raise ValueError(f"a {self.task} model needs a threshold")
+        known = [row.key for row in self.class_table.rows()]
+        needed = [row.key for row in self.class_table if row.is_bed and self.task != "mitosis"]
+        if not set(needed) <= set(self.classes) <= set(known):
+            raise ValueError(
+                f"classes must name the output channels, {' and '.join(needed)} among them, "
+                f"out of {', '.join(known)}"
+            )
         return self
+
+    @property
+    def class_table(self) -> type[Tissue] | type[Lesion]:
+        return Lesion if self.task == "lesion" else Tissue
 
     @property
     def coarsest_mpp(self) -> float:

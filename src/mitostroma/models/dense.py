@@ -10,9 +10,9 @@ from scipy.special import expit, softmax
 
 from mitostroma.errors import ModelError
 from mitostroma.geometry import Rgb
-from mitostroma.models.card import Strict
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
+from mitostroma.strict import Strict
 
 
 class DenseParameters(Strict):

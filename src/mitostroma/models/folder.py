@@ -15,6 +15,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 from mitostroma.errors import ModelError
 from mitostroma.models.card import FORMAT_VERSION, Card, Task
 from mitostroma.models.graph import Device, Graph
+from mitostroma.strict import describe_faults
 
 BUNDLED = Path(__file__).parent / "bundled"
 CARD_NAME = "card.json"
@@ -76,12 +77,6 @@ def load_model(source: str | Path) -> Model:
     for path in sorted(folder.glob("[!.]*.onnx")):  # not the "._" files that macOS leaves beside copies
         digest.update(_read_member(folder, path, MAX_GRAPH_MB))
     return Model(folder, card, digest.hexdigest())
-
-
-def describe_faults(error: ValidationError) -> str:
-    return "; ".join(
-        ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]])) for fault in error.errors()
-    )
 
 
 def _read_member(folder: Path, path: Path, limit_mb: int) -> bytes:

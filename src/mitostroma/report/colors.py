@@ -1,21 +1,18 @@
-"""One set of colors for QuPath, the report and the viewer, told apart with any color vision."""
+"""One set of colors for QuPath, the report and the viewer."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mitostroma.raster import Tissue
+from mitostroma.classes import Lesion, Tissue
 
 COLORS = {
-    "Epithelium": (213, 94, 0),
-    "Stroma": (86, 180, 233),
-    "Other": (200, 190, 110),
+    **{row.title: row.color for row in (*Tissue.rows(), *Lesion.rows())},
     "Tumor bed": (30, 30, 30),
     "Stroma field": (0, 70, 170),
     "Hot spot": (0, 130, 70),
-    "Mitosis": (255, 225, 0),
+    "Mitosis": (0, 255, 255),  # far from H&E and from every class
 }
-CLASS_NAMES = {Tissue.EPITHELIUM: "Epithelium", Tissue.STROMA: "Stroma", Tissue.OTHER: "Other"}
-PALETTE = np.array([(0, 0, 0, 0), *((*COLORS[name], 255) for name in CLASS_NAMES.values())], np.uint8)
+PALETTE = np.array([(*row.color, 255 * bool(row)) for row in Tissue], np.uint8)
 
 
 def tissue_colors(labels: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from mitostroma.classes import Tissue
 from mitostroma.files import atomic_path
 from mitostroma.geometry import Points
 from mitostroma.measures.outlines import polygons_of, trace_blocks
 from mitostroma.raster import SparseMap
-from mitostroma.report.colors import CLASS_NAMES, COLORS
+from mitostroma.report.colors import COLORS
 from mitostroma.results import Findings, Measurement, Provenance
 
 SNAP_PX = 0.01  # QuPath snaps to this, and fails the whole file if a polygon is then invalid
@@ -69,10 +70,10 @@ def _tissue_features(findings: Findings, measurement: Measurement, run: Provenan
             "Stroma field", _polygons_px(field.shape_um, run, clip=False), {"stroma %": field.stroma_percent}
         )
     for polygons, labels in trace_blocks(findings.labels):
-        for tissue, name in CLASS_NAMES.items():
+        for tissue in Tissue.rows():
             shape_px = _polygons_px(shapely.MultiPolygon(list(polygons[labels == tissue])), run)
             if not shape_px.is_empty:
-                yield _feature(name, shape_px, {})
+                yield _feature(tissue.title, shape_px, {})
 
 
 def _outline_um(labels: SparseMap) -> shapely.Geometry:

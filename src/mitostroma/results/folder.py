@@ -14,13 +14,13 @@ from filelock import FileLock
 
 from mitostroma.errors import InputError
 from mitostroma.files import PARTIAL_PREFIX, write_text
-from mitostroma.models.card import Strict
 from mitostroma.results.findings import Findings
 from mitostroma.results.measurement import measure
 from mitostroma.results.result import UNITS, Provenance, Result, ReviewedFigures, Source
 from mitostroma.results.review import Review, SignOff
 from mitostroma.results.storage import NewerFormat, StoreError, read_record, to_json, unpack_findings
 from mitostroma.slides import Slide, open_slide
+from mitostroma.strict import Strict
 
 RESULT, FAILURE, FINDINGS = "result.json", "failure.json", "findings.npz"
 REVIEW, REVIEWED = "review.json", "reviewed.json"

@@ -8,10 +8,11 @@ import numpy as np
 import shapely
 
 from mitostroma import measures
+from mitostroma.classes import Tissue
 from mitostroma.geometry import UM2_PER_MM2
 from mitostroma.measures import Bed, Circle, StromaField
 from mitostroma.measures.outlines import outline, polygons_of
-from mitostroma.raster import SparseMap, Tissue
+from mitostroma.raster import SparseMap
 from mitostroma.results.findings import Findings
 from mitostroma.results.mitoses import Flags
 from mitostroma.results.result import Settings

@@ -10,7 +10,8 @@ import shapely
 from pydantic import Field
 
 from mitostroma.errors import InputError
-from mitostroma.models.card import Strict, Task
+from mitostroma.models.card import Task
+from mitostroma.strict import Strict
 
 if TYPE_CHECKING:
     from mitostroma.models.folder import Model

@@ -8,7 +8,7 @@ import shapely
 from pydantic import Field, StringConstraints, model_validator
 
 from mitostroma.errors import MitostromaError
-from mitostroma.models.card import Strict
+from mitostroma.strict import Strict
 
 Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
 Position = tuple[Coordinate, Coordinate]

@@ -12,10 +12,10 @@ from pydantic import BaseModel, ValidationError
 
 from mitostroma.errors import MitostromaError
 from mitostroma.geometry import PixelBox
-from mitostroma.models.folder import describe_faults
 from mitostroma.raster import CHUNK_PX, SparseMap
 from mitostroma.results.findings import Candidates, Findings
 from mitostroma.results.result import FORMAT_VERSION
+from mitostroma.strict import describe_faults
 
 Record = TypeVar("Record", bound=BaseModel)
 Arrays = dict[str, NDArray[Any]]

@@ -1,4 +1,4 @@
-"""Where the tissue is, and the segmenters that say what it is."""
+"""The segmenters that say what the tissue is."""
 
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
@@ -12,5 +12,5 @@ RUNNERS = {
 
 
 def build_segmenter(model: Model, device: Device = "cpu") -> Segmenter:
-    segmenter: Segmenter = model.runner(RUNNERS, tasks=("tissue", "patch"))(model, device)
+    segmenter: Segmenter = model.runner(RUNNERS, tasks=("tissue", "patch", "lesion"))(model, device)
     return segmenter

@@ -18,8 +18,9 @@ from mitostroma.datasets import credit_for, read_manifests
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError, UsageError
 from mitostroma.files import write_text
-from mitostroma.models.card import Card, Strict, TrainingSet
-from mitostroma.models.folder import CARD_NAME, Model, describe_faults, load_model
+from mitostroma.models.card import Card, TrainingSet
+from mitostroma.models.folder import CARD_NAME, Model, load_model
+from mitostroma.strict import Strict, describe_faults
 from mitostroma.training.clock import Deadline
 from mitostroma.training.recipes import RECIPES, Recipe
 from mitostroma.training.run import CHECKPOINTS, Run

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from mitostroma.models.card import Card, Strict
+from mitostroma.models.card import Card
+from mitostroma.strict import Strict
 
 if TYPE_CHECKING:
     from mitostroma.training.run import Run

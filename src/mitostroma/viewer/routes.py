@@ -19,12 +19,12 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from mitostroma.errors import MitostromaError
-from mitostroma.models.folder import describe_faults
 from mitostroma.results import Action
 from mitostroma.results.crops import CROP_UM
 from mitostroma.results.folder import OVERVIEW, REPORT
 from mitostroma.results.review import Position
 from mitostroma.results.summary import SUMMARY
+from mitostroma.strict import describe_faults
 from mitostroma.viewer import cohort, density, tiles
 from mitostroma.viewer.access import Access, Guard
 from mitostroma.viewer.opened import Library, OpenResult, Snapshot

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mitostroma.classes import Tissue
 from mitostroma.datasets.importers.job import IMAGE_SUFFIXES, ImportJob
 from mitostroma.datasets.loading import image_size, load_plane
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
 from mitostroma.geometry import Rgb
-from mitostroma.raster import Tissue
 from mitostroma.slides import read_whole_image
 
 LABEL_FOLDER = re.compile(r"label|mask", re.IGNORECASE)

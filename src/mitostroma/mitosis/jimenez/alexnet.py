@@ -10,11 +10,11 @@ from mitostroma.errors import ModelError
 from mitostroma.mitosis.cascade import judge
 from mitostroma.mitosis.jimenez.candidates import OPENING_RADIUS_PX, THRESHOLD, find_candidates
 from mitostroma.mitosis.jimenez.color import ColorStatistics, Normalizing
-from mitostroma.models.card import Strict
 from mitostroma.models.dense import mirrored
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import CANDIDATE_FLOOR, Detections, Detector, SlideState, Window
+from mitostroma.strict import Strict
 
 PATCH_PX = 71
 

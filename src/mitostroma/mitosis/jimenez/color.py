@@ -10,8 +10,8 @@ from pydantic import Field
 
 from mitostroma.errors import InputError
 from mitostroma.geometry import Rgb
-from mitostroma.models.card import Strict
 from mitostroma.models.interfaces import Method, SlideState
+from mitostroma.strict import Strict
 
 # L*, a* and b* of each byte of OpenCV's 8-bit Lab, whose steps are too small to see.
 LAB_OF_BYTE = np.arange(256)[:, None] * (100 / 255, 1, 1) - (0, 128, 128)

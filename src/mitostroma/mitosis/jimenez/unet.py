@@ -11,11 +11,11 @@ from mitostroma.mitosis.heatmap import find_peaks
 from mitostroma.mitosis.jimenez.candidates import blue_ratio
 from mitostroma.mitosis.jimenez.color import ColorStatistics, Normalizing
 from mitostroma.mitosis.merge import merge_figures
-from mitostroma.models.card import Strict
 from mitostroma.models.dense import channels_first, mirrored
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import CANDIDATE_FLOOR, Detections, Detector, SlideState, Window
+from mitostroma.strict import Strict
 
 SIZE_MULTIPLE_PX = 16  # four poolings
 SCORE_BLUR_UM = 1.0  # a score is a mean over about this radius, so that a speck cannot outscore a figure

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mitostroma.models.card import Strict
+from mitostroma.strict import Strict
 
 RegionKind = Literal["sw", "slic", "ncut"]
 FeatureKind = Literal["dcnn", "color", "lbp", "perception"]

@@ -11,7 +11,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from mitostroma.mitosis.jimenez import ColorStatistics
 from mitostroma.mitosis.jimenez.alexnet import PATCH_PX, AlexNetParameters
 from mitostroma.mitosis.jimenez.candidates import OPENING_RADIUS_PX, PAPER_MPP, THRESHOLD
-from mitostroma.models.card import Card, Strict
+from mitostroma.models.card import Card
+from mitostroma.strict import Strict
 from mitostroma.training.calibration import calibrate_detector
 from mitostroma.training.export import export
 from mitostroma.training.jimenez.fields import Preparation, color_target, keep_fields, read_fields

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from mitostroma.classes import Tissue
 from mitostroma.datasets import (
     LOOKALIKE,
     MITOSIS,
@@ -19,7 +20,6 @@ from mitostroma.datasets import (
 )
 from mitostroma.geometry import Points, Rgb
 from mitostroma.mitosis.cascade import Logits, screen
-from mitostroma.raster import Tissue
 from mitostroma.training.augment import Tones, rescan, restain
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Stored, View

@@ -14,7 +14,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from mitostroma.datasets import LOOKALIKE, MITOSIS
 from mitostroma.errors import InputError
 from mitostroma.mitosis.cascade import SCREEN_FIELD_PX, CascadeParameters
-from mitostroma.models.card import Card, Strict
+from mitostroma.models.card import Card
+from mitostroma.strict import Strict
 from mitostroma.training.calibration import calibrate_detector, require_val_fields
 from mitostroma.training.encoder import adamw
 from mitostroma.training.export import export, restore

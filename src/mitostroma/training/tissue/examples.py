@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mitostroma.classes import Tissue
 from mitostroma.datasets import MITOSIS, TISSUE_OF_LABEL, Sample, read_image, read_mask, read_points
 from mitostroma.geometry import Points, Rgb
-from mitostroma.raster import Tissue
 from mitostroma.training.augment import Tones, rescan, restain
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Pixels, Stored, View

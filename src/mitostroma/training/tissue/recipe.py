@@ -12,14 +12,15 @@ from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional
 
+from mitostroma.classes import Tissue
 from mitostroma.datasets import read_image
 from mitostroma.errors import InputError
 from mitostroma.evaluation import Predictor, card_figures, evaluate
 from mitostroma.geometry import Rgb
-from mitostroma.models.card import Card, Strict
+from mitostroma.models.card import Card
 from mitostroma.models.dense import channels_first, mirrored
 from mitostroma.models.folder import Model
-from mitostroma.raster import Tissue
+from mitostroma.strict import Strict
 from mitostroma.training.encoder import adamw
 from mitostroma.training.export import export, restore
 from mitostroma.training.loop import Stage, as_batch, fit, predictor

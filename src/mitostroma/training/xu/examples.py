@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
+from mitostroma.classes import Tissue
 from mitostroma.datasets import TISSUE_OF_LABEL, Sample, Split, read_image, read_mask
 from mitostroma.errors import InputError
-from mitostroma.raster import Tissue
 from mitostroma.tissue.xu.design import Design
 from mitostroma.tissue.xu.features import Images, without_color
 from mitostroma.tissue.xu.regions import Regions, find_regions, sub_images

@@ -9,7 +9,8 @@ from torch import nn
 
 from mitostroma.errors import UsageError
 from mitostroma.models.card import Card, Figure
-from mitostroma.models.folder import Model, describe_faults
+from mitostroma.models.folder import Model
+from mitostroma.strict import describe_faults
 from mitostroma.tissue.xu.design import Design
 from mitostroma.tissue.xu.features import variance_edges
 from mitostroma.tissue.xu.segmenter import CLASSES, RegionSegmenter, describer

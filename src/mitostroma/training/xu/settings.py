@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from mitostroma.models.card import Strict
+from mitostroma.strict import Strict
 from mitostroma.tissue.xu.design import Overlap, SizePx
 
 

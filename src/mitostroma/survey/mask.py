@@ -16,8 +16,8 @@ from mitostroma.errors import InputError
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
 from mitostroma.raster import CHUNK_PX, LABEL_MPP, SparseMap
 from mitostroma.slides import Slide
-from mitostroma.tissue import stain
-from mitostroma.tissue.stain import Color, Pixel
+from mitostroma.survey import stain
+from mitostroma.survey.stain import Color, Pixel
 
 Mask = NDArray[np.bool_]
 Done = TypeVar("Done")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mitostroma.geometry import Points
 from mitostroma.raster import CHUNK_PX, SparseMap
-from mitostroma.tissue.mask import Survey
+from mitostroma.survey.mask import Survey
 
 Shapes = NDArray[np.object_]
 

@@ -1,0 +1,1 @@
+"""What a slide holds before any model runs: glass, stain, ink, focus and cores."""
