@@ -13,7 +13,7 @@ import numpy as np
 from mitostroma.datasets import read_manifests, read_mask
 from mitostroma.raster import LABEL_MPP
 from mitostroma.slides import open_slide
-from mitostroma.survey.mask import NotHE, NoTissue, survey
+from mitostroma.survey.mask import NotHE, NoTissue, check_survey, survey
 from mitostroma.survey.quality import find_blur
 
 
@@ -25,13 +25,14 @@ def main(manifests: list[Path]) -> None:
         with open_slide(sample.image, override_mpp=sample.mpp) as slide:
             try:
                 found = survey(slide)
+                check_survey(slide, found)
             except (NotHE, NoTissue) as refusal:
                 counts[type(refusal).__name__] += 1
                 continue
             extent = slide.extent(LABEL_MPP)
             tissue, blurred = found.mask.read(extent) > 0, find_blur(slide, extent)
         counts.update(
-            {"with ink": int("ink" in found.excluded_mm2), "with blur": int((tissue & blurred).any())}
+            {"with ink": int("ink" in found.excluded_mm2()), "with blur": int((tissue & blurred).any())}
         )
         if sample.mask:
             labelled = read_mask(sample) > 0

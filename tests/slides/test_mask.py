@@ -13,7 +13,8 @@ from mitostroma.geometry import PixelBox
 from mitostroma.raster import LABEL_MPP
 from mitostroma.slides import open_slide, read_whole_image
 from mitostroma.survey.cores import find_cores
-from mitostroma.survey.mask import NotHE, NoTissue, survey
+from mitostroma.survey.mask import NotHE, NoTissue, check_survey, count_values
+from mitostroma.survey.mask import survey as unchecked_survey
 from mitostroma.survey.quality import find_blur
 
 FIELD = made_slides.tissue(800, 600, mpp=1)
@@ -26,6 +27,12 @@ def as_slide(tmp_path_factory):
         return open_slide(made_slides.write_image(path, np.asarray(rgb, np.uint8)), mpp=mpp)
 
     return opened
+
+
+def survey(slide, *, needs_he=True):
+    found = unchecked_survey(slide, needs_he=needs_he)
+    check_survey(slide, found, needs_he=needs_he)
+    return found
 
 
 def paled(rgb, strength):
@@ -55,7 +62,7 @@ def test_every_fragment_is_kept_and_no_glass(as_slide, strength, lamp):
 @pytest.mark.parametrize("strength", [0.25, 1, 1.6])
 def test_a_field_without_glass_is_all_tissue(as_slide, strength):
     found = survey(as_slide(paled(FIELD, strength)))
-    assert (found.tissue_mm2, found.excluded_mm2) == (pytest.approx(0.48, rel=0.002), {})
+    assert (found.tissue_mm2, found.excluded_mm2()) == (pytest.approx(0.48, rel=0.002), {})
 
 
 def test_fat_cells_are_analyzed_but_a_wide_hole_is_not(as_slide):
@@ -71,9 +78,7 @@ def test_the_mask_has_no_seams_and_follows_a_region(as_slide):
     ring = shapely.Point(4096, 400).buffer(350).difference(shapely.Point(4096, 400).buffer(60))
     y, x = np.mgrid[:200, :2400]
     expected = shapely.intersects_xy(ring, 4 * x + 2, 4 * y + 2)
-    assert np.array_equal(
-        survey(slide, region_um=ring, threads=3).mask.read(slide.extent(LABEL_MPP)), expected
-    )
+    assert count_values(unchecked_survey(slide, threads=3).mask, ring)[1] == expected.sum()
 
 
 def test_glass_with_noise_shadow_dust_and_ink_is_no_tissue(as_slide):
@@ -96,8 +101,8 @@ def test_ink_is_left_out_and_reported(as_slide, pen, opacity):
     rgb[200:400] += opacity * (pen - rgb[200:400])
     found = survey(as_slide(rgb))
     assert not found.mask.read(PixelBox(0, 50, 200, 50)).any()
-    assert found.excluded_mm2 == {"ink": pytest.approx(0.17, abs=0.015)}
-    assert found.tissue_mm2 + found.excluded_mm2["ink"] == pytest.approx(0.48, rel=0.002)
+    assert found.excluded_mm2() == {"ink": pytest.approx(0.17, abs=0.015)}
+    assert found.tissue_mm2 + found.excluded_mm2()["ink"] == pytest.approx(0.48, rel=0.002)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +149,7 @@ def test_real_he_is_accepted(data, name):
     for row in rows[:: len(rows) // 40]:
         if row.get("label") != "glass":
             found = survey(open_slide(row["path"], mpp=row["mpp"]))
-            assert found.tissue_mm2 > 0 and not found.excluded_mm2, row["image"]
+            assert found.tissue_mm2 > 0 and not found.excluded_mm2(), row["image"]
 
 
 @pytest.mark.parametrize(

@@ -19,12 +19,13 @@ from mitostroma.engine.sampling import label_box
 from mitostroma.engine.workers import Workers, available_cores, local_workers
 from mitostroma.errors import InputError, UsageError
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
+from mitostroma.measures.outlines import Stencil
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.results.findings import Findings
 from mitostroma.slides import Slide
-from mitostroma.survey.mask import Survey, survey
+from mitostroma.survey.mask import Survey, check_survey, survey
 
 LEAST_SIDE_UM = 12  # one nucleus
 LARGEST_PATCH_MM2 = 1.0  # a patch classifier sees all of a smaller image, glass too
@@ -74,13 +75,15 @@ class Search:
         slide = self.slide
         needs_he = checks_stain and any(model.card.stain == "H&E" for model in self.models.values())
         image_mm2 = slide.width_px * slide.height_px * slide.mpp**2 / UM2_PER_MM2
-        if not self.classifies_patches or region_um is not None or image_mm2 > LARGEST_PATCH_MM2:
-            return survey(slide, region_um=region_um, needs_he=needs_he, threads=threads)
-        if needs_he:
-            survey(slide)  # for its refusals
-        whole = SparseMap(LABEL_MPP, slide.extent(LABEL_MPP))
-        whole.write(whole.extent, np.ones((whole.extent.height, whole.extent.width), np.uint8))
-        return Survey(whole, {})
+        surveyed = survey(slide, needs_he=needs_he, threads=threads)
+        is_patch = self.classifies_patches and region_um is None and image_mm2 <= LARGEST_PATCH_MM2
+        if needs_he or not is_patch:
+            check_survey(slide, surveyed, region_um, needs_he=needs_he)
+        if region_um is not None:
+            stencil, chunks = Stencil(region_um, LABEL_MPP), surveyed.ground.chunks.items()
+            ground = {box: chunk * stencil.mask(box) for box, chunk in chunks}
+            return replace(surveyed, ground=replace(surveyed.ground, chunks=ground))
+        return Survey.of_all(slide) if is_patch else surveyed
 
     def run(
         self,
@@ -142,7 +145,7 @@ class Search:
         return Findings(
             labels=labels,
             candidates=assembly.candidates(detector.card, labels) if detector else None,
-            excluded_mm2=dict(Counter(surveyed.excluded_mm2) + Counter(faults_mm2)),
+            excluded_mm2=dict(Counter(surveyed.excluded_mm2()) + Counter(faults_mm2)),
             epithelium_probability=assembly.probability() if keeps_probability else None,
             notes=(*self.slide.notes, *self.notes),
         )

@@ -89,9 +89,7 @@ class Predictor:
             return find(
                 slide, tissue=self._tissue, mitosis=self._detector, workers=1, keeps_probability=is_map
             )
-        whole = SparseMap(LABEL_MPP, slide.extent(LABEL_MPP))
-        whole.write(whole.extent, np.ones((whole.extent.height, whole.extent.width), np.uint8))
-        return Search.of(slide, None, self._detector).run(Survey(whole, {}), Workers())
+        return Search.of(slide, None, self._detector).run(Survey.of_all(slide), Workers())
 
     @contextmanager
     def _open(self, sample: Sample) -> Iterator[tuple[Slide, tuple[int, int]]]:

@@ -1,11 +1,12 @@
 """Where a slide has tissue to analyze."""
 
-import copy
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Self, TypeVar
 
 import cv2
 import numpy as np
@@ -14,12 +15,16 @@ from numpy.typing import NDArray
 
 from mitostroma.errors import InputError
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
+from mitostroma.measures import area_mm2
+from mitostroma.measures.outlines import Stencil
 from mitostroma.raster import CHUNK_PX, LABEL_MPP, SparseMap
 from mitostroma.slides import Slide
+from mitostroma.strict import Strict
 from mitostroma.survey import stain
 from mitostroma.survey.stain import Color, Pixel
 
 Mask = NDArray[np.bool_]
+Counts = NDArray[np.int64]  # pixels, by value
 Done = TypeVar("Done")
 
 _OVERVIEW_MPP = 4 * LABEL_MPP
@@ -44,47 +49,95 @@ class NotHE(InputError):
     """The image is of another stain, or not of a slide at all."""
 
 
+class Ground(IntEnum):
+    GLASS = 0
+    TISSUE = 1
+    INK = 2
+    UNREADABLE = 3
+    FOREIGN = 4  # dirt, or another stain
+
+
+class Facts(Strict):
+    """What holds for the whole slide."""
+
+
 @dataclass(frozen=True)
 class Survey:
-    mask: SparseMap  # at LABEL_MPP: 1 on tissue to analyze
-    excluded_mm2: dict[str, float]  # by reason, of those that occur: ink, unreadable
+    """Of the whole slide whatever the regions, so that it is made once and stored."""
+
+    ground: SparseMap  # `Ground` values at LABEL_MPP
+    colors: SparseMap  # a `Color` for each pixel of tissue
+    facts: Facts = field(default_factory=Facts)
+
+    @classmethod
+    def of_all(cls, slide: Slide) -> Self:
+        """Take every pixel for tissue."""
+        ground = SparseMap(LABEL_MPP, slide.extent(LABEL_MPP))
+        ground.write(
+            ground.extent, np.full((ground.extent.height, ground.extent.width), Ground.TISSUE, np.uint8)
+        )
+        return cls(ground, SparseMap(LABEL_MPP, ground.extent))
+
+    @cached_property
+    def mask(self) -> SparseMap:
+        """1 on the tissue to analyze."""
+        mask = SparseMap(LABEL_MPP, self.ground.extent)
+        for box, chunk in self.ground.chunks.items():
+            mask.write(box, (chunk == Ground.TISSUE.value).view(np.uint8))
+        return mask
 
     @property
     def tissue_mm2(self) -> float:
-        return sum(np.count_nonzero(chunk) for chunk in self.mask.chunks.values()) * _PIXEL_MM2
+        return area_mm2(self.mask)
+
+    def excluded_mm2(self, region_um: shapely.Geometry | None = None) -> dict[str, float]:
+        """Return the area left out for each reason that occurs: ink, unreadable."""
+        pixels = count_values(self.ground, region_um)
+        reasons = (Ground.INK, Ground.UNREADABLE)
+        return {kind.name.lower(): int(pixels[kind]) * _PIXEL_MM2 for kind in reasons if pixels[kind]}
 
 
-def survey(
-    slide: Slide, *, region_um: shapely.Geometry | None = None, needs_he: bool = True, threads: int = 1
-) -> Survey:
-    """Find the tissue within `region_um`, or on the whole slide. Raise NoTissue or NotHE."""
+def count_values(values: SparseMap, region_um: shapely.Geometry | None = None) -> Counts:
+    """Return how many pixels in the region have each value. Zeros are not all counted."""
+    stencil = None if region_um is None else Stencil(region_um, values.mpp)
+    counts = np.zeros(256, np.int64)
+    for box, chunk in values.chunks.items():
+        inside = stencil.mask(box).view(np.uint8) if stencil else None
+        counts += cv2.calcHist([chunk], [0], inside, [256], [0, 256]).ravel().astype(np.int64)
+    return counts
+
+
+def survey(slide: Slide, *, needs_he: bool = True, threads: int = 1) -> Survey:
+    """Find the tissue. `check_survey` says whether it can be analyzed."""
     extent = slide.extent(LABEL_MPP)
-    if region_um is not None:
-        region_um = copy.copy(region_um)  # threads cannot share a prepared shape
-        shapely.prepare(region_um)
-    kinds, colors = _classify(slide, region_um, needs_he, threads)
+    kinds, all_colors = _classify(slide, needs_he, threads)
 
-    def outline(core: PixelBox) -> list[Mask]:
+    def outline(core: PixelBox) -> NDArray[np.uint8]:
         window = core.grown(_CONTEXT_PX).intersection(extent)
         seen = kinds.read(window)
-        return [part[core.relative_to(window).slices] for part in (*_outline(seen), seen != Pixel.GLASS)]
+        values = np.array([Ground.TISSUE, Ground.INK, Ground.UNREADABLE, Ground.FOREIGN], np.uint8)
+        return np.select([*_outline(seen), seen != Pixel.GLASS], list(values))[
+            core.relative_to(window).slices
+        ]
 
-    mask = SparseMap(LABEL_MPP, extent)
-    pixels: Counter[str] = Counter()
-    color_counts = np.zeros(len(Color), np.int64)
-    for core, parts in _side_by_side(outline, _blocks(kinds), threads):
-        inside = _within(region_um, core)
-        tissue, ink, unreadable, not_glass = (part & inside for part in parts)
-        other = not_glass & ~(tissue | unreadable)
-        mask.write(core, tissue.view(np.uint8))
-        color_counts += np.bincount(colors.read(core)[tissue], minlength=len(Color))
-        for name, part in ("tissue", tissue), ("ink", ink), ("unreadable", unreadable), ("other", other):
-            pixels[name] += int(np.count_nonzero(part))
+    ground, colors = SparseMap(LABEL_MPP, extent), SparseMap(LABEL_MPP, extent)
+    for core, values in _side_by_side(outline, _blocks(kinds), threads):
+        ground.write(core, values)
+        colors.write(core, all_colors.read(core) * (values == Ground.TISSUE.value))
+    return Survey(ground, colors)
+
+
+def check_survey(
+    slide: Slide, surveyed: Survey, region_um: shapely.Geometry | None = None, *, needs_he: bool = True
+) -> None:
+    """Raise NoTissue or NotHE for the region, or the whole slide."""
+    pixels = count_values(surveyed.ground, region_um)
     if needs_he:
+        color_counts = count_values(surveyed.colors, region_um)[: len(Color)]
+        color_counts[0] = pixels[Ground.TISSUE] - color_counts[1:].sum()
         _check_stain(slide, pixels, color_counts, is_whole=region_um is None)
-    if not pixels["tissue"]:
+    if not pixels[Ground.TISSUE]:
         raise _no_tissue(slide, pixels, is_whole=region_um is None)
-    return Survey(mask, {name: pixels[name] * _PIXEL_MM2 for name in ("ink", "unreadable") if pixels[name]})
 
 
 def _side_by_side(
@@ -94,13 +147,13 @@ def _side_by_side(
         yield from zip(boxes, (pool.map if threads > 1 else map)(work, boxes), strict=True)
 
 
-def _check_stain(
-    slide: Slide, pixels: Counter[str], color_counts: NDArray[np.int64], *, is_whole: bool
-) -> None:
+def _check_stain(slide: Slide, pixels: Counts, color_counts: NDArray[np.int64], *, is_whole: bool) -> None:
     extent = slide.extent(LABEL_MPP)
-    reason = stain.why_not_he(color_counts) if pixels["tissue"] else None
+    reason = stain.why_not_he(color_counts) if pixels[Ground.TISSUE] else None
     # Ink and dust never cover this much of a slide.
-    if is_whole and pixels["other"] > max(0.35 * extent.width * extent.height, 3 * pixels["tissue"]):
+    if is_whole and pixels[[Ground.INK, Ground.FOREIGN]].sum() > max(
+        0.35 * extent.width * extent.height, 3 * pixels[Ground.TISSUE]
+    ):
         reason = "most of it is grey, dark or of other colors, like fluorescence or a photograph"
     if reason:
         raise NotHE(
@@ -108,24 +161,22 @@ def _check_stain(
         )
 
 
-def _no_tissue(slide: Slide, pixels: Counter[str], *, is_whole: bool) -> NoTissue:
+def _no_tissue(slide: Slide, pixels: Counts, *, is_whole: bool) -> NoTissue:
     extent = slide.extent(LABEL_MPP)
-    if pixels["unreadable"]:
+    if pixels[Ground.UNREADABLE]:
         cause = ", but part of the file is damaged. Copy or scan it again."
-    elif pixels["other"] > min(0.02 * extent.width * extent.height, _INK_MARK_PX):
+    elif pixels[[Ground.INK, Ground.FOREIGN]].sum() > min(0.02 * extent.width * extent.height, _INK_MARK_PX):
         cause = ": what is there is ink, dirt, or a stain that is not H&E. Check that it is the right image."
     else:
         cause = ", only glass. Check that it is the right " + ("image." if is_whole else "region.")
     return NoTissue(f"{slide.path}: no tissue found{'' if is_whole else ' in the region'}{cause}")
 
 
-def _classify(
-    slide: Slide, region_um: shapely.Geometry | None, needs_he: bool, threads: int
-) -> tuple[SparseMap, SparseMap]:
+def _classify(slide: Slide, needs_he: bool, threads: int) -> tuple[SparseMap, SparseMap]:
     """Return a `Pixel` and a `Color` for every pixel that may be more than glass."""
     extent = slide.extent(LABEL_MPP)
     kinds, colors = SparseMap(LABEL_MPP, extent), SparseMap(LABEL_MPP, extent)
-    glass, chunks = _overview(slide, region_um)
+    glass, chunks = _overview(slide)
 
     def classify(chunk: PixelBox) -> list[NDArray[np.uint8]]:
         window = chunk.grown(stain.REACH_PX).intersection(extent)
@@ -141,19 +192,19 @@ def _classify(
     return kinds, colors
 
 
-def _overview(slide: Slide, region_um: shapely.Geometry | None) -> tuple[tuple[float, ...], list[PixelBox]]:
+def _overview(slide: Slide) -> tuple[tuple[float, ...], list[PixelBox]]:
     """Return the color of the glass and the chunks that hold anything else, from one quick look."""
     extent = slide.extent(LABEL_MPP)
     mpp = LABEL_MPP if max(extent.width, extent.height) <= 2 * CHUNK_PX else _OVERVIEW_MPP
     samples = [np.empty((0, 3), np.uint8)]
     darkest: dict[PixelBox, NDArray[np.uint8]] = {}
-    for piece in _near(region_um, extent, extent.tiles(_OVERVIEW_PIECE_PX)):
+    for piece in map(extent.intersection, extent.tiles(_OVERVIEW_PIECE_PX)):
         seen = PixelBox.covering(piece.bounds_um(LABEL_MPP), mpp)
         rgb, unreadable = slide.read_marked(seen, mpp)
         samples.append(stain.glass_candidates(rgb))
         if unreadable is not None:
             rgb[unreadable] = 0
-        for chunk in _near(region_um, extent, piece.tiles(CHUNK_PX)):
+        for chunk in map(extent.intersection, piece.tiles(CHUNK_PX)):
             part = PixelBox.covering(chunk.bounds_um(LABEL_MPP), mpp).relative_to(seen)
             darkest[chunk] = rgb[part.slices].min(axis=0).min(axis=0)
     glass = stain.glass_color(np.concatenate(samples))
@@ -169,34 +220,6 @@ def _blocks(kinds: SparseMap) -> list[PixelBox]:
             parts[block].append(near.intersection(block))
     corners = (np.array([box.bounds_um(1) for box in boxes]) for boxes in parts.values())
     return [PixelBox.covering((*edges.min(axis=0)[:2], *edges.max(axis=0)[2:]), 1) for edges in corners]
-
-
-def _near(
-    region_um: shapely.Geometry | None, extent: PixelBox, boxes: Iterator[PixelBox]
-) -> Iterator[PixelBox]:
-    for box in boxes:
-        if region_um is None or region_um.intersects(
-            shapely.box(*box.grown(_CONTEXT_PX).bounds_um(LABEL_MPP))
-        ):
-            yield box.intersection(extent)
-
-
-def _within(region_um: shapely.Geometry | None, box: PixelBox) -> Mask:
-    """Return which pixels of `box` have their centre in the region."""
-    shape = box.height, box.width
-    outline = shapely.box(*box.bounds_um(LABEL_MPP))
-    if region_um is None or region_um.contains(outline):
-        return np.ones(shape, bool)
-    if not region_um.intersects(outline):
-        return np.zeros(shape, bool)
-    if max(shape) > 32:  # halving leaves only the pixels along the region's edge to test one by one
-        inside = np.empty(shape, bool)
-        for tile in PixelBox(0, 0, box.width, box.height).tiles(-(-max(shape) // 2)):
-            part = PixelBox(box.x + tile.x, box.y + tile.y, tile.width, tile.height).intersection(box)
-            inside[part.relative_to(box).slices] = _within(region_um, part)
-        return inside
-    y, x = np.ogrid[box.slices]
-    return np.asarray(shapely.intersects_xy(region_um, (x + 0.5) * LABEL_MPP, (y + 0.5) * LABEL_MPP))
 
 
 def _outline(kinds: NDArray[np.uint8]) -> tuple[Mask, Mask, Mask]:
