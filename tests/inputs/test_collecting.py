@@ -75,8 +75,12 @@ def test_a_list_gives_each_row_its_columns(tmp_path, make):
     slide, left, right = make("scans/Café.svs"), make("l.json"), make("r.json")
     typed = unicodedata.normalize("NFD", "Scans\\café.SVS")
     rows = f"image;mpp;roi;case;specimen;Age\n{typed};0,5;l.json;P1;core;61\n{slide};0;r.json;;;"
-    assert collect_inputs([make("list.csv", content=rows)]) == (
-        [Input(slide, 0.5, left, "P1", "core", {"Age": "61"}), Input(slide, roi=right, extra={"Age": ""})],
+    listed = make("list.csv", content=rows)
+    assert collect_inputs([listed]) == (
+        [
+            Input(slide, 0.5, left, "P1", "core", {"Age": "61"}, listed_in=listed),
+            Input(slide, roi=right, extra={"Age": ""}, listed_in=listed),
+        ],
         [],
     )
 
@@ -141,3 +145,42 @@ def test_one_region_file_never_serves_two_slides(tmp_path, make):
     with pytest.raises(UsageError, match="Give a folder"):
         collect_inputs([tmp_path / "in"], roi=roi)
     assert collect_inputs([tmp_path / "in/x"], roi=roi)[0][0].roi == roi
+
+
+def test_an_excluded_row_is_counted_whatever_else_is_wrong_with_it(tmp_path, make):
+    make("a.svs", "b.svs", "c.svs", "more/d.svs", "roi/a.json", "roi/b.json")
+    rows = [
+        "a.svs,,P1,FALSE",
+        "b.svs,,P2,no",
+        "c.svs,high,P3,folded",
+        "gone.svs,,P4,withdrew",
+        ",,P5,no block",
+    ]
+    rows += ["more,,P6,IHC", "x" * 5000 + ",,P7,typo"]
+    listed = make("list.csv", content="\n".join(["image,mpp,case,Exclude", *rows]))
+    inputs, _ = collect_inputs([tmp_path, listed], roi=tmp_path / "roi")
+    assert {entry.case: entry.exclude for entry in inputs} == {
+        **{"P1": None, "P2": None, "P3": "folded", "P4": "withdrew"},
+        **{"P5": "no block", "P6": "IHC", "P7": "typo"},
+    }
+    assert {(entry.error, entry.listed_in) for entry in inputs} == {(None, listed)}
+
+
+def test_a_slide_cannot_be_both_excluded_and_not(make):
+    make("a.svs")
+    (entry,), _ = collect_inputs([make("list.csv", content="image,case,exclude\na.svs,P1,folded\na.svs,P1,")])
+    assert "different exclude" in entry.error
+    assert entry.exclude is None
+
+
+def test_one_map_serves_two_slides_only_where_a_list_says_so(tmp_path, make):
+    given, own = make("given.csv", "in/a.svs", "in/b.svs", "c.svs"), make("own.csv")
+    with pytest.raises(UsageError, match="map of one slide, but there are 2"):
+        collect_inputs([tmp_path / "in"], tma_map=given)
+    with pytest.raises(UsageError, match="no such file"):
+        collect_inputs([tmp_path / "c.svs"], tma_map=tmp_path / "in")
+    listed = make("list.csv", content="image,tma_map\nin/a.svs,own.csv\nin/b.svs,own.csv\nc.svs,")
+    assert [entry.tma_map for entry in collect_inputs([listed], tma_map=given)[0]] == [own, own, given]
+    folder, gone = collect_inputs([make("list.csv", content="image,tma_map\nin,own.csv\nc.svs,gone.csv")])[0]
+    assert "holds 2 slides" in folder.error
+    assert "'gone.csv' was not found" in gone.error

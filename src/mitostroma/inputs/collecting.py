@@ -17,7 +17,11 @@ SKIPPED_SHOWN = 10
 
 
 def collect_inputs(
-    sources: Iterable[str | os.PathLike[str]], *, out: Path | None = None, roi: Path | None = None
+    sources: Iterable[str | os.PathLike[str]],
+    *,
+    out: Path | None = None,
+    roi: Path | None = None,
+    tma_map: Path | None = None,
 ) -> tuple[list[Input], list[Skipped]]:
     """Return each slide and region once, in the order given, and all that was passed over.
 
@@ -36,9 +40,10 @@ def collect_inputs(
         )
     if roi is not None:
         inputs = _without_repeats(_with_regions(inputs, absolute(Path(roi))), skipped)
-        regions = {entry.roi for entry in inputs}
-        skipped = [entry for entry in skipped if entry.path not in regions]
-    return inputs, skipped
+    if tma_map is not None:
+        inputs = _with_map(inputs, absolute(Path(tma_map)))
+    used = {file for entry in inputs for file in (entry.roi, entry.tma_map)}
+    return inputs, [entry for entry in skipped if entry.path not in used]
 
 
 def _expand(source: Path, out: Path | None) -> Iterator[Input | Skipped]:
@@ -68,14 +73,18 @@ def _without_repeats(inputs: list[Input], skipped: list[Skipped]) -> list[Input]
         if (earlier := kept.get(key)) is None:
             kept[key] = entry
             continue
-        if earlier == Input(earlier.path, roi=earlier.roi):  # a list's row says more than a folder's file
-            kept[key] = replace(entry, path=earlier.path)
-        elif entry != Input(entry.path, roi=entry.roi) and (conflict := _conflict(earlier, entry)):
-            kept[key] = replace(earlier, error=conflict)
+        if _says_nothing(earlier):  # a list's row says more than a folder's file
+            kept[key] = replace(entry, path=earlier.path, listed_in=entry.listed_in or earlier.listed_in)
+        elif not _says_nothing(entry) and (conflict := _conflict(earlier, entry)):
+            kept[key] = replace(earlier, error=conflict, exclude=None)
         skipped.append(
             Skipped(entry.path, f"the same slide and region as {earlier.path.name}, analyzed once")
         )
     return list(kept.values())
+
+
+def _says_nothing(entry: Input) -> bool:
+    return entry == Input(entry.path, roi=entry.roi, listed_in=entry.listed_in)
 
 
 def _files_of(entry: Input) -> list[Path]:
@@ -88,7 +97,12 @@ def _files_of(entry: Input) -> list[Path]:
 def _conflict(first: Input, second: Input) -> str | None:
     if error := first.error or second.error:
         return error
-    columns = [name for name in ("mpp", "case", "specimen") if getattr(first, name) != getattr(second, name)]
+    compared = (
+        ("case", "specimen") if first.exclude or second.exclude else ("mpp", "case", "specimen", "tma_map")
+    )
+    columns = [name for name in compared if getattr(first, name) != getattr(second, name)]
+    if bool(first.exclude) != bool(second.exclude):
+        columns.append("exclude")
     if not columns:
         return None
     return (
@@ -99,12 +113,12 @@ def _conflict(first: Input, second: Input) -> str | None:
 def _with_regions(inputs: list[Input], roi: Path) -> list[Input]:
     """A list's own roi comes first."""
     if roi.is_file():
-        if len({entry.path for entry in inputs}) > 1:
+        if len({entry.path for entry in inputs if not entry.exclude}) > 1:
             raise UsageError(
                 f"--roi {roi.name} is one file, but there are {len(inputs)} inputs. Give a folder of files "
                 "named like the slides, or a list with a roi column."
             )
-        return [replace(entry, roi=entry.roi or roi) for entry in inputs]
+        return [entry if entry.roi or entry.exclude else replace(entry, roi=roi) for entry in inputs]
     if not roi.is_dir():
         raise UsageError(f"--roi {roi}: no such file or folder. Check the path.")
     files = (file for file in sorted(roi.rglob("*")) if file.suffix.lower() in ANNOTATION_SUFFIXES)
@@ -117,6 +131,19 @@ def _with_regions(inputs: list[Input], roi: Path) -> list[Input]:
         )
         if isinstance(match, Path):
             return replace(entry, roi=match)
-        return replace(entry, error=entry.error or str(match))
+        return entry if entry.exclude else replace(entry, error=entry.error or str(match))
 
     return [entry if entry.roi else with_region(entry) for entry in inputs]
+
+
+def _with_map(inputs: list[Input], tma_map: Path) -> list[Input]:
+    """A list's own map comes first. Arrays of one design fit each other's maps, so none is shared unasked."""
+    if not os.path.isfile(tma_map):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+        raise UsageError(f"--tma-map {tma_map}: no such file. Give the map of one slide.")
+    unmapped = {entry.path for entry in inputs if not (entry.tma_map or entry.exclude)}
+    if len(unmapped) > 1:
+        raise UsageError(
+            f"--tma-map {tma_map.name} is the map of one slide, but there are {len(unmapped)}. Give a list "
+            "with a tma_map column; sections of one block may name the same map there."
+        )
+    return [entry if entry.tma_map or entry.exclude else replace(entry, tma_map=tma_map) for entry in inputs]

@@ -14,6 +14,9 @@ class Input:
     specimen: str | None = None
     extra: dict[str, str] = field(default_factory=dict, hash=False)  # a list's other columns
     error: str | None = None  # why this input fails before it is opened
+    tma_map: Path | None = None  # whose each core of a microarray is
+    exclude: str | None = None  # why it is counted but not analyzed; then it has no error and need not exist
+    listed_in: Path | None = None  # the list that named it
 
 
 @dataclass(frozen=True)
