@@ -15,8 +15,8 @@ from tiny_models import tiny_mitosis_model
 
 from mitostroma.errors import ModelError
 from mitostroma.mitosis import build_detector
-from mitostroma.models.external_data import has_external_data
 from mitostroma.models.folder import MAX_CARD_MB, MAX_GRAPH_MB, load_model
+from mitostroma.models.graph import Graph
 
 
 @pytest.fixture
@@ -140,25 +140,43 @@ def test_weights_in_the_working_directory_are_not_read(folder, monkeypatch):
     assert_refused(folder, "model.onnx", "external data")
 
 
-@pytest.mark.parametrize("place", ["constant", "subgraph", "function", "sparse"])
-@pytest.mark.parametrize("is_external", [False, True])
-def test_external_data_is_found_wherever_a_tensor_can_be(place, is_external):
-    tensor = numpy_helper.from_array(np.ones(1, np.float32), "location")
-    if is_external:
-        tensor.external_data.add(key="location", value="weights")
-        tensor.data_location = TensorProto.EXTERNAL
-    constant = helper.make_node("Constant", [], ["out"], value=tensor)
-    model = onnx.ModelProto()
-    if place == "constant":
-        model.graph.node.append(constant)
-    elif place == "subgraph":
-        branch = helper.make_graph([], "branch", [], [], [tensor])
-        model.graph.node.append(helper.make_node("If", ["in"], ["out"], then_branch=branch))
-    elif place == "function":
-        model.functions.add().node.append(constant)
-    else:
-        model.graph.sparse_initializer.add().values.CopyFrom(tensor)
-    assert has_external_data(model.SerializeToString()) == is_external
+def graph_of(nodes, initializers=()):
+    values = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in "xy"]
+    graph = helper.make_graph(nodes, "graph", *values, initializers)
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    return Graph("A graph", model.SerializeToString(), "cpu")
+
+
+@pytest.mark.parametrize("place", ["initializer", "constant", "subgraph"])
+def test_no_tensor_is_read_from_a_file_but_one_may_be_called_location(tmp_path, monkeypatch, place):
+    monkeypatch.chdir(tmp_path)
+    tensor = numpy_helper.from_array(np.full(1, 2, np.float32), "location")
+
+    def build():
+        add = helper.make_node("Add", ["x", "location"], ["y"])
+        if place == "initializer":
+            return graph_of([add], [tensor])
+        if place == "constant":
+            return graph_of([helper.make_node("Constant", [], ["location"], value=tensor), add])
+        add.output[0] = "sum"
+        output = helper.make_tensor_value_info("sum", TensorProto.FLOAT, None)
+        branch = helper.make_graph([add], "branch", [], [output], [tensor])
+        either = helper.make_node("If", ["true"], ["y"], then_branch=branch, else_branch=branch)
+        return graph_of([either], [numpy_helper.from_array(np.array(True), "true")])
+
+    assert build()(np.ones(1, np.float32)) == 3
+    Path("weights").write_bytes(tensor.raw_data)
+    onnx.external_data_helper.set_external_data(tensor, "weights")
+    tensor.ClearField("raw_data")
+    with pytest.raises(ModelError, match="external data"):
+        build()
+
+
+def test_memory_that_runs_out_is_not_blamed_on_the_model():
+    shape = numpy_helper.from_array(np.array([1 << 24, 1 << 24]), "shape")  # more than can be addressed
+    graph = graph_of([helper.make_node("Expand", ["x", "shape"], ["y"])], [shape])
+    with pytest.raises(MemoryError):
+        graph(np.ones(1, np.float32))
 
 
 def test_a_graph_with_two_inputs_is_refused(folder):

@@ -191,12 +191,3 @@ def test_a_damaged_coarse_level_is_mended_from_the_full_resolution(tmp_path):
     made_slides.damage_tile(path, 0, 0, page=2)
     with open_slide(path) as slide:
         assert error(whole(slide, 2), cv2.resize(FIELD, (192, 128), interpolation=cv2.INTER_AREA)) < 3
-
-
-def test_the_fingerprint_follows_the_files_beside_a_mirax_slide(tmp_path):
-    path = write_mirax(tmp_path / "slide.mrxs", FIELD, (0, 0))
-    before = open_slide(path).fingerprint
-    assert open_slide(tmp_path / "slide").fingerprint == before
-    with (tmp_path / "slide/Data0000.dat").open("ab") as file:
-        file.write(b"more")
-    assert open_slide(path).fingerprint != before

@@ -1,6 +1,7 @@
 """Running one ONNX graph."""
 
 import io
+import re
 from contextlib import redirect_stdout
 from typing import Any, Literal
 
@@ -9,13 +10,16 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from mitostroma.errors import ModelError, UsageError
-from mitostroma.models.external_data import has_external_data
 
 Device = Literal["cpu", "cuda"]
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _FATAL = 4  # the log level; every error is raised as well
+_NO_MEMORY = re.compile(r"bad.alloc|Failed to allocate memory|out of memory", re.IGNORECASE)
 
+# A tensor names another file only under the key "location", which follows the last byte of its length. With
+# that string renamed, ONNX Runtime cannot find the file, and a value of that name is merely called otherwise.
+_LOCATION = re.compile(rb"location(?<=[\x00\x08]location)")
 
 # The graph y = Conv(x, x) on one float, which needs the driver, CUDA and cuDNN as any network does.
 _PROBE = bytes.fromhex(
@@ -43,7 +47,7 @@ def _cuda_fault() -> str | None:
         onnxruntime.preload_dlls()  # the libraries that pip installs lie outside the system's search path
     try:
         Graph("A test graph", _PROBE, "cuda")(np.ones((1, 1, 1, 1), np.float32))
-    except ModelError as error:
+    except (ModelError, MemoryError) as error:
         return (
             f"no GPU can be used ({error.__cause__}). Check that nvidia-smi shows one and that "
             "onnxruntime-gpu[cuda,cudnn] is installed"
@@ -61,20 +65,20 @@ class Graph:
         options.enable_mem_pattern = False  # a plan for each size of tile costs 180 MB and saves no time
         options.log_severity_level = _FATAL
         options.add_session_config_entry("session.load_model_format", "ONNX")  # the one that is checked
+        serialized, locations = _LOCATION.subn(b"nowhere!", serialized)
         try:
-            if has_external_data(serialized):
-                raise ModelError(
-                    f"{name} keeps weights in another file (ONNX external data), which is never read. "
-                    "Save it as one file: onnx.save(onnx.load(path), path)."
-                )
             self._session = onnxruntime.InferenceSession(
                 serialized, options, [PROVIDERS[device]], enable_fallback=False
             )
             if PROVIDERS[device] not in self._session.get_providers():  # it has taken the CPU all the same
                 raise RuntimeError("the CUDA or cuDNN libraries did not load")
-        except ModelError:
-            raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base
+            _raise_if_memory(error)
+            if locations:
+                raise ModelError(
+                    f"{name} keeps weights in another file (ONNX external data), which is never read. "
+                    "Save it as one file: onnx.save(onnx.load(path), path)."
+                ) from error
             raise ModelError(f"{name} is not a usable ONNX graph ({error}). Export it again.") from error
         inputs = self._session.get_inputs()
         if len(inputs) != 1:
@@ -86,7 +90,14 @@ class Graph:
         try:
             return np.asarray(self._session.run(None, {self._input: batch})[0])
         except Exception as error:
+            _raise_if_memory(error)
             raise ModelError(
                 f"{self.name} failed on an input of shape {batch.shape} ({error}). "
                 "Check card.json against the graph."
             ) from error
+
+
+def _raise_if_memory(error: Exception) -> None:
+    """Memory that runs out is no fault of the model."""
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        raise MemoryError(str(error)) from error

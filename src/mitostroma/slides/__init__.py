@@ -1,5 +1,6 @@
 """Slides and ordinary images, read by region at any µm/px."""
 
+from mitostroma.slides.fingerprint import fingerprint_of
 from mitostroma.slides.formats import is_slide_file, slide_files, slides_in_folder
 from mitostroma.slides.opening import SlideInfo, describe_slide, open_slide, read_whole_image
 from mitostroma.slides.slide import Slide, UnreadableRegion
@@ -11,6 +12,7 @@ __all__ = [
     "SlideInfo",
     "UnreadableRegion",
     "describe_slide",
+    "fingerprint_of",
     "is_slide_file",
     "open_slide",
     "read_whole_image",

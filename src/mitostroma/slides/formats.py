@@ -27,9 +27,7 @@ _DICOM_MAGIC = slice(128, 132)
 
 def is_slide_file(path: Path) -> bool:
     """Tell by its ending, in any letter case. DICOM files often have none, and are told by their content."""
-    if path.name.startswith("._"):  # macOS leaves one beside each file on a foreign disk
-        return False
-    return path.suffix.lower() in _SUFFIXES or _is_dicom(path)
+    return not _is_clutter(path) and (path.suffix.lower() in _SUFFIXES or _is_dicom(path))
 
 
 def slide_files(path: Path) -> list[Path]:
@@ -45,7 +43,8 @@ def slide_files(path: Path) -> list[Path]:
         parts = (file for file in path.parent.iterdir() if file.name.encode() in named)
     elif series := _dicom_series(path):
         parts = (file for file in path.parent.iterdir() if _dicom_series(file) == series)
-    return [path, *sorted(file for file in parts if file != path and file.is_file())]
+    others = (file for file in parts if file != path and not _is_clutter(file) and file.is_file())
+    return [path, *sorted(others)]
 
 
 def slides_in_folder(folder: Path) -> dict[Path, list[Path]]:
@@ -59,6 +58,11 @@ def slides_in_folder(folder: Path) -> dict[Path, list[Path]]:
     }
     parts = {part for files in slides.values() for part in files[1:]}  # a VMS slide's are JPEG files
     return {path: files for path, files in slides.items() if path not in parts}
+
+
+def _is_clutter(path: Path) -> bool:
+    """What macOS and Windows leave in the folders that they show or copy."""
+    return path.name.startswith("._") or path.name.lower() in (".ds_store", "thumbs.db", "desktop.ini")
 
 
 def _dicom_series(path: Path) -> bytes | None:

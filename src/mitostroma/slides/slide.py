@@ -1,6 +1,5 @@
 """A slide or an ordinary image with a known scale."""
 
-import hashlib
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
@@ -10,13 +9,11 @@ from numpy.typing import NDArray
 
 from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
-from mitostroma.slides.formats import slide_files
+from mitostroma.slides.fingerprint import fingerprint_of
 from mitostroma.slides.resample import SLACK, resample
 from mitostroma.slides.scale import Scale
 from mitostroma.slides.source import GLASS, Level, Patch, Source
 from mitostroma.slides.unscanned import read_as_glass
-
-_FINGERPRINT_BYTES = 1 << 16
 
 
 class UnreadableRegion(InputError):
@@ -31,6 +28,7 @@ class Slide:
 
     def __init__(self, path: Path, source: Source, scale: Scale) -> None:
         self.path = path
+        self.scene: str | None = None
         self.format = source.format
         self.width_px = source.levels[0].width_px
         self.height_px = source.levels[0].height_px
@@ -54,16 +52,8 @@ class Slide:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes when any of the slide's files does."""
-        digest = hashlib.sha256()
-        for path in slide_files(self.path):
-            status = path.stat()
-            digest.update(f"{status.st_size} {status.st_mtime_ns}\n".encode())
-            with path.open("rb") as file:  # a copy can keep both, so look at the start, middle and end too
-                for offset in (0, status.st_size // 2, max(status.st_size - _FINGERPRINT_BYTES, 0)):
-                    file.seek(offset)
-                    digest.update(file.read(_FINGERPRINT_BYTES))
-        return digest.hexdigest()[:32]
+        """The same for a copy under any name, and another for other content or another scene."""
+        return fingerprint_of(self.path, self.scene)
 
     def extent(self, mpp: float) -> PixelBox:
         """Return the whole slide on the grid at `mpp`."""
