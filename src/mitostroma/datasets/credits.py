@@ -2,6 +2,8 @@
 
 NOT_FOUND = "No terms of use were found"
 BECK = ("Beck et al., Sci Transl Med 2011", NOT_FOUND)
+ICPR = ("Roux et al. 2013, the ICPR 2012 mitosis contest", NOT_FOUND)
+ATNORM = ("Banerjee et al. 2025, arXiv:2506.21444", "MIT")
 CHALLENGE = "The challenge's terms; assume non-commercial use only"
 AMI_BR = "any patches by way of AMi-Br, Bertram et al., BVM 2025"
 VARYING = "Terms vary between the sources; assume non-commercial use only"
@@ -14,11 +16,16 @@ CREDITS = {
     "linder2012": ("Linder et al., Diagn Pathol 2012", NOT_FOUND),
     "bcss": ("Amgad et al., Bioinformatics 2019", "See the set's own licence; its slides are TCGA's"),
     "atypia14": ("Roux et al. 2014, the MITOS-ATYPIA-14 challenge", CHALLENGE),
-    "icpr2012": ("Roux et al. 2013, the ICPR 2012 mitosis contest", NOT_FOUND),
+    "icpr2012": ICPR,
+    "icpr2012-train": ICPR,
     "brecahad": ("Aksac et al. 2019", "Images CC BY 4.0"),
     "midog21": (f"Aubreville et al., the MIDOG 2021 challenge; {AMI_BR}", VARYING),
     "midog": ("Aubreville et al. 2023, MIDOG++", "See the licence in the set's JSON file"),
     "tupac16": (f"Veta et al., the TUPAC16 challenge; {AMI_BR}", VARYING),
+    "atnorm-br": ATNORM,
+    "atnorm-md": ATNORM,
+    "bach": ("Aresta et al., Med Image Anal 2019", "Assume CC BY-NC-ND"),
+    "ucsb": ("Gelasca et al., ICIP 2008", NOT_FOUND),
     "monuseg": ("Kumar et al., IEEE TMI 2017", "Assume CC BY-NC-SA"),
 }
 

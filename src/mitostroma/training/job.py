@@ -32,21 +32,26 @@ def train(
     out: Path,
     *,
     settings_file: Path | None = None,
+    settings_table: str | None = None,
     seed: int = 0,
     init: str | None = None,
     deadline: Deadline = Deadline(),  # noqa: B008 (frozen)
     progress: Progress | None = None,
 ) -> Model:
-    """Train `method` into the folder `out`, going on from where the same call was interrupted."""
+    """Train `method` into the folder `out`, going on from where the same call was interrupted.
+
+    The settings are the whole of `settings_file`, or the table in it that `settings_table` names.
+    """
     if method not in RECIPES:
         raise UsageError(f"There is no method {method!r}. Choose one of {', '.join(RECIPES)}.")
     recipe: Recipe = pkgutil.resolve_name(RECIPES[method])
     start = load_model(init) if init else None
     if start and not (recipe.fine_tunes and start.card.method == method):
         raise UsageError(
-            f"--init {init}: only tissue and mitosis can be fine-tuned, each from a model of its own method."
+            f"--init {init}: only the bundled models' methods can be fine-tuned, "
+            "each from a model of its own method."
         )
-    settings = _read_settings(recipe.settings, settings_file)
+    settings = _read_settings(recipe.settings, settings_file, settings_table)
     samples = [sample for sample in read_manifests(manifests) if sample.split != "test"]
     if not any(sample.split == "train" for sample in samples):
         raise InputError(f"{', '.join(map(str, manifests))}: no row has split train. Mark some cases so.")
@@ -75,11 +80,12 @@ def write_card(folder: Path, card: Card) -> None:
     write_text(folder / CARD_NAME, card.model_dump_json(indent=1) + "\n")
 
 
-def _read_settings(schema: type[Strict], path: Path | None) -> Strict:
+def _read_settings(schema: type[Strict], path: Path | None, table: str | None) -> Strict:
     if path is None:
         return schema()
     try:
-        return schema.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return schema.model_validate(given.get(table, {}) if table else given)
     except ValidationError as error:
         known = ", ".join(schema.model_fields)
         raise UsageError(f"{path}: {describe_faults(error)}. This method's settings are {known}.") from error
