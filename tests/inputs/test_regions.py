@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_annotations import feature, points, polygon, square, write_geojson
 
-from mitostroma.annotations import select_regions
+from mitostroma.annotations import read_cores, select_regions
 from mitostroma.errors import InputError
 
 
@@ -82,6 +82,23 @@ def test_cells_and_points_are_no_regions(select):
         select(feature(points((5, 5)), "Tumor"))
     with pytest.raises(InputError, match="no shapes"):
         select()
+
+
+@pytest.mark.parametrize("kind", [{"objectType": "tmaCore"}, {"objectType": None, "object_type": "tma_core"}])
+def test_microarray_cores_are_no_regions_but_what_is_drawn_in_them_is(select, tmp_path, kind):
+    drawn = shape(None, 10, 20)
+    cores = [
+        shape(None, 0, 200, name="A-1", metadata={"Case ID": "P7"}, childObjects=[drawn], **kind),
+        shape(None, 300, 200, name="A-2", isMissing=True, caseID=8, **kind),
+    ]
+    (region,) = select(*cores)
+    assert region.include_um.area == 400 and "cores" in region.notes[0]
+    assert [
+        (core.name, core.case, core.is_missing, core.shape_px.centroid.x)
+        for core in read_cores(tmp_path / "roi.geojson")
+    ] == [("A-1", "P7", False, 100), ("A-2", "8", True, 400)]
+    with pytest.raises(InputError, match="--tma-map"):
+        select(cores[1])
 
 
 @pytest.mark.parametrize("others", [[], [TUMOR], [shape("DCIS", 3000, 10)]])

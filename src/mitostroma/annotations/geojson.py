@@ -11,6 +11,7 @@ from mitostroma.annotations.shapes import (
     MAX_NESTING,
     MAX_VERTICES,
     Annotation,
+    DrawnCore,
     Malformed,
     area,
     as_points,
@@ -21,9 +22,11 @@ from mitostroma.annotations.shapes import (
 
 DETECTION_TYPES = {"detection", "cell", "tile", "pathdetectionobject", "pathcellobject", "pathtileobject"}
 ROOT_TYPES = {"root", "pathrootobject"}
+CORE_TYPES = {"tmacore", "tma_core", "tmacoreobject"}
+CASE_KEYS = ("caseid", "uniqueid")  # QuPath renamed "Unique ID" to "Case ID"
 
 
-def parse_geojson(text: str) -> list[Annotation]:
+def parse_geojson(text: str) -> list[Annotation | DrawnCore]:
     # Counted in the text, because parsing is what would exhaust the memory.
     if text.count("[") + text.count("{") > MAX_VERTICES or text.count(",") > 5 * MAX_VERTICES:
         raise too_many_vertices()
@@ -36,7 +39,7 @@ def parse_geojson(text: str) -> list[Annotation]:
     return list(_objects(document, depth=0))
 
 
-def _objects(node: Any, depth: int) -> Iterator[Annotation]:
+def _objects(node: Any, depth: int) -> Iterator[Annotation | DrawnCore]:
     if depth > MAX_NESTING:
         raise too_deep()
     if isinstance(node, list):
@@ -52,17 +55,29 @@ def _objects(node: Any, depth: int) -> Iterator[Annotation]:
         yield from map(Annotation, _shapes(node, depth))
 
 
-def _feature(feature: dict[str, Any], depth: int) -> Iterator[Annotation]:
+def _feature(feature: dict[str, Any], depth: int) -> Iterator[Annotation | DrawnCore]:
     properties = feature.get("properties") or {}
     if not isinstance(properties, dict):
         raise _not_geojson()
     # QuPath 0.2 wrote the type in "id", 0.3 in "object_type", and later versions in "objectType".
     kind = str(properties.get("objectType") or properties.get("object_type") or feature.get("id")).lower()
-    if kind not in ROOT_TYPES:
+    name = _text(properties.get("name"))
+    if kind in CORE_TYPES:
+        is_missing = str(properties.get("isMissing")).lower() == "true"
+        for shape in _shapes(feature.get("geometry"), depth)[:1]:
+            yield DrawnCore(shape, name, _case(properties), is_missing)
+    elif kind not in ROOT_TYPES:
         class_name = _class_name(properties.get("classification") or properties.get("classifications"))
         for shape in _shapes(feature.get("geometry"), depth):
-            yield Annotation(shape, class_name, _text(properties.get("name")), kind in DETECTION_TYPES)
+            yield Annotation(shape, class_name, name, kind in DETECTION_TYPES)
     yield from _objects(properties.get("childObjects") or feature.get("childObjects") or [], depth + 1)
+
+
+def _case(properties: dict[str, Any]) -> str | None:
+    metadata = properties.get("metadata")
+    entries = properties | metadata if isinstance(metadata, dict) else properties
+    by_key = {key.lower().replace(" ", ""): value for key, value in entries.items()}
+    return next(filter(None, (_text(by_key.get(key)) for key in CASE_KEYS)), None)
 
 
 def _class_name(classification: Any) -> str | None:

@@ -1,11 +1,12 @@
 """Reading an annotation file of any supported kind."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from shapely.errors import ShapelyError
 
 from mitostroma.annotations.geojson import parse_geojson
-from mitostroma.annotations.shapes import Annotation, Malformed
+from mitostroma.annotations.shapes import Annotation, DrawnCore, Malformed
 from mitostroma.annotations.xml import parse_xml
 from mitostroma.errors import InputError
 from mitostroma.tables.text import read_bytes, read_text
@@ -20,6 +21,15 @@ def read_annotations(path: Path, *, origin_px: tuple[float, float] = (0, 0)) -> 
     `origin_px` is where the scanned bounds start in a MIRAX or Leica file. QuPath counts from there, and
     ASAP from the file's own corner.
     """
+    return [each for each in read_objects(path, origin_px) if isinstance(each, Annotation)]
+
+
+def read_cores(path: Path) -> list[DrawnCore]:
+    """Return the microarray cores of a QuPath export, in the file's order and in the same pixels."""
+    return [each for each in read_objects(path, (0, 0)) if isinstance(each, DrawnCore)]
+
+
+def read_objects(path: Path, origin_px: tuple[float, float]) -> Sequence[Annotation | DrawnCore]:
     suffix = path.suffix.lower()
     if suffix not in ANNOTATION_SUFFIXES:
         raise InputError(

@@ -9,8 +9,8 @@ from pathlib import Path
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from mitostroma.annotations.reading import read_annotations
-from mitostroma.annotations.shapes import Annotation, Malformed, only_areas
+from mitostroma.annotations.reading import read_objects
+from mitostroma.annotations.shapes import Annotation, DrawnCore, Malformed, only_areas
 from mitostroma.errors import InputError
 from mitostroma.tables import name_key
 
@@ -39,11 +39,11 @@ def select_regions(
     origin_px: tuple[float, float] = (0, 0),
 ) -> list[Region]:
     """Return one region, or with `per_region` one for each chosen shape. See `read_annotations`."""
-    annotations = read_annotations(path, origin_px=origin_px)
+    objects = read_objects(path, origin_px)
     slide_px = shapely.box(0, 0, *slide_size_px)
     notes: list[str] = []
     try:
-        areas = _areas(annotations, notes)
+        areas = _areas(objects, notes)
         # Another slide's file explains every other complaint, so it is looked for first.
         if not any(_overlaps(annotation, slide_px) for annotation in areas):
             raise _off_slide(areas[0], slide_size_px)
@@ -76,8 +76,13 @@ def select_regions(
     return regions
 
 
-def _areas(annotations: list[Annotation], notes: list[str]) -> list[Annotation]:
+def _areas(objects: Sequence[Annotation | DrawnCore], notes: list[str]) -> list[Annotation]:
+    annotations = [each for each in objects if isinstance(each, Annotation)]
     areas = [annotation for annotation in annotations if annotation.is_area]
+    if cores := len(objects) - len(annotations):
+        if all(area.is_detection for area in areas):
+            raise Malformed("holds microarray cores and no drawn region. Give it as --tma-map instead.")
+        notes.append(f"microarray cores in the region file are not regions ({cores})")
     if not areas:
         held = "only points and lines, which enclose no area" if annotations else "no shapes"
         raise Malformed(f"holds {held}. Draw the region as a closed shape and export it again.")

@@ -32,6 +32,16 @@ class Annotation:
         return self.shape_px.area > 0
 
 
+@dataclass(frozen=True)
+class DrawnCore:
+    """A position of a microarray, from QuPath's dearrayer. It is no region."""
+
+    shape_px: BaseGeometry
+    name: str | None
+    case: str | None
+    is_missing: bool
+
+
 def too_many_vertices() -> Malformed:
     return Malformed(
         f"too many vertices; the limit is {MAX_VERTICES:,}. "
