@@ -1,8 +1,10 @@
 """The tumor bed, the stroma figures, the hot spot and the score, as pure functions."""
 
 from mitostroma.measures.bed import Bed, area_mm2, blank_mm2, close_epithelium, cut_bed, lie_on_bed_tissue
+from mitostroma.measures.evidence import ScoreEstimate, ScoreEvidence, estimate_score, gather_evidence
 from mitostroma.measures.grid import Circle
 from mitostroma.measures.hotspot import find_hotspots, grow_circle
+from mitostroma.measures.near_misses import choose_near_misses
 from mitostroma.measures.score import (
     Cutoffs,
     distance_to_cutoffs,
@@ -19,14 +21,19 @@ __all__ = [
     "Bed",
     "Circle",
     "Cutoffs",
+    "ScoreEstimate",
+    "ScoreEvidence",
     "StromaField",
     "area_mm2",
     "blank_mm2",
+    "choose_near_misses",
     "close_epithelium",
     "cut_bed",
     "distance_to_cutoffs",
+    "estimate_score",
     "find_hotspots",
     "find_stroma_field",
+    "gather_evidence",
     "grow_circle",
     "has_enough_epithelium",
     "highest_counts",

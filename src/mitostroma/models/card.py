@@ -5,9 +5,10 @@ from typing import Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from mitostroma.classes import Lesion, Tissue
+from mitostroma.detector_errors import DetectorErrors
 from mitostroma.strict import Strict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Task = Literal["tissue", "lesion", "mitosis", "patch"]
 
@@ -43,11 +44,15 @@ class Card(Strict):
     tile_px: int = Field(1024, ge=32, le=4096)
     margin_px: int = Field(64, ge=0, le=1024)
     stain: Literal["H&E", "any"] = "H&E"
+    # The palest and the softest slide that a detector was shown to work on: see `survey.facts`.
+    least_hematoxylin: float | None = Field(None, gt=0)
+    least_sharpness: float | None = Field(None, gt=0)
     classes: list[str] = Field([])  # a segmenter's output channels, in order
     threshold: float | None = Field(None, gt=0, le=1)
     merge_um: float = Field(7.5, gt=0, le=50)  # nearer detections are one figure
     usual_doubt_per_mm2: float | None = Field(None, gt=0)  # see `mitosis.crowding`
     false_positives_per_mm2: float | None = Field(None, ge=0)  # in carcinoma, at the threshold
+    errors: DetectorErrors | None = None
     training_data: list[TrainingSet] = Field([])
     training_settings: dict[str, JsonValue] = Field({})
     figures: list[Figure] = Field([])
@@ -69,6 +74,11 @@ class Card(Strict):
     @property
     def class_table(self) -> type[Tissue] | type[Lesion]:
         return Lesion if self.task == "lesion" else Tissue
+
+    @property
+    def detector_errors(self) -> DetectorErrors | None:
+        """The measured errors, or else what the rate of false figures suggests."""
+        return self.errors or DetectorErrors.assumed(self.threshold or 1, self.false_positives_per_mm2)
 
     @property
     def coarsest_mpp(self) -> float:
