@@ -2,9 +2,10 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-from label_maps import EPITHELIUM, OTHER, STROMA, canvas, findings_of, nests, paint, tumor
+from label_maps import EPITHELIUM, OTHER, STROMA, canvas, findings_of, nests, paint, sparse, tumor
 
 from mitostroma.geometry import PixelBox
+from mitostroma.measures import GAP_UM, close_epithelium, cut_bed
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.results import Findings, Settings, measure
 
@@ -30,21 +31,24 @@ def test_regular_nests_in_85_percent_stroma_read_85(radius_um):
     assert figures_of(labels).stroma_percent == pytest.approx(85, abs=5)
 
 
-@pytest.mark.parametrize(
-    ("radii_um", "reads_low"), [((50, 100), False), ((120, 200), True), ((150, 250), True)]
-)
-def test_nests_too_far_apart_to_read_85_say_so(radii_um, reads_low):
-    found = measure(findings_of(np.pad(nests(6000, radii_um, seed=3), 250, constant_values=STROMA)))
-    assert (found.figures.stroma_percent < 80) == reads_low
-    assert ("Stroma may read low" in " ".join(found.notes)) == reads_low
+def automatic_bed(labels, gap_um=GAP_UM):
+    labels = sparse(labels)
+    return cut_bed(labels, close_epithelium(labels, gap_um=gap_um, min_island_mm2=0.1))
 
 
-@pytest.mark.parametrize(("gap_um", "is_closed"), [(200, True), (480, True), (560, False), (1200, False)])
-def test_only_gaps_of_up_to_500_um_are_closed(gap_um, is_closed):
-    labels = paint(canvas(4400, 3000, STROMA), 400, 400, 1400, 2400, EPITHELIUM)
-    figures = figures_of(paint(labels, 1400 + gap_um, 400, 2400 + gap_um, 2400, EPITHELIUM))
-    assert figures.epithelium_mm2 == pytest.approx(4, rel=0.01)
-    assert figures.stroma_mm2 == pytest.approx(2 * gap_um / 1000 * is_closed, abs=0.08)
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("radii_um", [(120, 200), (150, 250)])
+def test_nests_of_up_to_500_um_in_85_percent_stroma_read_78_or_more(radii_um, seed):
+    bed = automatic_bed(np.pad(nests(6000, radii_um, seed), 250, constant_values=STROMA))
+    assert 78 <= 100 * bed.stroma_mm2 / bed.area_mm2 <= 87
+
+
+@pytest.mark.parametrize(("gap_um", "is_closed"), [(200, True), (980, True), (1060, False), (2000, False)])
+def test_only_gaps_of_up_to_1_mm_are_closed(gap_um, is_closed):
+    labels = paint(canvas(5200, 3000, STROMA), 400, 400, 1400, 2400, EPITHELIUM)
+    bed = automatic_bed(paint(labels, 1400 + gap_um, 400, 2400 + gap_um, 2400, EPITHELIUM))
+    assert bed.epithelium_mm2 == pytest.approx(4, rel=0.01)
+    assert bed.stroma_mm2 == pytest.approx(2 * gap_um / 1000 * is_closed, abs=0.13)
 
 
 def test_small_islands_glass_and_other_are_not_bed():

@@ -1,12 +1,13 @@
 """Labelled images for training and evaluation: manifests, what their rows point to, and importers."""
 
 from mitostroma.datasets.credits import credit_for
-from mitostroma.datasets.labels import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL
+from mitostroma.datasets.labels import LESIONS_OF_LABEL, LOOKALIKE, MITOSIS, TISSUE_OF_LABEL
 from mitostroma.datasets.loading import read_image, read_mask, read_outlines, read_points
 from mitostroma.datasets.manifest import read_manifests, write_manifest
 from mitostroma.datasets.sample import Sample, Split
 
 __all__ = [
+    "LESIONS_OF_LABEL",
     "LOOKALIKE",
     "MITOSIS",
     "TISSUE_OF_LABEL",

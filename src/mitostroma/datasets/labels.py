@@ -1,6 +1,6 @@
 """The class names that a manifest may use."""
 
-from mitostroma.classes import Tissue
+from mitostroma.classes import Lesion, Tissue
 
 MITOSIS = "mitosis"
 LOOKALIKE = "lookalike"
@@ -15,4 +15,13 @@ TISSUE_OF_LABEL = {
     "fat": Tissue.OTHER,
     "glass": Tissue.OTHER,
 }
-LABELS = (*TISSUE_OF_LABEL, MITOSIS, LOOKALIKE)
+# What the epithelium of an image with each label may be.
+LESIONS_OF_LABEL = {
+    "normal": (Lesion.BENIGN,),
+    "benign": (Lesion.BENIGN,),
+    "in_situ": (Lesion.IN_SITU,),
+    "invasive": (Lesion.INVASIVE,),
+    "malignant": (Lesion.INVASIVE, Lesion.IN_SITU),
+    "not_invasive": (Lesion.IN_SITU, Lesion.BENIGN),
+}
+LABELS = (*TISSUE_OF_LABEL, *LESIONS_OF_LABEL, MITOSIS, LOOKALIKE)

@@ -1,9 +1,18 @@
 """The tumor bed, the stroma figures, the hot spot and the score, as pure functions."""
 
-from mitostroma.measures.bed import Bed, area_mm2, blank_mm2, close_epithelium, cut_bed, lie_on_bed_tissue
+from mitostroma.measures.bed import (
+    GAP_UM,
+    Bed,
+    area_mm2,
+    blank_mm2,
+    close_epithelium,
+    cut_bed,
+    lie_on_bed_tissue,
+)
 from mitostroma.measures.evidence import ScoreEstimate, ScoreEvidence, estimate_score, gather_evidence
 from mitostroma.measures.grid import Circle
 from mitostroma.measures.hotspot import find_hotspots, grow_circle
+from mitostroma.measures.lesions import LesionRegion, find_lesion_regions, holds_invasive, invasive_epithelium
 from mitostroma.measures.near_misses import choose_near_misses
 from mitostroma.measures.score import (
     Cutoffs,
@@ -18,9 +27,11 @@ from mitostroma.measures.score import (
 from mitostroma.measures.stroma_field import StromaField, find_stroma_field
 
 __all__ = [
+    "GAP_UM",
     "Bed",
     "Circle",
     "Cutoffs",
+    "LesionRegion",
     "ScoreEstimate",
     "ScoreEvidence",
     "StromaField",
@@ -32,11 +43,14 @@ __all__ = [
     "distance_to_cutoffs",
     "estimate_score",
     "find_hotspots",
+    "find_lesion_regions",
     "find_stroma_field",
     "gather_evidence",
     "grow_circle",
     "has_enough_epithelium",
     "highest_counts",
+    "holds_invasive",
+    "invasive_epithelium",
     "lie_on_bed_tissue",
     "low_score",
     "mitotic_score",

@@ -16,10 +16,12 @@ from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
 from mitostroma.measures.outlines import Stencil, outline, polygons_of
 from mitostroma.raster import CHUNK_PX, SparseMap
 
+GAP_UM = 1000.0  # of the automatic bed: nests of up to 500 µm in 85 % stroma lie this far apart
 CELL_PX = 4  # the closing works on cells of 4 × 4 label pixels
 MIN_SEED_PX = 4  # of a cell's 16: about one nucleus, so that a stray pixel closes no gap
-# Irregularly scattered nests leave wider bays between them by chance, up to this many times the gap.
-WIDEST_BAY = 3.0
+# Irregularly scattered nests leave wider bays between them by chance: at each gap, up to this many times it.
+# The fewer and larger the nests, the deeper these bays cut into the tumor.
+WIDEST_BAY = {500.0: 3.0, GAP_UM: 8.0}
 SURROUNDINGS_UM = 20.0
 
 
@@ -98,24 +100,24 @@ def close_epithelium(labels: SparseMap, *, gap_um: float, min_island_mm2: float)
     """
     cell_um = CELL_PX * labels.mpp
     link = gap_um / 2 / cell_um + 0.5  # distances run between the centres of cells
+    radius = link * float(np.interp(gap_um, list(WIDEST_BAY), list(WIDEST_BAY.values())))
     outlines = [
-        outline(_close_islands(seeds, link), group, cell_um)
+        outline(_close_islands(seeds, link, radius), group, cell_um)
         for group, seeds in _seed_groups(labels, margin=math.ceil(link) + 1)
     ]
     parts = shapely.get_parts(polygons_of(shapely.union_all(outlines)))
     return shapely.MultiPolygon(list(parts[shapely.area(parts) >= min_island_mm2 * UM2_PER_MM2]))
 
 
-def _close_islands(seeds: NDArray[np.bool_], link: float) -> NDArray[np.bool_]:
+def _close_islands(seeds: NDArray[np.bool_], link: float, radius: float) -> NDArray[np.bool_]:
     """Closing an island can bring it within a gap of another, so go on until no more of them join."""
-    radius = WIDEST_BAY * link
     margin = math.ceil(radius) + 1
     closed, earlier_count = seeds.copy(), math.inf
-    while len(islands := list(connected_parts(_distance_from(closed) <= link))) < earlier_count:
+    while len(islands := list(connected_parts(distance_from(closed) <= link))) < earlier_count:
         earlier_count = len(islands)
         for box, is_island in islands:
             own = np.pad(seeds[box.slices] & is_island, margin)
-            filled = _distance_from(_distance_from(own) > radius) > radius
+            filled = distance_from(distance_from(own) > radius) > radius
             closed[box.slices] |= filled[margin:-margin, margin:-margin]
     return closed
 
@@ -134,7 +136,7 @@ def bounding_box(boxes: Iterable[PixelBox]) -> PixelBox:
 
 
 def _is_bed_class(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    return (labels == Tissue.EPITHELIUM.value) | (labels == Tissue.STROMA.value)
+    return np.logical_or.reduce([labels == row.value for row in Tissue if row.is_bed])
 
 
 def _seed_groups(labels: SparseMap, *, margin: int) -> Iterator[tuple[PixelBox, NDArray[np.bool_]]]:
@@ -156,5 +158,5 @@ def _seed_groups(labels: SparseMap, *, margin: int) -> Iterator[tuple[PixelBox, 
         yield outer, dense
 
 
-def _distance_from(mask: NDArray[np.bool_]) -> NDArray[np.floating]:
+def distance_from(mask: NDArray[np.bool_]) -> NDArray[np.floating]:
     return np.asarray(cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE))
