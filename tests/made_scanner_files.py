@@ -1,9 +1,11 @@
-"""Generated files of scanner formats whose scanned area does not start at their corner."""
+"""Generated files of formats whose scans do not start at their corner, or that are folders."""
 
 import struct
 
 import cv2
+import numpy as np
 import tifffile
+import zarr
 
 
 def write_leica(path, rgb, offset_px, *, mpp=0.5):
@@ -78,4 +80,59 @@ DIGITIZER_WIDTH=256
 DIGITIZER_HEIGHT=256
 """)
     path.write_bytes(cv2.imencode(".jpg", rgb[::16, ::16])[1].tobytes())  # only a preview
+    return path
+
+
+def write_czi(path, scenes, *, mpp=0.5):
+    """Write a Zeiss CZI file with one uncompressed block for each scene (x, y, rgb)."""
+
+    def segment(name, content):
+        return struct.pack("<16sqq", name, len(content), len(content)) + content
+
+    start, blocks, entries = 32 + 512, b"", b""
+    for index, (x, y, rgb) in enumerate(scenes):
+        axes = {
+            b"X": (x, rgb.shape[1]),
+            b"Y": (y, rgb.shape[0]),
+            b"C": (0, 1),
+            b"S": (index, 1),
+            b"M": (0, 1),
+        }
+        entry = struct.pack("<2siqii6xi", b"DV", 3, start + len(blocks), 0, 0, len(axes))
+        entry += b"".join(struct.pack("<4siifi", name, *span, 0, span[1]) for name, span in axes.items())
+        head = (struct.pack("<iiq", 0, 0, rgb.size) + entry).ljust(256, b"\0")
+        blocks += segment(b"ZISRAWSUBBLOCK", head + rgb[..., ::-1].tobytes())
+        entries += entry
+    width, height = np.max([(x + rgb.shape[1], y + rgb.shape[0]) for x, y, rgb in scenes], axis=0)
+    scale = "".join(f'<Distance Id="{axis}"><Value>{mpp * 1e-6}</Value></Distance>' for axis in "XY")
+    text = (
+        f"<ImageDocument><Metadata><Information><Image><SizeX>{width}</SizeX><SizeY>{height}</SizeY>"
+        f"<SizeS>{len(scenes)}</SizeS></Image></Information><Scaling><Items>{scale}</Items></Scaling>"
+        "</Metadata></ImageDocument>"
+    ).encode()
+    directory = segment(b"ZISRAWDIRECTORY", struct.pack("<i124x", len(scenes)) + entries)
+    metadata = segment(b"ZISRAWMETADATA", struct.pack("<i252x", len(text)) + text)
+    places = np.cumsum([start + len(blocks), len(directory), len(metadata)]).tolist()
+    header = segment(b"ZISRAWFILE", struct.pack("<ii44xqq4xq", 1, 0, *places).ljust(512, b"\0"))
+    path.write_bytes(header + blocks + directory + metadata + segment(b"ZISRAWATTDIR", bytes(256)))
+    return path
+
+
+def write_zarr(path, planes, *, mpp=0.5, zarr_format=2, name="image", channels=(), **options):
+    """Write RGB focal planes as an OME-Zarr image of two levels."""
+    group = zarr.create_group(path, zarr_format=zarr_format)
+    axes = [{"name": "t", "type": "time"}, {"name": "c", "type": "channel"}]
+    axes += [{"name": axis, "type": "space", "unit": "micrometer"} for axis in "zyx"]
+    datasets = []
+    for index, by in enumerate((1, 2)):
+        small = [cv2.resize(rgb, None, fx=1 / by, fy=1 / by, interpolation=cv2.INTER_AREA) for rgb in planes]
+        samples = np.moveaxis(small, 3, 0)[None]
+        group.create_array(str(index), data=samples, chunks=(1, 1, 1, 200, 200), **options)
+        scale = {"type": "scale", "scale": [1, 1, 1, mpp * by, mpp * by]}
+        datasets.append({"path": str(index), "coordinateTransformations": [scale]})
+    described = {
+        "multiscales": [{"name": name, "axes": axes, "datasets": datasets}],
+        "omero": {"channels": [{"label": label} for label in channels]},
+    }
+    group.attrs.update(described if zarr_format == 2 else {"ome": described})
     return path

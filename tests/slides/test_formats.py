@@ -134,8 +134,24 @@ def test_ome_pyramid_beside_a_larger_label(tmp_path):
 def test_only_a_true_scale_is_taken_from_the_file(tmp_path, options, mpp):
     tifffile.imwrite(path := tmp_path / "a.tif", FIELD, **options)
     assert describe_slide(path).mpp == mpp
-    with open_slide(path, mpp=0.3) as slide:
+    with open_slide(path, mpp=1.1 * (mpp or 0) or 0.3) as slide:
         assert (slide.mpp, slide.mpp_source) == ((mpp, "file") if mpp else (0.3, "--mpp"))
+
+
+@pytest.mark.parametrize(
+    ("options", "stated"),
+    [
+        ({"resolution": (20_000, 20_000), "resolutionunit": "inch"}, "1.27"),
+        ({"ome": True, "metadata": {"PhysicalSizeX": 1.0}}, "1"),
+        ({"resolution": (4, 4), "imagej": True, "metadata": {"unit": "micron"}}, "0.25"),
+    ],
+)
+def test_only_a_scanners_scale_wins_against_the_option(tmp_path, options, stated):
+    tifffile.imwrite(path := tmp_path / "a.tif", FIELD, **options)
+    with pytest.raises(InputError, match=f"says {stated} µm/px and --mpp says 0.5.*mpp column"):
+        open_slide(path, mpp=0.5)
+    assert open_slide(path, mpp=0.5, override_mpp=0.5).mpp == 0.5
+    assert open_slide(made_slides.write_svs(tmp_path / "a.svs", FIELD, mpp=0.25), mpp=0.5).mpp == 0.25
 
 
 def test_a_list_overrides_the_file_with_a_note_and_zero_means_missing(tmp_path):

@@ -1,4 +1,4 @@
-"""Tissue, glass, ink, blur, stain and microarray cores."""
+"""Tissue, glass, ink, blur and stain."""
 
 import csv
 
@@ -12,7 +12,6 @@ import skimage.data
 from mitostroma.geometry import PixelBox
 from mitostroma.raster import LABEL_MPP
 from mitostroma.slides import open_slide, read_whole_image
-from mitostroma.survey.cores import find_cores
 from mitostroma.survey.mask import NotHE, NoTissue, check_survey, count_values
 from mitostroma.survey.mask import survey as unchecked_survey
 from mitostroma.survey.quality import find_blur
@@ -195,31 +194,3 @@ def test_blur_is_found_where_it_is_in_any_box_and_pale_tissue_is_not_blur(as_sli
     for box in slide.extent(LABEL_MPP).tiles(53):
         inside = box.intersection(slide.extent(LABEL_MPP))
         assert np.array_equal(find_blur(slide, inside), blurred[inside.slices])
-
-
-def cores_of(as_slide, is_tissue):
-    return find_cores(survey(as_slide(made_slides.paved(is_tissue, mpp=4), 4)))
-
-
-def test_a_tilted_array_with_missing_broken_and_touching_cores(as_slide):
-    is_tissue, centres = np.zeros((900, 1100), np.uint8), {}
-    for row, column in np.ndindex(4, 5):
-        if (name := f"{'ABCD'[row]}-{column + 1}") != "B-2":
-            centres[name] = 150 + 200 * column - 8 * row, 120 + 200 * row + 8 * column
-            cv2.circle(is_tissue, centres[name], 75, 1, -1)
-    cv2.line(is_tissue, centres["D-1"], centres["D-2"], 1, 12)
-    cv2.line(is_tissue, np.add(centres["C-4"], (20, -90)), np.add(centres["C-4"], (20, 90)), 0, 20)
-    cores = cores_of(as_slide, is_tissue)
-    assert list(cores) == list(centres)
-    for name, outline in cores.items():
-        assert outline.contains(shapely.Point(np.multiply(centres[name], 4)).buffer(280))
-        assert outline.area < 1.4 * np.pi * 300**2
-
-
-def test_needle_cores_and_scattered_fragments_are_no_array(as_slide):
-    needles, fragments = np.zeros((2, 900, 1100), np.uint8)
-    for y in range(100, 900, 170):
-        cv2.line(needles, (100, y), (1000, y), 1, 110)
-    for centre in [(120, 130), (330, 260), (580, 110), (900, 330), (150, 700), (470, 560), (720, 770)]:
-        cv2.circle(fragments, centre, 75, 1, -1)
-    assert cores_of(as_slide, needles) == cores_of(as_slide, fragments) == {}

@@ -1,8 +1,8 @@
 """Slides and ordinary images, read by region at any µm/px."""
 
 from mitostroma.slides.fingerprint import fingerprint_of
-from mitostroma.slides.formats import is_slide_file, slide_files, slides_in_folder
-from mitostroma.slides.opening import SlideInfo, describe_slide, open_slide, read_whole_image
+from mitostroma.slides.formats import is_slide_file, is_zarr, slide_files, slides_in_folder
+from mitostroma.slides.opening import SlideInfo, describe_slide, open_slide, read_whole_image, scenes_of
 from mitostroma.slides.slide import Slide, UnreadableRegion
 from mitostroma.slides.source import GLASS
 
@@ -14,8 +14,10 @@ __all__ = [
     "describe_slide",
     "fingerprint_of",
     "is_slide_file",
+    "is_zarr",
     "open_slide",
     "read_whole_image",
+    "scenes_of",
     "slide_files",
     "slides_in_folder",
 ]

@@ -1,10 +1,10 @@
 """Which files are slides, and which files make up one slide together."""
 
+import os
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-
-from mitostroma.slides.dicom import series_uid
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp"})
 TIFF_SUFFIXES = frozenset({".svs", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff"})
@@ -20,18 +20,28 @@ UNSUPPORTED_FORMATS = {
     ".sdpc": "Sqray",
     ".nd2": "Nikon ND2",
     ".lif": "Leica LIF",
+    ".ozx": "Zipped OME-Zarr",
 }
 _SUFFIXES = IMAGE_SUFFIXES | TIFF_SUFFIXES | SCANNER_SUFFIXES | UNSUPPORTED_FORMATS.keys()
 _DICOM_MAGIC = slice(128, 132)
+_SERIES_INSTANCE_UID = 0x0020000E
 
 
 def is_slide_file(path: Path) -> bool:
     """Tell by its ending, in any letter case. DICOM files often have none, and are told by their content."""
-    return not _is_clutter(path) and (path.suffix.lower() in _SUFFIXES or _is_dicom(path))
+    return not is_clutter(path.name) and (
+        path.suffix.lower() in _SUFFIXES or _is_dicom(path) or is_zarr(path)
+    )
+
+
+def is_zarr(path: Path) -> bool:
+    """An OME-Zarr slide is a folder."""
+    marks = (os.path.isfile(path / name) for name in (".zgroup", "zarr.json"))  # noqa: PTH113 (never raises)
+    return os.path.isdir(path) and (path.suffix.lower() == ".zarr" or any(marks))  # noqa: PTH112
 
 
 def slide_files(path: Path) -> list[Path]:
-    """Return every file that holds part of the slide at `path`, that one first."""
+    """Return every file that holds part of the slide at `path`, that one first. Of OME-Zarr, its folder."""
     suffix = path.suffix.lower()
     parts: Iterable[Path] = ()
     if suffix == ".mrxs":
@@ -43,30 +53,38 @@ def slide_files(path: Path) -> list[Path]:
         parts = (file for file in path.parent.iterdir() if file.name.encode() in named)
     elif series := _dicom_series(path):
         parts = (file for file in path.parent.iterdir() if _dicom_series(file) == series)
-    others = (file for file in parts if file != path and not _is_clutter(file) and file.is_file())
+    others = (file for file in parts if file != path and not is_clutter(file.name) and file.is_file())
     return [path, *sorted(others)]
 
 
 def slides_in_folder(folder: Path) -> dict[Path, list[Path]]:
     """Return each slide directly in `folder`, once, with all its files (some may lie in a subfolder)."""
-    groups: dict[Path | bytes, list[Path]] = defaultdict(list)
+    groups: dict[Path | str, list[Path]] = defaultdict(list)
     for file in sorted(folder.iterdir()):
-        if file.is_file() and is_slide_file(file):
+        if is_zarr(file) or (file.is_file() and is_slide_file(file)):
             groups[_dicom_series(file) or file].append(file)
-    slides = {
-        files[0]: files if isinstance(key, bytes) else slide_files(key) for key, files in groups.items()
-    }
+    slides = {files[0]: files if isinstance(key, str) else slide_files(key) for key, files in groups.items()}
     parts = {part for files in slides.values() for part in files[1:]}  # a VMS slide's are JPEG files
     return {path: files for path, files in slides.items() if path not in parts}
 
 
-def _is_clutter(path: Path) -> bool:
+def is_clutter(name: str) -> bool:
     """What macOS and Windows leave in the folders that they show or copy."""
-    return path.name.startswith("._") or path.name.lower() in (".ds_store", "thumbs.db", "desktop.ini")
+    return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "desktop.ini")
 
 
-def _dicom_series(path: Path) -> bytes | None:
-    return series_uid(path) if _is_dicom(path) else None
+def _dicom_series(path: Path) -> str | None:
+    """OpenSlide would tell too, but only by opening every file of the folder for each one."""
+    if not _is_dicom(path):
+        return None
+    from pydicom.filereader import read_partial  # slow to import
+
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            header = read_partial(file, stop_when=lambda tag, *_: tag > _SERIES_INSTANCE_UID)
+            return str(header.SeriesInstanceUID)
+        except Exception:  # a damaged file is a slide of its own, and fails when it is opened
+            return None
 
 
 def _is_dicom(path: Path) -> bool:

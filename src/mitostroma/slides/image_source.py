@@ -3,7 +3,7 @@
 import struct
 import threading
 import warnings
-from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import imagecodecs
@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import color, jpeg, limits
-from mitostroma.slides.source import Level, Patch, StatedScale
+from mitostroma.slides.source import Level, Patch, Source
 
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP")
 _BAND_PIXELS = 1 << 20  # converted at a time, so that no second copy of a large image is made
@@ -23,12 +23,11 @@ _PNG_DEPTH_OFFSET = 24
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `limits` decides
 
 
-class ImageSource:
-    origin_px = (0, 0)
-    notes: tuple[str, ...] = ()
-    scale: StatedScale | None = None  # their dpi fields hold a size for printing, never the microscope's
+class ImageSource(Source):
+    """It has no scale: these formats' dpi fields hold a size for printing, never the microscope's."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, resources: ExitStack) -> None:
+        resources.callback(setattr, self, "_rgb", None)
         self._path = path
         self._rgb: Rgb | None = None
         self._lock = threading.Lock()
@@ -42,7 +41,7 @@ class ImageSource:
             self._is_deep = self.format == "png" and _png_depth(path) == 16
             limits.check_untiled_pixels(path, *image.size, bytes_per_sample=2 if self._is_deep else 1)
             self.orientation = _orientation(image)
-            self.levels: Sequence[Level] = [Level(0, *image.size)]
+            self.levels = [Level(0, *image.size)]
 
     def read(self, level: Level, box: PixelBox) -> Patch:
         with self._lock:
@@ -55,9 +54,6 @@ class ImageSource:
                     ) from error
             rgb = self._rgb
         return rgb[box.slices].copy(), []
-
-    def close(self) -> None:
-        self._rgb = None
 
     def _open(self) -> Image.Image:
         try:
@@ -74,11 +70,7 @@ class ImageSource:
             samples = self._samples_without_pillow(image)
             if samples is not None and not self._is_deep and not to_srgb:
                 return samples
-            white = (
-                255
-                if samples is None
-                else color.white_level(samples[..., : 3 if samples.shape[2] > 2 else 1])
-            )
+            white = 255 if samples is None else color.white_level([samples])
             mode = "RGBA" if image.has_transparency_data else "RGB"
             rgb = np.empty((image.height, image.width, 3), np.uint8)
             rows = max(_BAND_PIXELS // image.width, 1)

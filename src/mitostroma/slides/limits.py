@@ -7,6 +7,7 @@ from mitostroma.errors import InputError
 MAX_UNTILED_PIXELS = 120_000_000  # of an image, strip or tile that can only be decoded whole
 MAX_UNTILED_BYTES = 1_000_000_000  # of a PNG, JPEG or BMP file
 MAX_SIDE_PX = 1_000_000
+MAX_PLANES = 5_000  # of all scenes, channels and levels
 MAX_SIDE_MM = 250  # the largest glass slides are 200 mm long
 
 RETILE = "Save it as a tiled TIFF, for example with `vips tiffsave IN OUT.tif --tile --pyramid`."
@@ -28,4 +29,20 @@ def check_sides(path: Path, width_px: int, height_px: int) -> None:
         raise InputError(
             f"{path}: too large: {width_px:,} × {height_px:,} pixels, and the limit is {MAX_SIDE_PX:,} a "
             "side. If the header is damaged, export the slide again."
+        )
+
+
+def check_planes(path: Path, count: int) -> None:
+    if count > MAX_PLANES:
+        raise InputError(
+            f"{path}: too large: its header names {count:,} planes, and the limit is {MAX_PLANES:,}. Export "
+            "the plane that is in focus."
+        )
+
+
+def check_channels(path: Path, count: int) -> None:
+    if count not in (1, 3):
+        raise InputError(
+            f"{path}: not H&E: it has {count} channels, like a fluorescence image. Give a brightfield scan "
+            "in RGB."
         )

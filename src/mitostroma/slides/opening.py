@@ -1,7 +1,8 @@
 """Choosing the reader for a file, by its content."""
 
 import os
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +11,12 @@ from PIL import UnidentifiedImageError
 from mitostroma.errors import InputError, MitostromaError
 from mitostroma.geometry import Rgb
 from mitostroma.slides import limits
-from mitostroma.slides.formats import UNSUPPORTED_FORMATS, slides_in_folder
+from mitostroma.slides.formats import UNSUPPORTED_FORMATS, is_zarr, slides_in_folder
 from mitostroma.slides.image_source import ImageSource
 from mitostroma.slides.scale import decide_scale, file_mpp, scale_fault
 from mitostroma.slides.slide import Slide, UnreadableRegion
-from mitostroma.slides.source import Source
+from mitostroma.slides.source import Scenes, Source
+from mitostroma.slides.stacks import sharpest
 from mitostroma.slides.upright import Upright
 
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -41,31 +43,41 @@ class SlideInfo:
 
 
 def open_slide(
-    path: str | os.PathLike[str], *, mpp: float | None = None, override_mpp: float | None = None
+    path: str | os.PathLike[str],
+    *,
+    mpp: float | None = None,
+    override_mpp: float | None = None,
+    scene: str | None = None,
 ) -> Slide:
     """Open a slide, an ordinary image, or a folder that holds one slide.
 
-    `mpp` (µm per pixel) only fills a missing or false scale; `override_mpp` replaces the file's.
+    `mpp` (µm per pixel) only fills a missing or false scale; `override_mpp` replaces the file's. `scene` is
+    one of `scenes_of(path)`; without it, a TIFF gives its largest and a CZI file all on one canvas.
     """
     file = _slide_path(Path(path))
-    source = _open_source(file)
-    try:
-        slide = Slide(file, source, decide_scale(file, source.scale, mpp, override_mpp))
-        side_mm = max(slide.width_px, slide.height_px) * slide.mpp / 1000
+    with ExitStack() as resources:
+        scene, source = _open_source(file, scene, resources)
+        scale = decide_scale(file, source.scale, mpp, override_mpp)
+        side_mm = max(source.levels[0].width_px, source.levels[0].height_px) * scale.mpp / 1000
         if side_mm > limits.MAX_SIDE_MM:
             raise InputError(
-                f"{file}: at {slide.mpp:.5g} µm/px it would be {side_mm:,.0f} mm long, and the limit is "
+                f"{file}: at {scale.mpp:.5g} µm/px it would be {side_mm:,.0f} mm long, and the limit is "
                 f"{limits.MAX_SIDE_MM}. Check --mpp, or give the true scale in a list's mpp column."
             )
-    except InputError:
-        source.close()
-        raise
-    return slide
+        return Slide(file, scene, source, scale, resources.pop_all())
+
+
+def scenes_of(path: str | os.PathLike[str]) -> list[str | None]:
+    """Return the names of a file's scenes, or `[None]` if it has one. They are numbered, as in QuPath."""
+    file = _slide_path(Path(path))
+    with ExitStack() as resources, _explained(file):
+        return _names(_open_scenes(file, resources, by_scene=True))
 
 
 def read_whole_image(path: Path) -> Rgb:
     """Return all of an image that is small enough for that, whether or not it has a scale."""
-    with closing(_open_source(_slide_path(path))) as source:
+    with ExitStack() as resources:
+        _, source = _open_source(_slide_path(path), None, resources)
         limits.check_untiled_pixels(path, source.levels[0].width_px, source.levels[0].height_px)
         rgb, damaged = source.read(source.levels[0], source.levels[0].extent)
     if damaged:
@@ -73,9 +85,10 @@ def read_whole_image(path: Path) -> Rgb:
     return rgb
 
 
-def describe_slide(path: str | os.PathLike[str]) -> SlideInfo:
+def describe_slide(path: str | os.PathLike[str], *, scene: str | None = None) -> SlideInfo:
     file = _slide_path(Path(path))
-    with closing(_open_source(file)) as source:
+    with ExitStack() as resources:
+        _, source = _open_source(file, scene, resources)
         stored = [level for level in source.levels if level.reduction == 1]
         return SlideInfo(
             path=file,
@@ -92,7 +105,7 @@ def describe_slide(path: str | os.PathLike[str]) -> SlideInfo:
 
 def _slide_path(path: Path) -> Path:
     try:
-        if path.is_file():
+        if path.is_file() or is_zarr(path):
             return path
         if not path.is_dir():
             raise InputError(f"{path}: no such file. Check the path.")
@@ -106,12 +119,36 @@ def _slide_path(path: Path) -> Path:
     return slides[0]
 
 
-def _open_source(path: Path) -> Source:
-    if name := UNSUPPORTED_FORMATS.get(path.suffix.lower()):
-        raise InputError(f"{path}: {name} files ({path.suffix.lower()}) cannot be read. {_CONVERT}")
+def _names(scenes: Scenes) -> list[str | None]:
+    """A file's own names for them may be the patient's."""
+    return [f"Scene {at + 1}" for at in range(len(scenes))] if len(scenes) > 1 else [None]
+
+
+def _open_source(path: Path, scene: str | None, resources: ExitStack) -> tuple[str | None, Source]:
+    with _explained(path):
+        scenes = _open_scenes(path, resources, by_scene=scene is not None)
+        by_name = dict(zip(_names(scenes), scenes, strict=True))
+        notes = []
+        if scene is None and len(scenes) > 1:
+            sizes = {name: planes[0].levels[0] for name, planes in by_name.items()}
+            scene = max(sizes, key=lambda name: sizes[name].width_px * sizes[name].height_px)
+            notes.append(f"this is {scene}, the largest of its {len(scenes)} scenes")
+        if scene not in by_name:
+            raise InputError(f"{path}: it has no {scene}: its scenes number {len(scenes)}. Check the file.")
+        planes = by_name[scene]
+        limits.check_sides(path, planes[0].levels[0].width_px, planes[0].levels[0].height_px)
+        source = planes[index := sharpest(planes)]
+    if len(planes) > 1:
+        notes.append(f"plane {index + 1} of its {len(planes)} focal planes is the sharpest, and was read")
+    source.notes = (*source.notes, *notes)
+    return scene, Upright(source) if 2 <= source.orientation <= 8 else source
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
     try:
-        source = _choose_source(path)
-    except MitostromaError:
+        yield
+    except (MitostromaError, MemoryError):
         raise
     except PermissionError as error:
         raise InputError(f"{path}: no permission to read it. Change its permissions or copy it.") from error
@@ -121,37 +158,37 @@ def _open_source(path: Path) -> Source:
             f"{path}: the file is damaged, truncated or of an unsupported variant ({cause}). Copy it again, "
             "or export it as OME-TIFF."
         ) from error
-    try:
-        limits.check_sides(path, source.levels[0].width_px, source.levels[0].height_px)
-    except InputError:
-        source.close()
-        raise
-    return Upright(source) if 2 <= source.orientation <= 8 else source
 
 
-def _choose_source(path: Path) -> Source:
+def _open_scenes(path: Path, resources: ExitStack, *, by_scene: bool) -> Scenes:
+    """Each library is imported when it is needed, since a batch of camera images needs none of them."""
+    if name := UNSUPPORTED_FORMATS.get(path.suffix.lower()):
+        raise InputError(f"{path}: {name} files ({path.suffix.lower()}) cannot be read. {_CONVERT}")
+    if path.is_dir():
+        from mitostroma.slides.zarr_source import open_zarr
+
+        return open_zarr(path, resources)
     with path.open("rb") as file:
         magic = file.read(4)
     is_mirax = path.suffix.lower() == ".mrxs"  # the file itself is only a JPEG preview
     if magic.startswith(_IMAGE_MAGIC) and not is_mirax:
-        return ImageSource(path)
+        return [[ImageSource(path, resources)]]
 
-    # Imported here, since a batch of camera images needs neither library.
     import openslide
 
-    from mitostroma.slides.openslide_source import OpenSlideSource
-    from mitostroma.slides.tiff_pages import is_aperio_jpeg2000
-    from mitostroma.slides.tiff_source import TiffSource
+    from mitostroma.slides.openslide_source import open_scanner_file
+    from mitostroma.slides.tiff_pages import is_aperio_ycbcr_jpeg2000
+    from mitostroma.slides.tiff_scenes import open_tiff
 
     if is_mirax and not (path.with_suffix("") / "Slidedat.ini").is_file():
         raise InputError(f"{path}: its folder {path.stem} with Slidedat.ini is missing. Copy both together.")
     vendor = "mirax" if is_mirax else openslide.OpenSlide.detect_format(path)
     if magic in _TIFF_MAGIC and (
-        vendor in (None, "generic-tiff") or (vendor == "aperio" and not is_aperio_jpeg2000(path))
+        vendor in (None, "generic-tiff") or (vendor == "aperio" and not is_aperio_ycbcr_jpeg2000(path))
     ):
-        return TiffSource(path)
+        return open_tiff(path, resources)
     if vendor is not None:
-        return OpenSlideSource(path)
+        return open_scanner_file(path, resources, by_scene=by_scene)
     if not magic:
         raise InputError(f"{path}: the file is empty. Copy it again.")
     raise InputError(

@@ -11,36 +11,87 @@ import openslide
 
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import color
-from mitostroma.slides.source import Level, Patch, StatedScale
+from mitostroma.slides.source import GLASS, Level, Patch, Scenes, Source, StatedScale
 from mitostroma.slides.tiles import DamagedTile, TileCache, assemble
 
 _TILE_PX = 256
 _OPENSLIDE_CACHE_BYTES = 32 << 20
 
 
-class OpenSlideSource:
-    orientation = 1
-    notes: tuple[str, ...] = ()
+class Handles:
+    """OpenSlide's handles on one file. One is dead after any error, so each reading thread has its own."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, resources: ExitStack) -> None:
         self._path = path
-        self._resources = ExitStack()
         if path.suffix != ".mrxs" and path.suffix.lower() == ".mrxs":  # OpenSlide knows only the lower case
-            self._path = Path(self._resources.enter_context(tempfile.TemporaryDirectory()), "slide.mrxs")
+            self._path = Path(resources.enter_context(tempfile.TemporaryDirectory()), "slide.mrxs")
             self._path.touch()
             self._path.with_suffix("").symlink_to(path.with_suffix("").absolute(), target_is_directory=True)
-        self._cache = TileCache()
-        self._openslide_cache = openslide.OpenSlideCache(_OPENSLIDE_CACHE_BYTES)
-        # A handle is dead after any error, so each reading thread has one to itself.
+        self._cache = openslide.OpenSlideCache(_OPENSLIDE_CACHE_BYTES)
         self._idle: queue.SimpleQueue[openslide.OpenSlide] = queue.SimpleQueue()
-        handle = self._open()
+        resources.callback(self._close)
+        self._idle.put(first := self._open())
+        self.properties = dict(first.properties)
+        self.levels = list(zip(first.level_downsamples, first.level_dimensions, strict=True))
+
+    def read(self, corner_px: tuple[int, int], index: int, size_px: tuple[int, int]) -> Rgb:
+        try:
+            handle = self._idle.get_nowait()
+        except queue.Empty:
+            try:
+                handle = self._open()
+            except openslide.OpenSlideError as error:  # it opened before, so the file has gone or changed
+                raise OSError(error) from error
+        try:
+            rgba = handle.read_region(corner_px, index, size_px)
+        except openslide.OpenSlideError as error:
+            handle.close()
+            raise DamagedTile from error
         self._idle.put(handle)
-        properties = handle.properties
-        self.format = properties[openslide.PROPERTY_NAME_VENDOR]
-        self.scale = _stated_scale(properties)
-        self._bounds = _bounds(properties, handle.dimensions)
-        self.origin_px = self._bounds.x, self._bounds.y
-        self.levels: Sequence[Level] = [
+        return color.on_glass(np.asarray(rgba))
+
+    def _open(self) -> openslide.OpenSlide:
+        handle = openslide.OpenSlide(self._path)
+        handle.set_cache(self._cache)
+        return handle
+
+    def _close(self) -> None:
+        while not self._idle.empty():
+            self._idle.get().close()
+
+
+def open_scanner_file(path: Path, resources: ExitStack, *, by_scene: bool) -> Scenes:
+    """OpenSlide lays a CZI file's scenes on one canvas, and QuPath opens each as an image of its own."""
+    handles, cache = Handles(path, resources), TileCache()
+    resources.callback(cache.clear)
+    properties = handles.properties
+    boxes: list[PixelBox] = []
+    while by_scene and properties[openslide.PROPERTY_NAME_VENDOR] == "zeiss":
+        if (box := _box(properties, f"openslide.region[{len(boxes)}].")) is None:
+            break
+        boxes.append(box)
+    if len(boxes) < 2:
+        boxes = [_bounds(properties, handles.levels[0][1])]
+    return [[OpenSlideSource(handles, cache, box, boxes[:at])] for at, box in enumerate(boxes)]
+
+
+class OpenSlideSource(Source):
+    """`bounds` of the canvas, without what it shares with the `earlier` scenes, so that none counts twice."""
+
+    def __init__(
+        self, handles: Handles, cache: TileCache, bounds: PixelBox, earlier: Sequence[PixelBox]
+    ) -> None:
+        self._handles, self._cache, self._bounds = handles, cache, bounds
+        shared = (box.intersection(bounds).relative_to(bounds) for box in earlier)
+        self._shared = [box for box in shared if not box.is_empty]
+        if self._shared:
+            self.notes = ("where this scene overlaps an earlier one, the tissue counts for that one",)
+        if "aperio.OffsetZ" in handles.properties:
+            self.notes = ("of a z-stack in this kind of JPEG 2000, only the first focal plane is read",)
+        self.format = handles.properties[openslide.PROPERTY_NAME_VENDOR]
+        self.scale = _stated_scale(handles.properties)
+        self.origin_px = bounds.x, bounds.y
+        self.levels = [
             Level(
                 index,
                 max(min(round(self._bounds.width / downsample), width), 1),
@@ -48,61 +99,41 @@ class OpenSlideSource:
                 downsample,
                 downsample,
             )
-            for index, (downsample, (width, height)) in enumerate(
-                zip(handle.level_downsamples, handle.level_dimensions, strict=True)
-            )
+            for index, (downsample, (width, height)) in enumerate(handles.levels)
         ]
 
     def read(self, level: Level, box: PixelBox) -> Patch:
         # OpenSlide interpolates at fractional positions, so only fixed tiles give the same pixels each time.
         def tile_at(column: int, row: int) -> Rgb:
-            return self._cache.get((level.index, column, row), lambda: self._read_tile(level, column, row))
+            return self._cache.get(
+                (self, level.index, column, row), lambda: self._read_tile(level, column, row)
+            )
 
         return assemble(box, (_TILE_PX, _TILE_PX), tile_at)
-
-    def close(self) -> None:
-        self._cache.clear()
-        while not self._idle.empty():
-            self._idle.get().close()
-        self._resources.close()
-
-    def _open(self) -> openslide.OpenSlide:
-        handle = openslide.OpenSlide(self._path)
-        handle.set_cache(self._openslide_cache)
-        return handle
-
-    def _reopen(self) -> openslide.OpenSlide:
-        try:
-            return self._open()
-        except openslide.OpenSlideError as error:  # it opened before, so the file has gone or changed
-            raise OSError(error) from error
 
     def _read_tile(self, level: Level, column: int, row: int) -> Rgb:
         tile = PixelBox(column * _TILE_PX, row * _TILE_PX, _TILE_PX, _TILE_PX).intersection(level.extent)
         x = self._bounds.x + round(tile.x * level.downsample)
         y = self._bounds.y + round(tile.y * level.downsample)
-        try:
-            handle = self._idle.get_nowait()
-        except queue.Empty:
-            handle = self._reopen()
-        try:
-            rgba = handle.read_region((x, y), level.index, (tile.width, tile.height))
-        except openslide.OpenSlideError as error:
-            handle.close()
-            raise DamagedTile from error
-        self._idle.put(handle)
-        return color.on_glass(np.asarray(rgba))
+        rgb = self._handles.read((x, y), level.index, (tile.width, tile.height))
+        for box in self._shared:
+            taken = PixelBox.covering(box.bounds_um(1), level.downsample).intersection(tile)
+            rgb[taken.relative_to(tile).slices] = GLASS
+        return rgb
 
 
 def _bounds(properties: Mapping[str, str], size_px: tuple[int, int]) -> PixelBox:
     """Return the part of level 0 that QuPath shows: the scanned bounds, where the format has them."""
-    whole = PixelBox(0, 0, *size_px)
-    edges = [properties.get(f"openslide.bounds-{name}") for name in ("x", "y", "width", "height")]
-    # OpenSlide gives bounds to sparse generic TIFF only since 4.0.1, and QuPath does not crop those.
-    if None in edges or properties[openslide.PROPERTY_NAME_VENDOR] == "generic-tiff":
-        return whole
-    bounds = PixelBox(*(int(str(edge)) for edge in edges))
-    return whole if bounds.is_empty else bounds
+    bounds = _box(properties, "openslide.bounds-")
+    # OpenSlide gives bounds to sparse generic TIFF too, and QuPath does not crop those.
+    if bounds is None or bounds.is_empty or properties[openslide.PROPERTY_NAME_VENDOR] == "generic-tiff":
+        return PixelBox(0, 0, *size_px)
+    return bounds
+
+
+def _box(properties: Mapping[str, str], prefix: str) -> PixelBox | None:
+    edges = [properties.get(prefix + name) for name in ("x", "y", "width", "height")]
+    return None if None in edges else PixelBox(*(int(str(edge)) for edge in edges))
 
 
 def _stated_scale(properties: Mapping[str, str]) -> StatedScale | None:
@@ -110,5 +141,4 @@ def _stated_scale(properties: Mapping[str, str]) -> StatedScale | None:
     if mpp_x is None:
         return None
     mpp_y = properties.get(openslide.PROPERTY_NAME_MPP_Y, mpp_x)
-    is_generic = properties[openslide.PROPERTY_NAME_VENDOR] == "generic-tiff"
-    return StatedScale(float(mpp_x), float(mpp_y), from_resolution_tag=is_generic)
+    return StatedScale(float(mpp_x), float(mpp_y))

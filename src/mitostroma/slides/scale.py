@@ -14,6 +14,7 @@ _UM_PER_INCH = 25400
 _PRINTER_DPI = (400, 450, 500, 600, 720, 800, 1000, 1200, 1440, 1600, 1800, 2000, 2400, 2880, 3000, 3200)
 _FILM_SCANNER_DPI = (3600, 4000, 4800, 5760, 6400, 7200, 9600)
 _DISAGREEMENT = 0.1
+_CONTRADICTION = 1.22  # a factor: scans at one magnification differ by less
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,23 @@ def scale_fault(stated: StatedScale | None) -> str | None:
 def decide_scale(
     path: Path, stated: StatedScale | None, mpp: float | None, override_mpp: float | None
 ) -> Scale:
-    """`override_mpp` goes before the file's scale, and `mpp` after it. 0 means missing."""
+    """`override_mpp` goes before the file's scale, and `mpp` after it. 0 means missing.
+
+    A scanner's scale is trusted whatever `mpp` says, so that one `mpp` serves a mixed folder.
+    """
     from_file = file_mpp(stated)
     if override_mpp:
         differs = from_file is not None and abs(override_mpp / from_file - 1) > _DISAGREEMENT
         note = f"the list's scale of {override_mpp:.5g} µm/px overrides the file's {from_file or 0:.5g}"
         return Scale(_checked(path, override_mpp, "the list's mpp"), "list", (note,) if differs else ())
+    if from_file and stated and stated.is_generic:
+        if mpp and not 1 / _CONTRADICTION < from_file / mpp < _CONTRADICTION:
+            raise InputError(
+                f"{path}: the file says {from_file:.5g} µm/px and --mpp says {mpp:.5g}. A TIFF or OME scale "
+                "can be false, so neither is taken. Give the true one in a list's mpp column."
+            )
+        if from_file == 1 and not mpp:
+            return Scale(1.0, "file", ("the file's scale of exactly 1 µm/px may be a placeholder: check it",))
     if from_file:
         return Scale(from_file, "file")
     if mpp:

@@ -1,5 +1,8 @@
 """A slide or an ordinary image with a known scale."""
 
+import copy
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
@@ -15,6 +18,8 @@ from mitostroma.slides.scale import Scale
 from mitostroma.slides.source import GLASS, Level, Patch, Source
 from mitostroma.slides.unscanned import read_as_glass
 
+Correction = Callable[[Rgb, PixelBox, float], Rgb]  # of pixels, given their box and its grid's µm/px
+
 
 class UnreadableRegion(InputError):
     """Part of what was asked for cannot be decoded. `Slide.read_marked` reads on."""
@@ -26,9 +31,11 @@ class Slide:
     The label and macro photographs and the file's tags may identify a patient, and cannot be had from it.
     """
 
-    def __init__(self, path: Path, source: Source, scale: Scale) -> None:
+    def __init__(
+        self, path: Path, scene: str | None, source: Source, scale: Scale, resources: ExitStack
+    ) -> None:
         self.path = path
-        self.scene: str | None = None
+        self.scene = scene  # None unless the file holds several
         self.format = source.format
         self.width_px = source.levels[0].width_px
         self.height_px = source.levels[0].height_px
@@ -36,7 +43,8 @@ class Slide:
         self.mpp = scale.mpp
         self.mpp_source = scale.source
         self.notes = scale.notes + source.notes
-        self._source = source
+        self._source, self._resources = source, resources
+        self._correct: Correction | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -48,7 +56,13 @@ class Slide:
         return f"<Slide {self.path.name}: {self.width_px} × {self.height_px} px at {self.mpp:.4g} µm/px>"
 
     def close(self) -> None:
-        self._source.close()
+        self._resources.close()
+
+    def corrected(self, correct: Correction) -> Self:
+        """Return a view of the same open file whose pixels pass through `correct`."""
+        view = copy.copy(self)
+        view._correct = correct
+        return view
 
     @cached_property
     def fingerprint(self) -> str:
@@ -75,6 +89,8 @@ class Slide:
         if inside.is_empty:
             return np.full((max(box.height, 0), max(box.width, 0), 3), GLASS, np.uint8), None
         part, damaged = self._read_inside(inside, mpp, self._source.levels[-1].index)
+        if self._correct:
+            part = self._correct(part, inside, mpp)
         if inside == box:
             rgb = np.ascontiguousarray(part)
         else:

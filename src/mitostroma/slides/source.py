@@ -1,12 +1,14 @@
 """What a reader of one kind of file provides."""
 
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from mitostroma.geometry import PixelBox, Rgb
 
 GLASS = 255  # in every channel, of whatever was not scanned
+PHOTOGRAPH_NAME = re.compile(r"(label|macro|overview|thumbnail)( image)?", re.IGNORECASE)
 
 # Pixels, and the boxes of them that could not be decoded and show glass instead.
 Patch = tuple[Rgb, list[PixelBox]]
@@ -50,19 +52,22 @@ class StatedScale:
     mpp_x: float
     mpp_y: float
     from_resolution_tag: bool = False  # which most programs fill with a size for printing
+    is_generic: bool = False  # written by any program, not by the scanner
 
 
-class Source(Protocol):
-    """An open file. `read` may be called from many threads."""
+class Source(ABC):
+    """One focal plane of one scene of an open file. `read` may be called from many threads."""
 
     format: str
     levels: Sequence[Level]  # by index, then reduction: the first is the full resolution
-    origin_px: tuple[int, int]  # of the scanned bounds in the file's own level 0
-    orientation: int  # as in EXIF: 1 is upright
-    scale: StatedScale | None
-    notes: tuple[str, ...]
+    origin_px = (0, 0)  # of the scanned bounds in the file's own level 0
+    orientation = 1  # as in EXIF: 1 is upright
+    scale: StatedScale | None = None
+    notes: tuple[str, ...] = ()
 
+    @abstractmethod
     def read(self, level: Level, box: PixelBox) -> Patch:
         """Return a new array for `box`, which lies within the level."""
 
-    def close(self) -> None: ...
+
+Scenes = Sequence[Sequence[Source]]  # a file's scenes, each with its focal planes

@@ -1,19 +1,27 @@
-"""Which pages of a TIFF make up the slide."""
+"""The pictures in a TIFF, and what its header says of each."""
 
+import math
 import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
+from xml.etree.ElementTree import Element
 
+import defusedxml
+import defusedxml.ElementTree
 import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from mitostroma.errors import InputError
-from mitostroma.slides.source import Level
+from mitostroma.slides import color, limits
+from mitostroma.slides.source import PHOTOGRAPH_NAME, StatedScale
+from mitostroma.slides.tiff_scale import stated_scale
 
 Page = tifffile.TiffPage | tifffile.TiffFrame
 
-_PHOTOGRAPH_NAME = re.compile(r"(label|macro|overview|thumbnail)( image)?", re.IGNORECASE)
+_PHOTOGRAPH_TEXT = re.compile(r"^(label|macro|overview|thumbnail)( image)?( \d|\s*$)", re.I | re.M)
 _PHOTOMETRICS = (
     PHOTOMETRIC.MINISWHITE,
     PHOTOMETRIC.MINISBLACK,
@@ -24,80 +32,124 @@ _PHOTOMETRICS = (
 )
 
 
+@dataclass(frozen=True)
+class Picture:
+    """One level of one focal plane of one scene, or a photograph that is not named as one."""
+
+    pages: Sequence[Page]  # three if red, green and blue are stored apart
+    scale: StatedScale | None
+    is_level: bool = False  # said to be a smaller copy of an earlier picture
+    scene: int | None = None  # where the file says which pictures are focal planes of each other
+    rgb_order: list[int] | None = None
+
+    @property
+    def tags(self) -> tifffile.TiffPage:
+        return tags_of(self.pages[0])
+
+    @property
+    def size_px(self) -> tuple[int, int]:
+        return self.tags.imagewidth, self.tags.imagelength
+
+
 def tags_of(page: Page) -> tifffile.TiffPage:
     """A frame has only its own pixels, and shares the tags of the first page of its series."""
     return cast(tifffile.TiffPage, page.keyframe)
 
 
-def is_aperio_jpeg2000(path: Path) -> bool:
-    """Its tiles may be YCbCr without saying so, which OpenSlide knows."""
+def is_aperio_ycbcr_jpeg2000(path: Path) -> bool:
+    """Its tiles do not say that they are YCbCr, which OpenSlide knows."""
     with tifffile.TiffFile(path) as tiff:
-        return tiff.pages.first.compression in (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
+        return tiff.pages.first.compression == COMPRESSION.APERIO_JP2000_YCBC
 
 
-def stored_levels(path: Path, tiff: tifffile.TiffFile) -> tuple[list[list[Page]], tuple[str, ...]]:
-    """Return the slide's pages, by level and channel, without the photographs of the glass and its label."""
+def pictures_in(path: Path, tiff: tifffile.TiffFile) -> list[Picture]:
+    """Return them in the file's order, without the photographs of the glass and its label."""
     if not len(tiff.pages):
         raise InputError(f"{path}: the file is truncated: it holds no image. Copy it again.")
-    if tiff.is_svs:
-        return _shrinking([[tiff.pages.first], *([page] for page in tiff.pages[1:] if _is_level(page))]), ()
-    images = [series for series in tiff.series if not _PHOTOGRAPH_NAME.fullmatch(series.name)]
-    if not images:
-        raise InputError(f"{path}: it holds only a label or an overview photograph. Export the scan itself.")
-    largest = max(images, key=lambda series: series.keyframe.imagewidth * series.keyframe.imagelength)
-    stored = [_channel_pages(path, level) for level in largest.levels]
-    notes = []
-    if len(largest.pages) > len(stored[0]):
-        notes.append(f"only one of its {len(largest.pages) // len(stored[0])} planes was read")
-    others = [series for series in images if series is not largest and not series.keyframe.is_reduced]
-    if others and tiff.is_ome:
-        notes.append(f"only the largest of its {len(others) + 1} images was read")
-    if len(stored) == 1 and len(stored[0]) == 1 and not tiff.is_ome:
-        stored += [[page] for page in tiff.pages[1:] if _is_level(page) and tags_of(page).is_reduced]
-    return _shrinking(stored), tuple(notes)
+    limits.check_planes(path, len(tiff.pages))
+    is_by_series = not tiff.is_svs and (tiff.is_ome or tiff.is_qpi or tiff.pages.first.samplesperpixel == 1)
+    if pictures := list(_by_series(path, tiff) if is_by_series else _by_page(tiff)):
+        return pictures
+    raise InputError(f"{path}: it holds only a label or an overview photograph. Export the scan itself.")
 
 
-def _is_level(page: Page) -> bool:
-    return tags_of(page).is_tiled and not re.search(r"^(label|macro) \d", tags_of(page).description, re.M)
+def _by_page(tiff: tifffile.TiffFile) -> Iterator[Picture]:
+    first = tiff.pages.first
+    for page in map(tags_of, tiff.pages):
+        if _PHOTOGRAPH_TEXT.search(f"{page.description}\n{page.tags.valueof('PageName', '')}"):
+            continue
+        picture = Picture([page], stated_scale(page, None), page.is_reduced and page.index > 0)
+        if not tiff.is_svs:
+            yield picture
+            yield from (Picture([level], None, is_level=True) for level in page.pages or ())
+        elif page.is_tiled or page.index == 0:
+            scale = stated_scale(first, None)
+            yield replace(picture, scale=scale, is_level=page.shape != first.shape, scene=0)
 
 
-def _shrinking(stored: list[list[Page]]) -> list[list[Page]]:
-    """Keep each level that is a smaller copy of the first."""
-    kept = stored[:1]
-    full = tags_of(stored[0][0])
-    for pages in stored[1:]:
-        page = tags_of(pages[0])
-        expected_height = page.imagewidth * full.imagelength / full.imagewidth
-        is_same_shape = abs(page.imagelength - expected_height) <= 2 + 2 * full.imagelength / full.imagewidth
-        if is_same_shape and page.imagewidth < tags_of(kept[-1][0]).imagewidth:
-            kept.append(pages)
-    return kept
+def _by_series(path: Path, tiff: tifffile.TiffFile) -> Iterator[Picture]:
+    described = _ome_pixels(path, tiff)
+    labels = (tiff.imagej_metadata or {}).get("Labels", [])
+    for number, series in enumerate(tiff.series):
+        key = series.keyframe
+        # tifffile passes over an image that it cannot read, so its number may be another in the header.
+        size = str(key.imagewidth), str(key.imagelength)
+        pixels = next((each for each in described if (each.get("SizeX"), each.get("SizeY")) == size), None)
+        if pixels is not None and series.kind == "ome":
+            described.remove(pixels)
+        if PHOTOGRAPH_NAME.fullmatch(series.name):
+            continue
+        order = color.rgb_order(labels[:3], []) if pixels is None else _ome_order(pixels)
+        scale, scene = stated_scale(key, pixels), number if series.kind == "ome" else None
+        for levels in zip(*(_planes(path, level) for level in series.levels), strict=False):
+            for index, pages in enumerate(levels):
+                yield Picture(pages, scale, index > 0 or (number > 0 and key.is_reduced), scene, order)
 
 
-def _channel_pages(path: Path, series: tifffile.TiffPageSeries) -> list[Page]:
-    """Return the page that holds a level, or its three if red, green and blue are stored apart."""
+def _ome_pixels(path: Path, tiff: tifffile.TiffFile) -> list[Element]:
+    """Return the header's entry for each image, once it is safe to let tifffile list their planes."""
+    try:
+        ome = defusedxml.ElementTree.fromstring(tiff.ome_metadata or "<none/>")
+    except defusedxml.DefusedXmlException as error:
+        raise InputError(
+            f"{path}: its OME-XML declares entities, which are not expanded. Export it again."
+        ) from error
+    except defusedxml.ElementTree.ParseError:
+        return []  # the pixels may still be sound; the scale then has to be given
+    images = ome.findall("{*}Image/{*}Pixels")
+    planes = sum(math.prod(abs(int(pixels.get(f"Size{axis}", 1))) for axis in "ZTC") for pixels in images)
+    runs = [int(each.get(key, 0)) for each in ome.iter() for key in ("PlaneCount", "NumPlanes")]
+    limits.check_planes(path, max(planes, *runs))
+    return images
+
+
+def _ome_order(pixels: Element) -> list[int] | None:
+    channels = pixels.findall("{*}Channel")
+    colors = [f"{int(channel.get('Color', -1)) & 0xFFFFFFFF:08x}" for channel in channels]
+    return color.rgb_order([channel.get("Name") for channel in channels], colors)
+
+
+def _planes(path: Path, series: tifffile.TiffPageSeries) -> list[list[Page]]:
+    """Return the page of each plane, or its three."""
     key = series.keyframe
     axes = series.axes[: len(series.axes) - len(key.axes)]
     shape = series.shape[: len(axes)]
-    position = [size // 2 if axis == "Z" else 0 for axis, size in zip(axes, shape, strict=True)]
-    indices = [int(np.ravel_multi_index(position, shape))] if axes else [0]
-    channels = key.samplesperpixel if key.photometric == PHOTOMETRIC.MINISBLACK else 1
+    limits.check_planes(path, math.prod(shape))
+    indices = np.arange(math.prod(shape)).reshape(shape)
     if "C" in axes and key.samplesperpixel == 1:
-        axis = axes.index("C")
-        channels = shape[axis]
-        indices = [indices[0] + channel * int(np.prod(shape[axis + 1 :])) for channel in range(channels)]
-    if channels > 4 or len(indices) not in (1, 3):
-        raise InputError(
-            f"{path}: not H&E: it has {channels} channels, like a fluorescence image. Give a brightfield "
-            "scan in RGB."
-        )
-    pages = [series.pages[index] for index in indices]
-    if any(page is None for page in pages):
-        raise InputError(f"{path}: its pixels are missing or kept in other files. Export it as one file.")
-    return [page for page in pages if page is not None]
+        indices = np.moveaxis(indices, axes.index("C"), -1).reshape(-1, shape[axes.index("C")])
+        limits.check_channels(path, indices.shape[1])
+    else:
+        indices = indices.reshape(-1, 1)
+    planes = [[series.pages[index] for index in plane] for plane in indices.tolist()]
+    if whole := [pages for pages in planes if all(page is not None for page in pages)]:
+        return cast(list[list[Page]], whole)
+    raise InputError(f"{path}: its pixels are missing or kept in other files. Export it as one file.")
 
 
 def check_pixel_format(path: Path, page: tifffile.TiffPage) -> None:
+    if page.photometric == PHOTOMETRIC.MINISBLACK and page.samplesperpixel > 4:
+        limits.check_channels(path, page.samplesperpixel)
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
         what = f"compression {getattr(page.compression, 'name', page.compression)}"
     elif page.photometric not in _PHOTOMETRICS or _is_doubtful_ycbcr(page):
@@ -116,19 +168,3 @@ def _is_doubtful_ycbcr(page: tifffile.TiffPage) -> bool:
     if page.compression == COMPRESSION.JPEG:
         return page.planarconfig != tifffile.PLANARCONFIG.CONTIG
     return page.compression in tifffile.TIFF.IMAGE_COMPRESSIONS or page.subsampling != (1, 1)
-
-
-def level_of(index: int, page: tifffile.TiffPage, full: tifffile.TiffPage) -> Level:
-    """Writers divide by a whole number and round the size, so the ratio of sizes is not the factor."""
-    sides = (full.imagewidth, page.imagewidth), (full.imagelength, page.imagelength)
-    ratio = max(sides)[0] / max(sides)[1]
-    for factor in (2 ** round(np.log2(ratio)), round(ratio)):
-        if all(abs(whole / factor - side) < 1 for whole, side in sides):
-            return Level(index, page.imagewidth, page.imagelength, factor, factor)
-    return Level(
-        index,
-        page.imagewidth,
-        page.imagelength,
-        full.imagewidth / page.imagewidth,
-        full.imagelength / page.imagelength,
-    )

@@ -1,5 +1,6 @@
 """The tiles or strips of one TIFF page, decoded one at a time."""
 
+import mmap
 import threading
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from mitostroma.slides import jpeg, limits
 from mitostroma.slides.tiff_pages import Page, tags_of
 from mitostroma.slides.tiles import DamagedTile
 
-_RAW_BAND_BYTES = 1 << 20
+_RAW_TILE_PX = 512
 
 
 class SharedFile:
@@ -29,6 +30,9 @@ class SharedFile:
         with self._lock:
             self._file.seek(offset)
             return self._file.read(count)
+
+    def map(self) -> mmap.mmap:
+        return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
 
     def close(self) -> None:
         self._file.close()
@@ -47,14 +51,12 @@ class TiffPlane:
         self._planes = key.samplesperpixel if key.planarconfig == tifffile.PLANARCONFIG.SEPARATE else 1
         if len(self._offsets) < self._planes * self.rows * self.columns or self._ends_early():
             raise InputError(f"{file.path}: the file is truncated: its pixels end early. Copy it again.")
-        self._is_raw = (
-            not key.is_tiled
-            and key.compression == COMPRESSION.NONE
-            and key.bitspersample in (8, 16, 32, 64)
-            and key.photometric != PHOTOMETRIC.YCBCR
-        )
-        if self._is_raw and self.rows == 1:
-            self._split_single_strip()
+        # Uncompressed pixels in one run can be cut anywhere, though many programs write them as one strip.
+        self._is_raw = not key.is_tiled and key.is_final and key.photometric != PHOTOMETRIC.YCBCR
+        if self._is_raw:
+            if self._offsets[0] + key.nbytes > file.size:
+                raise InputError(f"{file.path}: the file is truncated: its pixels end early. Copy it again.")
+            self.tile_size_px = _RAW_TILE_PX, _RAW_TILE_PX
         limits.check_untiled_pixels(file.path, *self.tile_size_px, bytes_per_sample=_depth_bytes(key))
         self._decode_jpeg = None
         if _is_plain_jpeg(key):
@@ -85,15 +87,21 @@ class TiffPlane:
 
     def scanned(self) -> NDArray[np.bool_]:
         """Return which tiles hold pixels, by row and column."""
+        if self._is_raw:
+            return np.ones((self.rows, self.columns), bool)
         stored = (self._counts > 0) & (self._offsets > 0)
         return stored[: self.rows * self.columns].reshape(self.rows, self.columns)
 
-    def address(self, column: int, row: int) -> int:
-        """Return where a tile starts in the file. Some writers store one blank tile for all the glass."""
-        return self._offsets.item(row * self.columns + column)
+    def address(self, column: int, row: int) -> tuple[int, ...]:
+        """Return what tells a tile's pixels apart. Some writers store one blank tile for all the glass."""
+        if self._is_raw:
+            return self._offsets.item(0), column, row
+        return (self._offsets.item(row * self.columns + column),)
 
     def samples(self, column: int, row: int, reduction: int) -> NDArray:
         """Return a tile as (height, width, samples)."""
+        if self._is_raw:
+            return self._raw_samples(column, row)
         indices = [(plane * self.rows + row) * self.columns + column for plane in range(self._planes)]
         stored = [self._file.read(self._offsets.item(i), self._counts.item(i)) for i in indices]
         try:
@@ -114,30 +122,17 @@ class TiffPlane:
         return samples
 
     def _decode_plane(self, data: bytes, index: int) -> NDArray:
-        page = self.page
-        if self._is_raw:
-            row_shape = page.imagewidth, page.samplesperpixel // self._planes
-            values = np.frombuffer(data, np.dtype(page.dtype).newbyteorder(page.parent.byteorder))
-            rows = len(values) // (row_shape[0] * row_shape[1])
-            return values[: rows * row_shape[0] * row_shape[1]].reshape(rows, *row_shape)
-        return np.asarray(self._decode(data, index, jpegtables=page.jpegtables)[0])[0]
+        return np.asarray(self._decode(data, index, jpegtables=self.page.jpegtables)[0])[0]
+
+    def _raw_samples(self, column: int, row: int) -> NDArray:
+        """The file is mapped anew each time, so that what was read does not stay in the process."""
+        dtype = np.dtype(self.page.dtype).newbyteorder(self.page.parent.byteorder)
+        whole = np.ndarray(self.page.shaped, dtype, self._file.map(), self._offsets.item(0))
+        rows, columns = (slice(at * _RAW_TILE_PX, (at + 1) * _RAW_TILE_PX) for at in (row, column))
+        return np.concatenate(whole[:, 0, rows, columns], axis=2, dtype=self.page.dtype)
 
     def _ends_early(self) -> bool:
         return bool(((self._offsets + self._counts)[self._counts > 0] > self._file.size).any())
-
-    def _split_single_strip(self) -> None:
-        """An uncompressed image can be read in bands, though many programs write it as one strip."""
-        width, height = self.tile_size_px
-        row_bytes = width * self.page.samplesperpixel // self._planes * _depth_bytes(self.page)
-        band_rows = max(_RAW_BAND_BYTES // row_bytes, 1)
-        tops = np.arange(0, height, band_rows)
-        self._offsets = (self._offsets[: self._planes, None] + tops * row_bytes).ravel()
-        self._counts = np.tile(np.minimum(band_rows, height - tops) * row_bytes, self._planes)
-        self.tile_size_px = width, min(band_rows, height)
-        if self._ends_early():
-            raise InputError(
-                f"{self._file.path}: the file is truncated: its pixels end early. Copy it again."
-            )
 
 
 def _depth_bytes(page: tifffile.TiffPage) -> int:

@@ -7,31 +7,25 @@ import tifffile
 
 from mitostroma.slides.source import StatedScale
 
-_UM_PER_UNIT = {
+UM_PER_UNIT = {
     **dict.fromkeys(("µm", "μm", "um", "\\u00B5m", "micron", "microns", "micrometer"), 1.0),
     **{"Å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6, "in": 25400.0},
+    **{"angstrom": 1e-4, "nanometer": 1e-3, "millimeter": 1e3, "centimeter": 1e4, "meter": 1e6},
 }
 _UM_PER_RESOLUTION_UNIT = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}  # inch, cm, and tifffile's mm and µm
 _APERIO_MPP = re.compile(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+(?:[eE]-?\d+)?)")
 
 
-def stated_scale(tiff: tifffile.TiffFile, page: tifffile.TiffPage, ome: Element | None) -> StatedScale | None:
-    if ome is not None and (scale := _ome_scale(ome, page)):
-        return scale
+def stated_scale(page: tifffile.TiffPage, ome_pixels: Element | None) -> StatedScale | None:
+    tiff = page.parent
+    if ome_pixels is not None and (mpp := _physical_size_um(ome_pixels, "X")):
+        return StatedScale(mpp, _physical_size_um(ome_pixels, "Y") or mpp, is_generic=True)
     if match := _APERIO_MPP.search(page.description):
         mpp = float(match[1].replace(",", "."))
         return StatedScale(mpp, mpp)
-    if tiff.is_imagej and (unit_um := _UM_PER_UNIT.get(str((tiff.imagej_metadata or {}).get("unit")))):
+    if tiff.is_imagej and (unit_um := UM_PER_UNIT.get(str((tiff.imagej_metadata or {}).get("unit")))):
         return _resolution(page, unit_um)
     return _resolution(page, _UM_PER_RESOLUTION_UNIT.get(page.resolutionunit))
-
-
-def _ome_scale(ome: Element, page: tifffile.TiffPage) -> StatedScale | None:
-    for pixels in ome.iterfind("{*}Image/{*}Pixels"):
-        if (pixels.get("SizeX"), pixels.get("SizeY")) == (str(page.imagewidth), str(page.imagelength)):
-            mpp_x, mpp_y = (_physical_size_um(pixels, axis) for axis in "XY")
-            return StatedScale(mpp_x, mpp_y or mpp_x) if mpp_x else None
-    return None
 
 
 def _physical_size_um(pixels: Element, axis: str) -> float:
@@ -40,7 +34,7 @@ def _physical_size_um(pixels: Element, axis: str) -> float:
         size = float(pixels.get(f"PhysicalSize{axis}", "0").replace(",", "."))
     except ValueError:
         return 0
-    return size * _UM_PER_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
+    return size * UM_PER_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
 
 
 def _resolution(page: tifffile.TiffPage, unit_um: float | None) -> StatedScale | None:
@@ -49,4 +43,5 @@ def _resolution(page: tifffile.TiffPage, unit_um: float | None) -> StatedScale |
         return None
     if "YResolution" not in page.tags or not per_unit_y:
         per_unit_y = per_unit_x
-    return StatedScale(unit_um / per_unit_x, unit_um / per_unit_y, from_resolution_tag=True)
+    mpp_x, mpp_y = unit_um / per_unit_x, unit_um / per_unit_y
+    return StatedScale(mpp_x, mpp_y, from_resolution_tag=True, is_generic=not page.parent.is_qpi)

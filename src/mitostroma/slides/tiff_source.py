@@ -1,64 +1,49 @@
-"""SVS, OME-TIFF and plain TIFF, tiled or striped, decoded tile by tile without OpenSlide."""
+"""A pyramid in an SVS, OME-TIFF or plain TIFF, tiled or striped, decoded tile by tile without OpenSlide."""
 
-import logging
-from collections.abc import Sequence
-from contextlib import ExitStack
+import math
 from functools import cached_property
-from pathlib import Path
-from xml.etree.ElementTree import Element
 
 import cv2
-import defusedxml
-import defusedxml.ElementTree
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import color, limits
-from mitostroma.slides.source import Level, Patch
-from mitostroma.slides.tiff_pages import check_pixel_format, level_of, stored_levels, tags_of
+from mitostroma.slides.source import Level, Patch, Source
+from mitostroma.slides.tiff_pages import Picture, check_pixel_format
 from mitostroma.slides.tiff_plane import SharedFile, TiffPlane
-from mitostroma.slides.tiff_scale import stated_scale
-from mitostroma.slides.tiles import CACHE_BYTES, DamagedTile, TileCache, assemble
-
-_STRIP_CACHE_BYTES = 256 << 20  # strips span the image, and a window needs a thousand rows of them
-_WHITE_SAMPLE_TILES = 64
-
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what matters of it becomes an InputError
+from mitostroma.slides.tiles import DamagedTile, TileCache, assemble
 
 
-class TiffSource:
-    origin_px = (0, 0)
+class TiffSource(Source):
+    def __init__(self, file: SharedFile, cache: TileCache, picture: Picture) -> None:
+        self.file, self.cache, self.picture, self.scale = file, cache, picture, picture.scale
+        tags = picture.tags
+        limits.check_sides(file.path, *picture.size_px)
+        check_pixel_format(file.path, tags)
+        self.format = "aperio" if tags.parent.is_svs else "ome-tiff" if tags.parent.is_ome else "tiff"
+        # Scanners' tiles keep their stored colors and orientation, as in OpenSlide and QuPath.
+        self._to_srgb = None if tags.is_tiled else color.srgb_converter(tags.iccprofile)
+        self.orientation = 1 if tags.is_tiled else int(tags.tags.valueof("Orientation", 1))
+        self.levels = []
+        self._planes: list[list[TiffPlane]] = []
+        self._scanned: list[NDArray[np.bool_]] = []
+        self.add_level(picture, (1, 1))
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with ExitStack() as stack:
-            # `_multifile` would let OME-XML name other files to open.
-            tiff = stack.enter_context(tifffile.TiffFile(path, _multifile=False))
-            file = SharedFile(path)
-            stack.callback(file.close)
-            ome = self._parse_ome(tiff)
-            stored, self.notes = stored_levels(path, tiff)
-            first = tags_of(stored[0][0])
-            limits.check_sides(path, first.imagewidth, first.imagelength)
-            check_pixel_format(path, first)
-            self.format = "aperio" if tiff.is_svs else "ome-tiff" if ome is not None else "tiff"
-            self.scale = stated_scale(tiff, first, ome)
-            self._planes = [[TiffPlane(file, page) for page in pages] for pages in stored]
-            self._scanned = [planes[0].scanned() for planes in self._planes]
-            self.levels: Sequence[Level] = [
-                level_of(index, planes[0].page, first).reduced(reduction)
-                for index, planes in enumerate(self._planes)
-                for reduction in planes[0].reductions
-            ]
-            # Scanners' tiles keep their stored colors and orientation, as in OpenSlide and QuPath.
-            self._to_srgb = None if first.is_tiled else color.srgb_converter(first.iccprofile)
-            self.orientation = 1 if first.is_tiled else int(first.tags.valueof("Orientation", 1))
-            self._cache = TileCache(CACHE_BYTES if first.is_tiled else _STRIP_CACHE_BYTES)
-            self._resources = stack.pop_all()
+    def add_level(self, picture: Picture, downsample: tuple[float, float]) -> None:
+        """Add the next smaller one, less the padding that it may have."""
+        planes = [TiffPlane(self.file, page) for page in picture.pages]
+        width, height = (
+            min(side, math.ceil(full / by))
+            for side, full, by in zip(picture.size_px, self.picture.size_px, downsample, strict=True)
+        )
+        level = Level(len(self._planes), width, height, *downsample)
+        self.levels = [*self.levels, *map(level.reduced, planes[0].reductions)]
+        self._planes.append(planes)
+        self._scanned.append(planes[0].scanned())
+        self.smallest = picture
 
     def read(self, level: Level, box: PixelBox) -> Patch:
         plane, scanned = self._planes[level.index][0], self._scanned[level.index]
@@ -68,15 +53,11 @@ class TiffSource:
                 if self._is_lost(level, column, row):
                     raise DamagedTile
                 return None
-            key = level.index, level.reduction, plane.address(column, row)
-            return self._cache.get(key, lambda: self._decode(level, column, row))
+            key = self, level.index, level.reduction, plane.address(column, row)
+            return self.cache.get(key, lambda: self._decode(level, column, row))
 
         width, height = plane.tile_size_px
         return assemble(box, (width // level.reduction, height // level.reduction), tile_at)
-
-    def close(self) -> None:
-        self._cache.clear()
-        self._resources.close()
 
     def _is_lost(self, level: Level, column: int, row: int) -> bool:
         """Tell a tile that is missing from one that was never scanned. Some Aperio scanners drop tiles."""
@@ -102,11 +83,13 @@ class TiffSource:
         rgb = self._samples(level.index, column, row, level.reduction)
         if not plane.decodes_to_rgb:
             rgb = self._to_rgb(rgb, plane.page)
+        if self.picture.rgb_order:
+            rgb = rgb[..., self.picture.rgb_order]
         return self._to_srgb(rgb) if self._to_srgb else rgb
 
     def _to_rgb(self, samples: NDArray, page: tifffile.TiffPage) -> Rgb:
         if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
-            palette = color.to_bytes(page.colormap.T, color.white_level(page.colormap))
+            palette = color.to_bytes(page.colormap.T, 65535 if page.colormap.max() > 255 else 255)
             return palette[samples[..., 0].astype(np.intp)]
         values = color.to_bytes(samples, 255 if samples.dtype == np.uint8 else self._white)
         if page.photometric == PHOTOMETRIC.MINISWHITE:
@@ -125,23 +108,5 @@ class TiffSource:
     def _white(self) -> float:
         """The white level of samples deeper than a byte, from tiles spread over the coarsest level."""
         index = len(self._planes) - 1
-        places = np.argwhere(self._scanned[index])
-        levels = []
-        for row, column in places[:: len(places) // _WHITE_SAMPLE_TILES + 1].tolist():
-            try:
-                levels.append(color.white_level(self._samples(index, column, row, 1)[..., :3]))
-            except DamagedTile:
-                continue
-        return max(levels, default=65535)
-
-    def _parse_ome(self, tiff: tifffile.TiffFile) -> Element | None:
-        if not tiff.is_ome:
-            return None
-        try:
-            return defusedxml.ElementTree.fromstring(tiff.ome_metadata)
-        except defusedxml.DefusedXmlException as error:
-            raise InputError(
-                f"{self._path}: its OME-XML declares entities, which are not expanded. Export it again."
-            ) from error
-        except defusedxml.ElementTree.ParseError:
-            return None  # the pixels may still be sound; the scale then has to be given
+        places = np.argwhere(self._scanned[index])[:, ::-1].tolist()
+        return color.white_of_tiles(places, lambda column, row: self._samples(index, column, row, 1))

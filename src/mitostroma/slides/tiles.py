@@ -1,9 +1,9 @@
 """Assembling a box from tiles, each decoded once however many overlapping boxes need it."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
+import cachetools
 import numpy as np
 
 from mitostroma.geometry import PixelBox, Rgb
@@ -20,29 +20,17 @@ class TileCache:
     """The most recently used tiles, up to a size in bytes."""
 
     def __init__(self, capacity_bytes: int = CACHE_BYTES) -> None:
-        self._capacity_bytes = capacity_bytes
-        self._held_bytes = 0
-        self._tiles: OrderedDict[Hashable, Rgb] = OrderedDict()
-        self._lock = threading.Lock()
+        # A tile larger than the cache is kept too, alone.
+        tiles = cachetools.LRUCache[Hashable, Rgb](
+            capacity_bytes, lambda rgb: min(rgb.nbytes, capacity_bytes)
+        )
+        cached = cachetools.cached(tiles, key=lambda key, _: key, lock=threading.Lock())
+        self.get = cached(self._decoded)  # threads decode side by side, outside the lock
+        self.clear = self.get.cache_clear
 
-    def get(self, key: Hashable, decode: Callable[[], Rgb]) -> Rgb:
-        with self._lock:
-            if (tile := self._tiles.get(key)) is not None:
-                self._tiles.move_to_end(key)
-                return tile
-        tile = decode()  # outside the lock, so that threads decode side by side
-        with self._lock:
-            if key not in self._tiles:
-                self._tiles[key] = tile
-                self._held_bytes += tile.nbytes
-            while self._held_bytes > self._capacity_bytes and len(self._tiles) > 1:
-                self._held_bytes -= self._tiles.popitem(last=False)[1].nbytes
-        return tile
-
-    def clear(self) -> None:
-        with self._lock:
-            self._tiles.clear()
-            self._held_bytes = 0
+    @staticmethod
+    def _decoded(_key: Hashable, decode: Callable[[], Rgb]) -> Rgb:
+        return decode()
 
 
 def assemble(

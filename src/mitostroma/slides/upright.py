@@ -1,12 +1,10 @@
 """Camera images that are stored on their side or mirrored, with a tag that says how to show them."""
 
-from collections.abc import Sequence
-
 from mitostroma.geometry import PixelBox
 from mitostroma.slides.source import Level, Patch, Source
 
 
-class Upright:
+class Upright(Source):
     """The full resolution of `source`, turned as EXIF or TIFF orientation 2 to 8 says."""
 
     def __init__(self, source: Source) -> None:
@@ -16,8 +14,7 @@ class Upright:
         self._mirrors_y = source.orientation in (3, 4, 7, 8)
         self._extent = self._transposed(source.levels[0].extent)
         self.format, self.origin_px, self.scale = source.format, source.origin_px, source.scale
-        self.orientation = 1
-        self.levels: Sequence[Level] = [Level(0, self._extent.width, self._extent.height)]
+        self.levels = [Level(0, self._extent.width, self._extent.height)]
         self.notes = (
             *source.notes,
             "turned upright as its EXIF tag asks; coordinates are the upright image's",
@@ -29,9 +26,6 @@ class Upright:
             rgb = rgb.transpose(1, 0, 2)
         rgb = rgb[:: -1 if self._mirrors_y else 1, :: -1 if self._mirrors_x else 1]
         return rgb.copy(), [self._mirrored(self._transposed(part)) for part in damaged]
-
-    def close(self) -> None:
-        self._source.close()
 
     def _transposed(self, box: PixelBox) -> PixelBox:
         return PixelBox(box.y, box.x, box.height, box.width) if self._is_transposed else box
