@@ -1,0 +1,46 @@
+"""The array with its labels, to check at a glance that each core has the right patient."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+from PIL import Image, ImageDraw, ImageFont
+
+from mitostroma.geometry import PixelBox
+from mitostroma.slides import Slide
+from mitostroma.survey.cores.placing import Core
+
+_PITCH_PX = 170
+_MOST_PX = 5000
+_FOUND, _LOST, _NO_CASE = "#00652e", "#c01818", "#555555"
+
+
+def draw_array(slide: Slide, cores: Sequence[Core]) -> bytes:
+    """Return a JPEG of the cores, which leaves out the rest of the slide."""
+    centres = np.array([core.centre_um for core in cores])
+    distances = np.linalg.norm(centres - centres[:, None], axis=-1)
+    pitch_um = min(float(np.median(np.where(distances > 0, distances, np.inf).min(axis=1))), 4000)
+    near, far = centres.min(axis=0) - 0.7 * pitch_um, centres.max(axis=0) + 0.7 * pitch_um
+    mpp = max(pitch_um / _PITCH_PX, (far - near).max() / _MOST_PX, slide.mpp)
+    box = PixelBox.covering((*near, *far), mpp)
+    image = Image.fromarray(slide.read_marked(box, mpp)[0])
+    pen, pitch_px = ImageDraw.Draw(image), pitch_um / mpp
+    has_cases = any(core.case for core in cores)
+    for core, (x, y) in zip(cores, centres / mpp - (box.x, box.y), strict=True):
+        lines = [core.name, *([core.case or "no case"] if has_cases else [])]
+        if core.outline_um is None:
+            color = _LOST
+            lines.append("lost")
+            pen.circle((x, y), 0.36 * pitch_px, outline=color, width=2)
+        else:
+            color = _FOUND if core.case or not has_cases else _NO_CASE
+            for ring in shapely.get_rings(shapely.get_parts(core.outline_um)):
+                pen.line((shapely.get_coordinates(ring) / mpp - (box.x, box.y)).ravel().tolist(), color, 3)
+        # A long id is made smaller and never cut, since ids often differ only in their last characters.
+        font = ImageFont.load_default(max(pitch_px / max(8, 0.65 * max(map(len, lines))), 8))
+        pen.text(
+            (x, y), "\n".join(lines), color, font, "mm", align="center", stroke_width=3, stroke_fill="white"
+        )
+    image.save(encoded := io.BytesIO(), "JPEG", quality=88)
+    return encoded.getvalue()
