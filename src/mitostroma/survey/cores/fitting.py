@@ -122,7 +122,7 @@ def _turned(layout: Layout, matrix: Indices) -> Layout:
 
 
 def _cells(placement: Placement) -> list[tuple[int, int] | None]:
-    return [position and position.cell for position in placement.positions]
+    return [position.cell if position else None for position in placement.positions]
 
 
 def _beats(best: Placement, rival: Placement) -> bool:

@@ -19,6 +19,7 @@ Indices = NDArray[np.int64]
 _ON_LATTICE = 0.3  # of a pitch
 _NEIGHBOURS = 4
 _LEAST_SECTOR = 3  # fewer cores off the lattice have drifted, or mark the orientation
+_LONGEST_STEP = 3.4  # pitches; further from all others, a core could be a row off
 _MOST_DOUBTFUL_GAPS = 4
 _DRIFT_DAMPING = (1, 1, 2, 2, 2)  # the scatter of single cores, over the usual size of each term
 
@@ -172,7 +173,7 @@ def _places(pitches: Points) -> Places:
             (own + whole).max(axis=0) >= lines.min(axis=0)
         )
         fits = np.abs(shift - whole) <= np.where(is_among, 0.4, _ON_LATTICE)
-        if fits.all() or len(patch) >= _LEAST_SECTOR:
+        if (fits.all() and between.min() <= _LONGEST_STEP) or len(patch) >= _LEAST_SECTOR:
             places[members] = own + np.where(fits, whole, shift)
     is_shared = (np.abs(places - places[:, None]).max(axis=-1) < _ON_LATTICE).sum(axis=1) > 1
     places[is_shared] = np.nan
