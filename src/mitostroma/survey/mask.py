@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self, TypeVar
 
 import cv2
@@ -19,18 +19,20 @@ from mitostroma.measures import area_mm2
 from mitostroma.measures.outlines import Stencil
 from mitostroma.raster import CHUNK_PX, LABEL_MPP, SparseMap
 from mitostroma.slides import Slide
-from mitostroma.strict import Strict
 from mitostroma.survey import stain
+from mitostroma.survey.condition import CLOSE_UPS, CONDITION_MPP, condition
+from mitostroma.survey.eyepiece import find_field
+from mitostroma.survey.facts import Facts
+from mitostroma.survey.light import correct, find_white, seen
+from mitostroma.survey.overview import Overview
+from mitostroma.survey.pen import find_pen
 from mitostroma.survey.stain import Color, Pixel
 
 Mask = NDArray[np.bool_]
 Counts = NDArray[np.int64]  # pixels, by value
 Done = TypeVar("Done")
 
-_OVERVIEW_MPP = 4 * LABEL_MPP
-
 # Sizes are in pixels of LABEL_MPP.
-_OVERVIEW_PIECE_PX = 8 * CHUNK_PX
 _BLOCK_PX = 4 * CHUNK_PX
 _CONTEXT_PX = 128
 _GAP_RADIUS_PX = 4  # gaps up to about 32 µm wide are part of the tissue
@@ -55,10 +57,6 @@ class Ground(IntEnum):
     INK = 2
     UNREADABLE = 3
     FOREIGN = 4  # dirt, or another stain
-
-
-class Facts(Strict):
-    """What holds for the whole slide."""
 
 
 @dataclass(frozen=True)
@@ -110,13 +108,14 @@ def count_values(values: SparseMap, region_um: shapely.Geometry | None = None) -
 def survey(slide: Slide, *, needs_he: bool = True, threads: int = 1) -> Survey:
     """Find the tissue. `check_survey` says whether it can be analyzed."""
     extent = slide.extent(LABEL_MPP)
-    kinds, all_colors = _classify(slide, needs_he, threads)
+    overview, light = _in_its_own_light(slide)
+    kinds, all_colors = _classify(overview, needs_he, threads)
 
     def outline(core: PixelBox) -> NDArray[np.uint8]:
         window = core.grown(_CONTEXT_PX).intersection(extent)
-        seen = kinds.read(window)
+        read = kinds.read(window)
         values = np.array([Ground.TISSUE, Ground.INK, Ground.UNREADABLE, Ground.FOREIGN], np.uint8)
-        return np.select([*_outline(seen), seen != Pixel.GLASS], list(values))[
+        return np.select([*_outline(read), read != Pixel.GLASS], list(values))[
             core.relative_to(window).slices
         ]
 
@@ -124,7 +123,9 @@ def survey(slide: Slide, *, needs_he: bool = True, threads: int = 1) -> Survey:
     for core, values in _side_by_side(outline, _blocks(kinds), threads):
         ground.write(core, values)
         colors.write(core, all_colors.read(core) * (values == Ground.TISSUE.value))
-    return Survey(ground, colors)
+    close_ups = overview.close_ups(_tissue_on(overview, ground), CONDITION_MPP, count=CLOSE_UPS)
+    facts = condition(close_ups).model_copy(update={"white": light.white, "field_um": light.field_um})
+    return Survey(ground, colors, facts)
 
 
 def check_survey(
@@ -135,7 +136,7 @@ def check_survey(
     if needs_he:
         color_counts = count_values(surveyed.colors, region_um)[: len(Color)]
         color_counts[0] = pixels[Ground.TISSUE] - color_counts[1:].sum()
-        _check_stain(slide, pixels, color_counts, is_whole=region_um is None)
+        _check_stain(slide, pixels, color_counts, surveyed.facts, is_whole=region_um is None)
     if not pixels[Ground.TISSUE]:
         raise _no_tissue(slide, pixels, is_whole=region_um is None)
 
@@ -147,9 +148,9 @@ def _side_by_side(
         yield from zip(boxes, (pool.map if threads > 1 else map)(work, boxes), strict=True)
 
 
-def _check_stain(slide: Slide, pixels: Counts, color_counts: NDArray[np.int64], *, is_whole: bool) -> None:
+def _check_stain(slide: Slide, pixels: Counts, color_counts: Counts, facts: Facts, *, is_whole: bool) -> None:
     extent = slide.extent(LABEL_MPP)
-    reason = stain.why_not_he(color_counts) if pixels[Ground.TISSUE] else None
+    reason = stain.why_not_he(color_counts) or facts.not_he if pixels[Ground.TISSUE] else None
     # Ink and dust never cover this much of a slide.
     if is_whole and pixels[[Ground.INK, Ground.FOREIGN]].sum() > max(
         0.35 * extent.width * extent.height, 3 * pixels[Ground.TISSUE]
@@ -172,43 +173,55 @@ def _no_tissue(slide: Slide, pixels: Counts, *, is_whole: bool) -> NoTissue:
     return NoTissue(f"{slide.path}: no tissue found{'' if is_whole else ' in the region'}{cause}")
 
 
-def _classify(slide: Slide, needs_he: bool, threads: int) -> tuple[SparseMap, SparseMap]:
+def _in_its_own_light(slide: Slide) -> tuple[Overview, Facts]:
+    raw = Overview.of(slide)
+
+    def corrected(facts: Facts) -> Overview:
+        return replace(raw, slide=seen(slide, facts), rgb=correct(slide, facts, raw.rgb, raw.extent, raw.mpp))
+
+    field_um = find_field(raw)
+    facts = Facts(field_um=field_um, white=find_white(corrected(Facts(field_um=field_um))))
+    return corrected(facts), facts
+
+
+def _classify(overview: Overview, needs_he: bool, threads: int) -> tuple[SparseMap, SparseMap]:
     """Return a `Pixel` and a `Color` for every pixel that may be more than glass."""
-    extent = slide.extent(LABEL_MPP)
+    extent = overview.slide.extent(LABEL_MPP)
     kinds, colors = SparseMap(LABEL_MPP, extent), SparseMap(LABEL_MPP, extent)
-    glass, chunks = _overview(slide)
+    glass = stain.glass_color(stain.glass_candidates(overview.reduced(1024).rgb))
+    pen = find_pen(overview, glass, partial(_side_by_side, threads=threads)) if needs_he else None
+    by = round(overview.mpp / LABEL_MPP)
+
+    def may_hold_more(chunk: PixelBox) -> bool:
+        part = PixelBox.covering(chunk.bounds_um(1), by)
+        is_damaged = any(not part.intersection(piece).is_empty for piece in overview.damaged)
+        return is_damaged or not stain.is_blank(overview.rgb[part.slices].min(axis=0).min(axis=0), glass)
 
     def classify(chunk: PixelBox) -> list[NDArray[np.uint8]]:
         window = chunk.grown(stain.REACH_PX).intersection(extent)
-        rgb, unreadable = slide.read_marked(window, LABEL_MPP)
+        rgb, unreadable = overview.slide.read_marked(window, LABEL_MPP)
         kind, color = stain.classify(rgb, glass, needs_he=needs_he)
+        if pen is not None:
+            rows, columns = np.arange(window.y, window.bottom) // by, np.arange(window.x, window.right) // by
+            kind[pen[rows][:, columns]] = Pixel.INK
         if unreadable is not None:
             kind[unreadable] = Pixel.UNREADABLE
         return [values[chunk.relative_to(window).slices] for values in (kind, color)]
 
+    chunks = list(filter(may_hold_more, map(extent.intersection, extent.tiles(CHUNK_PX))))
     for chunk, (kind, color) in _side_by_side(classify, chunks, threads):
         kinds.write(chunk, kind)
         colors.write(chunk, color)
     return kinds, colors
 
 
-def _overview(slide: Slide) -> tuple[tuple[float, ...], list[PixelBox]]:
-    """Return the color of the glass and the chunks that hold anything else, from one quick look."""
-    extent = slide.extent(LABEL_MPP)
-    mpp = LABEL_MPP if max(extent.width, extent.height) <= 2 * CHUNK_PX else _OVERVIEW_MPP
-    samples = [np.empty((0, 3), np.uint8)]
-    darkest: dict[PixelBox, NDArray[np.uint8]] = {}
-    for piece in map(extent.intersection, extent.tiles(_OVERVIEW_PIECE_PX)):
-        seen = PixelBox.covering(piece.bounds_um(LABEL_MPP), mpp)
-        rgb, unreadable = slide.read_marked(seen, mpp)
-        samples.append(stain.glass_candidates(rgb))
-        if unreadable is not None:
-            rgb[unreadable] = 0
-        for chunk in map(extent.intersection, piece.tiles(CHUNK_PX)):
-            part = PixelBox.covering(chunk.bounds_um(LABEL_MPP), mpp).relative_to(seen)
-            darkest[chunk] = rgb[part.slices].min(axis=0).min(axis=0)
-    glass = stain.glass_color(np.concatenate(samples))
-    return glass, [chunk for chunk, color in darkest.items() if not stain.is_blank(color, glass)]
+def _tissue_on(overview: Overview, ground: SparseMap) -> Mask:
+    by = round(overview.mpp / LABEL_MPP)
+    is_tissue = np.zeros(overview.rgb.shape[:2], bool)
+    for box, chunk in ground.chunks.items():
+        part = is_tissue[box.y // by : box.bottom // by, box.x // by : box.right // by]
+        part[:] = chunk[::by, ::by][: part.shape[0], : part.shape[1]] == Ground.TISSUE.value
+    return is_tissue
 
 
 def _blocks(kinds: SparseMap) -> list[PixelBox]:

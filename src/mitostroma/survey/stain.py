@@ -25,6 +25,7 @@ _SHADE = 24
 _DEEP_SHADE = 100  # more than uneven lighting makes
 _TEXTURE = 10
 _GREY_CHROMA = 12
+_DEEPEST_HAZE = 80
 
 _GAP_SEARCH_PX = 17  # 68 µm: within that, any tissue has a gap or pale cytoplasm
 REACH_PX = _GAP_SEARCH_PX - 1  # how far a pixel's class depends on its neighbours
@@ -116,6 +117,7 @@ def classify(
     kinds = np.maximum(kinds, is_stained * np.uint8(Pixel.STAINED))
     # JPEG and averaging smear dark tissue a pixel or two onto the glass.
     kinds *= 4 * shade >= cv2.dilate(shade, np.ones((5, 5), np.uint8))
+    kinds[_is_haze(balanced, shade, tint)] = Pixel.GLASS
 
     colors = _colors(balanced, shade, chroma, is_white_known=glass != _USUAL_GLASS)
     if needs_he:
@@ -127,6 +129,16 @@ def classify(
         kinds[is_ink | _is_under_ink(balanced)] = Pixel.INK
         colors[is_green | is_black | _is_glowing(balanced, least, most, texture)] = Color.FOREIGN
     return kinds, colors
+
+
+def _is_haze(balanced: Rgb, shade: Levels, tint: Levels) -> NDArray[np.bool_]:
+    """Stained mounting or embedding medium is a pale film without the grain that any tissue has."""
+    green = cv2.extractChannel(balanced, _GREEN).astype(np.float32)
+    grain = cv2.blur(np.abs(green - cv2.blur(green, (3, 3))), (5, 5))
+    is_film = (grain < 0.6 + 0.015 * shade) & (tint >= _FAINT_TINT) & (shade <= _DEEPEST_HAZE)
+    is_film = cv2.morphologyEx(is_film.view(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
+    nearby_shade = cv2.dilate(shade * is_film, np.ones((11, 11), np.uint8))  # its own edge is not flat
+    return np.asarray((nearby_shade > 0) & (shade <= nearby_shade + 6))
 
 
 def _colors(balanced: Rgb, shade: Levels, chroma: Levels, *, is_white_known: bool) -> NDArray[np.uint8]:

@@ -1,0 +1,42 @@
+"""What holds for a whole slide, and whether a detector was shown to work on such a slide."""
+
+from mitostroma.models.card import Card
+from mitostroma.strict import Strict
+
+Levels = tuple[float, float, float]  # red, green and blue, in 8 bits
+
+
+class Facts(Strict):
+    """Each is None where it cannot be told, or where there is nothing to correct."""
+
+    # The color of the glass on a lattice from corner to corner, by row; a single one under even light.
+    white: list[list[Levels]] | None = None
+    field_um: list[tuple[float, float]] | None = None  # the outline of what an eyepiece shows
+    hematoxylin: float | None = None  # see `condition`
+    sharpness: float | None = None
+    not_he: str | None = None  # why, if only a close look tells
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = []
+        if self.white:
+            light = "uneven" if len(self.white) > 1 else "dim or tinted"
+            notes.append(f"its {light} light was corrected by the color of its glass")
+        if self.field_um:
+            notes.append("the dark surround of the field of view is no part of the image")
+        return tuple(notes)
+
+
+def why_no_count(facts: Facts, card: Card) -> tuple[str, str] | None:
+    """Return a reason and its sentence if the slide lies outside the detector's range."""
+    limits = (
+        ("out_of_focus", facts.sharpness, card.least_sharpness, "the slide is out of focus", "Scan it again"),
+        ("faded", facts.hematoxylin, card.least_hematoxylin, "its hematoxylin is faded", "Stain it again"),
+    )
+    for reason, value, least, fault, remedy in limits:
+        if value is not None and least is not None and value < least:
+            return reason, (
+                f"no mitoses were counted: {fault} ({value:.2f}, and the detector was shown to work from "
+                f"{least:.2f}). {remedy}"
+            )
+    return None
