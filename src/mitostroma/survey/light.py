@@ -72,8 +72,11 @@ def find_white(overview: Overview) -> list[list[Levels]] | None:
     )
     places = (np.column_stack([columns, rows]) + 0.5) / rgb.shape[1::-1]
     surface, is_glass = _upper_surface(places, brightness[rows, columns].astype(float))
-    lit = cv2.resize(surface, rgb.shape[1::-1])
-    if (brightness > 1.1 * lit)[~is_padding].mean() > 0.02:
+    x, y = (np.linspace(0, 1, side) for side in rgb.shape[1::-1])
+    lit = (
+        _between(_between(surface.T[..., None], x).swapaxes(0, 1), y)[..., 0] if len(surface) > 1 else surface
+    )
+    if (brightness > 1.1 * lit)[~is_padding].mean() > (0.02 if len(surface) == 1 else 0.1):
         return None  # it is ink, or a pool of eosin
 
     colors = smooth[rows, columns][is_glass] / brightness[rows, columns][is_glass, None]
@@ -106,8 +109,8 @@ def _upper_surface(places: NDArray, brightness: NDArray) -> tuple[NDArray[np.flo
         weights = np.linalg.solve(kept.T @ kept + stiffness, kept.T @ brightness[is_glass])
         is_glass = brightness >= (1 - tolerance) * (terms @ weights)
     least, most = np.percentile((terms @ weights)[is_glass], [1, 99])
-    misfit = np.abs(brightness / (terms @ weights).clip(1) - 1)[is_glass]
-    if is_glass.sum() < 30 or most < _UNEVEN * least or np.percentile(misfit, 90) > _TOLERANCE:
+    misfit = np.percentile(np.abs(brightness - terms @ weights)[is_glass], 75)
+    if is_glass.sum() < 30 or most < _UNEVEN * least or misfit > 0.12 * (most - least):
         is_glass = brightness >= (1 - _TOLERANCE) * np.percentile(brightness, 90, method="higher")
         return np.full((1, 1), np.median(brightness[is_glass])), is_glass
     # Only where glass surrounds the tissue can the fit be trusted to rise in between.
@@ -130,7 +133,7 @@ def _has_whiter_gaps(overview: Overview, is_tissue: NDArray[np.bool_], green: fl
     return bool(tops and np.percentile(tops, 75) > 1.05 * green)
 
 
-def _multiplied(rgb: Rgb, gains: NDArray[np.float32], x: NDArray, y: NDArray) -> Rgb:
+def _multiplied(rgb: Rgb, gains: NDArray, x: NDArray, y: NDArray) -> Rgb:
     """`x` and `y` run from 0 to 1 over the lattice of `gains`."""
     by_column = np.ascontiguousarray(_between(gains.swapaxes(0, 1), x).swapaxes(0, 1))
     lit = np.empty(rgb.shape, np.uint8)
@@ -140,7 +143,7 @@ def _multiplied(rgb: Rgb, gains: NDArray[np.float32], x: NDArray, y: NDArray) ->
     return lit
 
 
-def _between(values: NDArray[np.float32], shares: NDArray) -> NDArray[np.float32]:
+def _between(values: NDArray, shares: NDArray) -> NDArray:
     positions = shares.clip(0, 1) * (len(values) - 1)
     before = np.minimum(positions.astype(int), len(values) - 2)
     return (

@@ -22,8 +22,8 @@ _PIECE_UM = 512
 _MARK_UM2 = 5000
 _MOST_PENS = 6
 
-# The most red, green and blue that gaps have under ink, as shares of the glass's. Real H&E has more of one.
-_SURE = np.array([[0.63, 1, 1], [1, 0.4, 0.47]])
+# The most red, green and blue that gaps have under ink, as shares of full light. Real H&E has more of one.
+_SURE = np.array([[0.62, 1, 1], [1, 0.4, 0.47]])
 _COARSE_SCAN = 0.72  # of those, in a scan at 4 µm/px, which blurs the gaps
 _PALEST = np.array([[0.85, 1, 1], [1, 1, 0.72]])  # of a stroke that is followed from the glass
 _SAME_PEN = 1.07
@@ -35,8 +35,10 @@ def find_pen(overview: Overview, glass: tuple[float, ...], side_by_side: Map) ->
     gaps_of = partial(cv2.morphologyEx, op=cv2.MORPH_CLOSE, kernel=np.ones((size, size), np.uint8))
     gaps = gaps_of(overview.rgb)
     # An image without glass may be dim all over.
-    white = np.multiply(glass, min(1.08 * np.percentile(gaps[::2, ::2].max(axis=2), 99) / max(glass), 1))
-    sure = white * np.where(_SURE < 1, _SURE * np.interp(overview.slide.mpp, (1, 4), (1, _COARSE_SCAN)), 2)
+    brightest = min(1.08 * np.percentile(gaps[::2, ::2].max(axis=2), 99), 255)
+    white = np.multiply(glass, min(brightest / max(glass), 1))
+    shares = _SURE * np.interp(overview.slide.mpp, (1, 4), (1, _COARSE_SCAN))
+    sure = white * brightest / white.max() * np.where(_SURE < 1, shares, 2)
     pens = _pens_on_glass(overview, white)
 
     suspect = _within(gaps, [*sure, *(limit for limit, _ in pens)])
@@ -45,10 +47,10 @@ def find_pen(overview: Overview, glass: tuple[float, ...], side_by_side: Map) ->
     pieces = [box for box in map(extent.intersection, extent.tiles(piece_px)) if near[box.slices].any()]
     if not pieces:
         return suspect
-    brightest = overview.rgb.copy()
+    close = overview.rgb.copy()
     for piece, values in side_by_side(partial(_brightest, overview), pieces):
-        brightest[piece.slices] = values
-    gaps = gaps_of(brightest)
+        close[piece.slices] = values
+    gaps = gaps_of(close)
     ink = _within(gaps, sure)
     for limit, stroke in pens:
         parts = cv2.connectedComponents(_within(gaps, [limit]).view(np.uint8))[1]
@@ -68,7 +70,7 @@ def _pens_on_glass(overview: Overview, white: NDArray) -> list[tuple[NDArray, Ma
     is_film = is_flat & _within(rgb, white * np.where(_PALEST < 1, _PALEST, 2))
     if not is_film.any():
         return []
-    reach_px = 2 * round(60 / overview.mpp + 4) + 1
+    reach_px = 2 * round(40 / overview.mpp + 5) + 1
     is_glass = is_flat & (cv2.inRange(rgb, tuple((0.92 * white).tolist()), (255, 255, 255)) > 0)
     by_glass = cv2.dilate(is_glass.view(np.uint8), np.ones((reach_px, reach_px), np.uint8)) > 0
     _, parts, stats, _ = cv2.connectedComponentsWithStats(is_film.view(np.uint8))
