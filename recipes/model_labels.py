@@ -1,15 +1,18 @@
-"""Turn `model_labelled_squares.csv` into masks and a manifest.
+"""Turn `model_labelled_squares.csv` and `model_labelled_polygons.csv` into masks and a manifest.
 
-The only masks drawn by people come from two microarrays, with little inflamed stroma. To add other labs, a
-vision-language model looked at the top-left 250 µm of some training images and named the 50 µm squares that
-are plainly epithelium (E) or stroma (S), row by row. No pathologist has checked these labels. They are for
-training only: no figure is measured on them.
+The only masks drawn by people come from two microarrays, and leave out necrosis and most inflamed stroma. To
+add those, and other labs, a vision-language model looked at some training images. In the top-left 250 µm of
+some it named the 50 µm squares that are plainly epithelium (E) or stroma (S), row by row. In others it drew
+polygons, given as x y x y … in percent of the image's width and height. No pathologist has checked these
+labels. They are for training only: no figure is measured on them.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -19,6 +22,7 @@ from mitostroma.datasets.loading import image_size
 from mitostroma.tables import read_table
 
 SQUARES = Path(__file__).with_name("model_labelled_squares.csv")
+POLYGONS = Path(__file__).with_name("model_labelled_polygons.csv")
 SQUARE_UM = 50
 RIM_UM = 5  # left unlabelled: a square's edge is where another class reaches in
 CLASSES = {"E": Tissue.EPITHELIUM, "S": Tissue.STROMA, ".": Tissue.NONE}
@@ -28,18 +32,24 @@ def write_model_labels(samples: Iterable[Sample], folder: Path) -> Path:
     squares = {
         row.text("image"): row.text("squares") for row in read_table(SQUARES, required=("image", "squares"))
     }
+    polygons = defaultdict(list)
+    for line in read_table(POLYGONS, required=("image", "class", "xy_percent")):
+        corners = np.array(line.text("xy_percent").split(), float).reshape(-1, 2) / 100
+        polygons[line.text("image")].append((Tissue[line.text("class").upper()], corners))
     manifest = folder / "model-labelled.csv"
     if manifest.exists():  # an interrupted run resumes only on untouched files
         return manifest
     folder.mkdir(parents=True, exist_ok=True)
     labelled = []
     for sample in samples:
-        if sample.split != "train" or sample.image.stem not in squares:
+        if sample.split != "train" or not (sample.image.stem in squares or sample.image.stem in polygons):
             continue
         mask = np.zeros(image_size(sample.image)[::-1], np.uint8)
-        for row, letters in enumerate(squares[sample.image.stem].split("/")):
+        for row, letters in enumerate(squares.get(sample.image.stem, "").split("/")):
             for column, letter in enumerate(letters):
                 mask[_span_px(row, sample.mpp), _span_px(column, sample.mpp)] = CLASSES[letter]
+        for tissue, corners in polygons.get(sample.image.stem, []):
+            cv2.fillPoly(mask, [np.rint(corners * mask.shape[::-1]).astype(np.int32)], int(tissue))
         path = folder / f"{sample.image.stem}.png"
         Image.fromarray(mask).save(path)
         labelled.append(replace(sample, mask=path, points=None))

@@ -13,6 +13,7 @@ HEADLINES = {
     "tiles": ("accuracy",),
     "masks": ("accuracy", "f1"),
     "patches": ("accuracy", "f1"),
+    "lesions": tuple(f"kept_{name}" for name in ("normal", "benign", "in_situ", "invasive", "malignant")),
 }
 
 
@@ -23,9 +24,7 @@ def evaluate(
     split: Annotated[Literal["train", "val", "test"], typer.Option(help="The rows to use.")] = "test",
     tissue_model: Annotated[
         str | None,
-        typer.Option(
-            metavar="M", help="Finds the tumor bed in which detectors' figures count. Default: tissue."
-        ),
+        typer.Option(metavar="M", help="Maps the tissue for detectors and lesion models. Default: tissue."),
     ] = None,
     workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: all cores.")] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where the networks run.")] = "auto",

@@ -14,7 +14,7 @@ EXIT_S = 3  # kept back from --minutes for the card, the curves and leaving Pyth
 
 def train(
     method: Annotated[
-        str, typer.Argument(help="tissue, mitosis, or a paper's method such as dcnn-sw-smc, alexnet or unet.")
+        str, typer.Argument(help="tissue, lesion, mitosis, or a paper's method such as dcnn-sw-smc or unet.")
     ],
     data: Annotated[list[Path], typer.Option(metavar="MANIFEST", help="Labelled images; may be repeated.")],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="MODEL", help="The model's new folder.")],
@@ -52,5 +52,5 @@ def train(
         )
     for figure in model.card.figures:
         print(f"{figure.cohort} {figure.split} {figure.name}: {figure.value:.3f}")
-    option = "--mitosis-model" if model.card.task == "mitosis" else "--tissue-model"
+    option = f"--{model.card.task.replace('patch', 'tissue')}-model"
     print(f"Saved {out}. Use it with: mitostroma analyze SLIDE -o OUT {option} {out.resolve()}")

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from mitostroma.datasets import Sample
-from mitostroma.evaluation import mitosis_scoring, tissue_scoring
+from mitostroma.evaluation import lesion_scoring, mitosis_scoring, tissue_scoring
 from mitostroma.evaluation.metrics import Estimate, Values, estimate, ratio
 from mitostroma.evaluation.mistakes import Mistake, worst
 from mitostroma.evaluation.prediction import Kind, Prediction, kind_of
@@ -30,6 +30,7 @@ FIGURES: dict[Kind, Callable[[Tally], Values]] = {
     "patches": tissue_scoring.two_class_figures,
     "points": mitosis_scoring.field_figures,
     "figures": mitosis_scoring.figure_figures,
+    "lesions": lesion_scoring.lesion_figures,
 }
 
 
@@ -76,7 +77,7 @@ class Evaluation:
 
     @property
     def positive_class(self) -> str:
-        return "mitosis" if self.model.card.task == "mitosis" else "epithelium"
+        return {"mitosis": "mitosis", "lesion": "invasive"}.get(self.model.card.task, "epithelium")
 
     @property
     def seconds_per_mm2(self) -> float | None:
@@ -127,6 +128,8 @@ def score(card: Card, sample: Sample, prediction: Prediction) -> tuple[Tally, li
         assert card.threshold is not None
         score_detector = mitosis_scoring.score_field if kind == "points" else mitosis_scoring.score_figure
         tally, mistakes = score_detector(sample, prediction, card.threshold)
+    elif kind == "lesions":
+        tally, mistakes = lesion_scoring.score_lesion(sample, prediction)
     elif kind == "masks":
         tally, mistakes = tissue_scoring.score_mask(sample, prediction)
     elif kind == "tiles":

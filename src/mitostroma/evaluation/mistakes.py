@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mitostroma.classes import MapClass, Tissue
 from mitostroma.datasets import Sample
 from mitostroma.geometry import Points
 
@@ -21,7 +22,8 @@ class Mistake:
     caption: str
     point_px: tuple[float, float] | None = None  # show a crop around it, else the whole image
     outline_px: Points | None = None
-    called: NDArray[np.uint8] | None = None  # `Tissue` values, from `shrunk`
+    called: NDArray[np.uint8] | None = None  # from `shrunk`
+    classes: type[MapClass] = Tissue  # of `called`
 
 
 def shrunk(labels: NDArray[np.uint8]) -> NDArray[np.uint8]:

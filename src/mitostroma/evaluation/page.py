@@ -14,7 +14,6 @@ from mitostroma.evaluation.pictures import draw
 from mitostroma.evaluation.plots import plot_cohort
 from mitostroma.evaluation.table import TITLES, Comparison, describe, warnings_about
 from mitostroma.files import write_text
-from mitostroma.report import COLORS
 
 
 def write_page(path: Path, comparison: Comparison) -> None:
@@ -31,7 +30,7 @@ def write_page(path: Path, comparison: Comparison) -> None:
     )
     environment.filters |= {"describe": describe, "picture": _picture, "plot": _plot}
     page = environment.get_template("page.html").render(
-        cohorts=cohorts, titles=TITLES, warnings_about=warnings_about, colors=COLORS
+        cohorts=cohorts, titles=TITLES, warnings_about=warnings_about
     )
     write_text(path, page)
 

@@ -4,11 +4,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mitostroma.datasets import read_image, read_mask, read_outlines
+from mitostroma.classes import MapClass
+from mitostroma.datasets import read_mask, read_outlines
 from mitostroma.evaluation.matching import MATCH_UM
 from mitostroma.evaluation.mistakes import MAP_PX, Mistake, shrunk
 from mitostroma.geometry import PixelBox, Rgb
-from mitostroma.report import tissue_colors
+from mitostroma.slides import Slide, open_slide
 
 CROP_UM = 40
 CROP_PX = 160
@@ -16,39 +17,39 @@ LABELLED_RGB, FOUND_RGB = (0, 200, 60), (255, 230, 0)
 
 
 def draw(mistake: Mistake) -> Rgb:
-    image = read_image(mistake.sample)
-    if mistake.point_px is not None:
-        return _around(mistake, mistake.point_px, image)
-    factor = min(MAP_PX / max(image.shape), 1)
+    """Read only the pixels that are shown, since the image may be a whole slide."""
+    with open_slide(mistake.sample.image, override_mpp=mistake.sample.mpp) as slide:
+        if mistake.point_px is not None:
+            return _around(mistake, mistake.point_px, slide)
+        small = slide.thumbnail(MAP_PX)
     if mistake.called is None:
-        return np.asarray(
-            cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA), np.uint8
-        )
-    small = np.asarray(cv2.resize(image, mistake.called.shape[::-1], interpolation=cv2.INTER_AREA), np.uint8)
+        return small
     maps = [shrunk(read_mask(mistake.sample))] if mistake.sample.mask else []
-    panels = [small, *(_tinted(small, labels) for labels in (*maps, mistake.called))]
+    panels = [small, *(_tinted(small, labels, mistake.classes) for labels in (*maps, mistake.called))]
     return np.hstack([np.pad(panel, ((0, 0), (0, 3), (0, 0)), constant_values=255) for panel in panels])
 
 
-def _tinted(image: Rgb, labels: NDArray[np.uint8]) -> Rgb:
-    tint = np.where(labels[..., None] > 0, tissue_colors(labels)[..., :3], image)
+def _tinted(image: Rgb, labels: NDArray[np.uint8], classes: type[MapClass]) -> Rgb:
+    labels = np.asarray(cv2.resize(labels, image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT))
+    tint = np.where(labels[..., None] > 0, np.array([row.color for row in classes])[labels], image)
     return np.asarray(0.4 * image + 0.6 * tint, np.uint8)
 
 
-def _around(mistake: Mistake, point_px: tuple[float, float], image: Rgb) -> Rgb:
+def _around(mistake: Mistake, point_px: tuple[float, float], slide: Slide) -> Rgb:
     sample = mistake.sample
     box = PixelBox(round(point_px[0]), round(point_px[1]), 0, 0).grown(
         max(round(CROP_UM / 2 / sample.mpp), 1)
     )
     crop = np.asarray(
-        cv2.resize(_cut(image, box, 255), (CROP_PX, CROP_PX), interpolation=cv2.INTER_CUBIC), np.uint8
+        cv2.resize(slide.read_marked(box, sample.mpp)[0], (CROP_PX, CROP_PX), interpolation=cv2.INTER_CUBIC),
+        np.uint8,
     )
     zoom = CROP_PX / box.width
     if mistake.outline_px is None:
         radius_px = round(MATCH_UM / sample.mpp * zoom)
         cv2.circle(crop, (CROP_PX // 2, CROP_PX // 2), radius_px, FOUND_RGB, 1, cv2.LINE_AA)
         return crop
-    labelled = cv2.resize(_cut(read_outlines(sample).astype(np.uint8), box, 0), (CROP_PX, CROP_PX))
+    labelled = cv2.resize(_cut(read_outlines(sample).astype(np.uint8), box), (CROP_PX, CROP_PX))
     contours, _ = cv2.findContours(labelled, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
     cv2.drawContours(crop, contours, -1, LABELLED_RGB, 1)
     ring = np.rint((mistake.outline_px - (box.x, box.y)) * zoom).astype(np.int32)
@@ -56,8 +57,8 @@ def _around(mistake: Mistake, point_px: tuple[float, float], image: Rgb) -> Rgb:
     return crop
 
 
-def _cut(pixels: NDArray[np.uint8], box: PixelBox, beyond: int) -> NDArray[np.uint8]:
-    cut = np.full((box.height, box.width, *pixels.shape[2:]), beyond, np.uint8)
+def _cut(pixels: NDArray[np.uint8], box: PixelBox) -> NDArray[np.uint8]:
+    cut = np.zeros((box.height, box.width), np.uint8)
     inside = box.intersection(PixelBox(0, 0, pixels.shape[1], pixels.shape[0]))
     cut[inside.relative_to(box).slices] = pixels[inside.slices]
     return cut

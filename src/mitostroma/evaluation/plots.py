@@ -23,7 +23,7 @@ def plot_cohort(evaluations: Mapping[str, Evaluation]) -> bytes | None:
     labels, panels = first.total.curve(), []
     if labels.positives and (labels.negatives or first.kind == "points"):
         panels += [_free_response if first.kind == "points" else _roc, _precision_recall]
-    elif labels.positives:
+    elif labels.positives and first.kind != "lesions":
         panels += [_recall_by_threshold]
     if first.kind in ("points", "masks"):
         panels += [_bias]

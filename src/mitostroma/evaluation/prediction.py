@@ -7,25 +7,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.classes import Tissue
-from mitostroma.datasets import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL, Sample
+from mitostroma.datasets import LESIONS_OF_LABEL, LOOKALIKE, MITOSIS, TISSUE_OF_LABEL, Sample
 from mitostroma.geometry import Points
 from mitostroma.models.card import Task
 
-Kind = Literal["masks", "tiles", "patches", "points", "figures"]
+Kind = Literal["masks", "tiles", "patches", "points", "figures", "lesions"]
 
 LABELS_NEEDED: dict[Task, str] = {
     "tissue": f"a mask, or a label among {', '.join(TISSUE_OF_LABEL)}",
     "patch": "the label epithelium or stroma, or a mask",
+    "lesion": f"a label among {', '.join(LESIONS_OF_LABEL)}",
     "mitosis": f"points, or the label {MITOSIS} or {LOOKALIKE}",
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    """Maps and positions are in the pixels of the image as stored. A refused image has nothing found."""
+    """Positions are in the pixels of the image as stored, and so are the maps of a row with a mask.
+
+    Other maps span the image at any size. A refused image has nothing found.
+    """
 
     size_px: tuple[int, int]  # width, height
     tissue: NDArray[np.uint8] | None = None  # `Tissue` values
+    lesion: NDArray[np.uint8] | None = None  # `Lesion` values: invasive in the bed, else the region's kind
     epithelium: NDArray[np.float32] | None = None  # probability; NaN where nothing was analyzed
     patch_class: str | None = None
     patch_epithelium: float | None = None  # the mean probability
@@ -43,6 +48,8 @@ def kind_of(task: Task, sample: Sample) -> Kind | None:
     """Return None where the row has no label for this task."""
     if task == "mitosis":
         return "points" if sample.points else "figures" if sample.label in (MITOSIS, LOOKALIKE) else None
+    if task == "lesion":
+        return "lesions" if sample.label in LESIONS_OF_LABEL else None
     if sample.mask:
         return "masks"
     tissue = TISSUE_OF_LABEL.get(sample.label or "")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mitostroma.datasets import TISSUE_OF_LABEL
+from mitostroma.datasets import LESIONS_OF_LABEL, TISSUE_OF_LABEL
 from mitostroma.evaluation.cohorts import CONFUSION, Evaluation
 from mitostroma.evaluation.metrics import Estimate
 from mitostroma.tables import write_csv
@@ -32,6 +32,7 @@ TITLES = {
     "tile_accuracy": "Tiles right by majority",
     **{f"right_{label}": f"Pixels right, {label}" for label in TISSUE_OF_LABEL},
     "lymphocytes_not_epithelium": "Lymphocytes not called epithelium",
+    **{f"kept_{label}": f"Epithelium kept, {label.replace('_', ' ')}" for label in LESIONS_OF_LABEL},
 }
 ABOUT = ("model", "cohort", "split", "labels", "positive_class", "images", "cases", "refused")
 COLUMNS = (

@@ -55,7 +55,7 @@ def mask_figures(tally: Tally) -> Values:
 def score_tile(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mistake]]:
     """Every tile weighs the same, whatever its size."""
     truth = TISSUE_OF_LABEL[sample.label or ""]
-    called = np.zeros(prediction.size_px[::-1], np.uint8) if prediction.tissue is None else prediction.tissue
+    called = np.zeros((1, 1), np.uint8) if prediction.tissue is None else prediction.tissue
     shares = np.bincount(called.ravel(), minlength=4) / called.size * (not _is_missed(prediction))
     # Fat may as well be left out as glass: either way it enters no figure.
     shares[OTHER] += shares[NONE]

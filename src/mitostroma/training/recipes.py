@@ -28,6 +28,7 @@ XU_METHODS = (
 # Named, not imported, so that a run loads only its own method.
 RECIPES = {
     "tissue": "mitostroma.training.tissue.recipe:RECIPE",
+    "lesion": "mitostroma.training.lesion.recipe:RECIPE",
     "mitosis": "mitostroma.training.mitosis.recipe:RECIPE",
     "alexnet": "mitostroma.training.jimenez.alexnet:RECIPE",
     "unet": "mitostroma.training.jimenez.unet:RECIPE",

@@ -1,0 +1,162 @@
+"""Train on images with one label each, of which only the epithelium is taken to deserve it."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, field_validator
+from scipy.special import softmax
+from torch import Tensor
+
+from mitostroma.classes import Lesion
+from mitostroma.datasets import LESIONS_OF_LABEL, Sample, read_image
+from mitostroma.errors import InputError, ModelError
+from mitostroma.geometry import Rgb
+from mitostroma.models.card import Card
+from mitostroma.models.dense import DenseGraph, channels_first, mirrored
+from mitostroma.models.folder import load_model
+from mitostroma.strict import Strict
+from mitostroma.training.encoder import adamw
+from mitostroma.training.export import export, restore
+from mitostroma.training.lesion.examples import Examples
+from mitostroma.training.lesion.network import STRIDE_PX, LesionNetwork
+from mitostroma.training.loop import Stage, as_batch, fit, predictor
+from mitostroma.training.recipes import Recipe
+from mitostroma.training.run import Run
+from mitostroma.training.store import Pixels
+
+EXPORT_S = 10
+CROPS_PX = (128, 128, 192)  # one for each batch: small ones vary more, large ones show whole ducts
+STORED_FINER = 0.8  # than the network's scale, so that turning a crop loses no detail
+# An image holds other lesions than its label's. Added to the probability, this caps what such cells cost.
+LABEL_DOUBT = 0.02
+SHARES = dict.fromkeys(LESIONS_OF_LABEL, 0.2) | {"normal": 0.14, "in_situ": 0.22, "invasive": 0.44}
+
+Reading = tuple[str, Rgb, Pixels]  # a val image's label, pixels and epithelium
+
+
+class Settings(Strict):
+    mpp: float = Field(2.8, ge=0.5, le=8)  # a fine-tuned model keeps its own
+    steps: int = Field(6000, ge=1)
+    fine_tune_steps: int = Field(600, ge=1)
+    batch: int = Field(20, ge=4)  # of the smallest crops
+    learning_rate: float = Field(1.5e-3, gt=0)
+    fine_tune_learning_rate: float = Field(5e-5, gt=0)
+    stain_variation: float = Field(1.2, ge=0, le=3)
+    shares: dict[str, PositiveFloat] = SHARES  # of the crops, by label
+    threshold: float | None = Field(None, gt=0.5, le=1)  # by default 0.9, or the starting model's
+    tissue_model: str = "tissue"  # finds the epithelium
+
+    @field_validator("shares")
+    @classmethod
+    def _by_label(cls, shares: dict[str, float]) -> dict[str, float]:
+        if not set(shares) <= set(SHARES):
+            raise ValueError(f"its keys are {', '.join(SHARES)}")
+        return SHARES | shares
+
+
+class EpitheliumFinder:
+    def __init__(self, source: str) -> None:
+        model = load_model(source)
+        if (model.card.task, model.card.runner) != ("tissue", "network"):
+            raise ModelError(f"tissue_model {source} is no tissue network. Name one from train tissue.")
+        self._card = model.card
+        self._graph = DenseGraph(model, "cpu", channels=len(model.card.classes))
+
+    def __call__(self, sample: Sample, mpp: float) -> tuple[Rgb, Pixels]:
+        """Return the image at `mpp`, and each pixel's probability of epithelium as 0–255."""
+        rgb = read_image(sample, self._card.mpp)
+        maps, stride_px = self._graph(rgb)
+        cells = np.uint8(255 * maps[..., self._card.classes.index("epithelium")])
+        epithelium = cv2.resize(cells, None, fx=stride_px, fy=stride_px)[: rgb.shape[0], : rgb.shape[1]]
+        size = [max(round(side * self._card.mpp / mpp), 1) for side in rgb.shape[1::-1]]
+        both = np.asarray(cv2.resize(np.dstack([rgb, epithelium]), size, interpolation=cv2.INTER_AREA))
+        return both[..., :3], both[..., 3]
+
+
+def train(run: Run, settings: Settings) -> Card:
+    mpp = run.init.card.mpp if run.init else settings.mpp
+    read = EpitheliumFinder(settings.tissue_model)
+    examples = _prepare(run, settings, read, mpp)
+    val = [
+        (f"{sample.cohort} {sample.label}", *read(sample, mpp))
+        for sample in run.each("Reading val", _labelled(run.split("val")), share=0.05)
+    ]
+    network = LesionNetwork(pretrained=run.init is None)
+    if run.init:
+        restore(network, run.init, "model")
+    run.deadline = run.deadline.sooner(EXPORT_S)
+
+    def loss(random: np.random.Generator) -> Tensor:
+        side_px = int(random.choice(CROPS_PX))
+        count = round(settings.batch * CROPS_PX[0] / side_px)
+        rgb, *targets = examples.batch(count, side_px, settings.shares, random)
+        weights, allowed = (torch.from_numpy(target).to(run.device) for target in targets)
+        probabilities = network(as_batch(rgb, run.device)).float().softmax(dim=1).permute(0, 2, 3, 1)
+        right = (probabilities * allowed).sum(dim=3)
+        return -(weights * torch.log((right + LABEL_DOUBT) / (1 + LABEL_DOUBT))).sum() / weights.sum()
+
+    threshold = settings.threshold or (run.init and run.init.card.threshold) or 0.9
+    if run.init:
+        stage = Stage(
+            name="fine-tuning", steps=settings.fine_tune_steps, share=1, readings=6, freeze_norms=True
+        )
+    else:
+        stage = Stage(name="labels", steps=settings.steps, share=1, readings=6)
+    optimizer = adamw(network, settings.fine_tune_learning_rate if run.init else settings.learning_rate)
+    fit(run, stage, network, optimizer, loss, partial(_kept, predictor(network, run.device), val, threshold))
+    export(network, run.out / "model.onnx", (1, 3, CROPS_PX[0], CROPS_PX[0]), any_size=True)
+    return Card(
+        name=run.out.resolve().name,
+        description="Benign, in-situ and invasive regions of the breast in H&E.",
+        task="lesion",
+        runner="network",
+        parameters={"size_multiple_px": STRIDE_PX, "activation": "softmax"},
+        mpp=mpp,
+        max_mpp=round(1.9 * mpp, 2),
+        tile_px=1024,
+        margin_px=48,
+        classes=[kind.key for kind in Lesion.rows()],
+        threshold=threshold,
+        limits=["It keeps benign and in-situ tissue out of the figures. It is not a diagnosis."],
+    )
+
+
+def _labelled(samples: list[Sample]) -> list[Sample]:
+    return [sample for sample in samples if sample.label in LESIONS_OF_LABEL]
+
+
+def _prepare(run: Run, settings: Settings, read: EpitheliumFinder, mpp: float) -> Examples:
+    examples = Examples(run, mpp=mpp, stain_variation=settings.stain_variation)
+    by_label = defaultdict(list)
+    for sample in _labelled(run.split("train")):
+        by_label[sample.label].append(sample)
+    for label, samples in by_label.items():  # one by one, so that a short run still sees every label
+        for sample in run.each(f"Reading {label}", samples, share=0.3 / len(by_label), at_least=4):
+            rgb, epithelium = read(sample, STORED_FINER * mpp)
+            examples.add(sample, rgb, STORED_FINER * mpp, epithelium)
+    # With one side alone, a network learns to keep everything, or to drop every carcinoma.
+    if "invasive" not in examples.sources or set(examples.sources) <= {"invasive", "malignant"}:
+        raise InputError(
+            "train lesion needs train rows that show epithelium: some with the label invasive, and some with "
+            "normal, benign, in_situ or not_invasive. "
+            f"The manifests have {', '.join(examples.sources) or 'none'}."
+        )
+    return examples
+
+
+def _kept(predict: Any, val: list[Reading], threshold: float) -> dict[str, float]:
+    """Return the share of epithelium that counts as invasive, cell by cell, for the curves."""
+    counts: dict[str, Any] = defaultdict(lambda: np.zeros(2))
+    for name, rgb, epithelium in val:
+        invasive = softmax(predict(channels_first(mirrored(rgb, multiple_px=STRIDE_PX)[None]))[0], axis=0)[0]
+        fine = cv2.resize(invasive, None, fx=STRIDE_PX, fy=STRIDE_PX)[: rgb.shape[0], : rgb.shape[1]]
+        is_kept = fine[epithelium > 127] > 1 - threshold
+        counts[name] += is_kept.sum(), is_kept.size
+    return {f"val kept {name}": kept / total for name, (kept, total) in sorted(counts.items()) if total}
+
+
+RECIPE = Recipe(Settings, train, fine_tunes=True)

@@ -1,0 +1,129 @@
+"""Trainings of a few steps on generated images, which show that the parts fit and no more."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import timm
+import torch
+from made_slides import tissue, write_image
+from model_contract import check_contract
+from PIL import Image
+from rich.progress import Progress
+from tiny_models import tiny_tissue_model
+
+from mitostroma import load_model
+from mitostroma.datasets import Sample, read_manifests, write_manifest
+from mitostroma.errors import InputError, UsageError
+from mitostroma.training import job
+from mitostroma.training.clock import Deadline
+from mitostroma.training.export import export
+from mitostroma.training.run import Run
+from mitostroma.training.tissue.examples import KINDS, Examples
+from mitostroma.training.tissue.network import TissueNetwork, encoder_of
+
+LABELS = ["normal", "in_situ", "invasive", "not_invasive", "invasive", "benign"]
+
+
+@pytest.fixture(scope="module")
+def manifest(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labels")
+    Image.fromarray(np.kron([[1, 2]], np.ones((256, 128))).astype(np.uint8)).save(folder / "mask.png")
+    samples = []
+    for seed, label in enumerate(LABELS):
+        image = write_image(folder / f"{seed}.png", (0.7 * tissue(256, 256, seed=seed)).astype(np.uint8))
+        mask = None if seed == 1 else folder / "mask.png"
+        samples.append(
+            Sample(image, f"case{seed}", "made", "train" if seed < 4 else "val", 1, mask, label=label)
+        )
+    write_manifest(folder / "labels.csv", samples)
+    return folder / "labels.csv"
+
+
+@pytest.fixture(autouse=True)
+def no_download(monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr("timm.create_model", lambda name, pretrained, **options: create(name, **options))
+
+
+@pytest.fixture
+def settings(tmp_path):
+    def write(text, *, for_lesion=False):
+        if for_lesion:
+            text += f"\ntissue_model = '{tiny_tissue_model(tmp_path / 'tiny')}'"
+        (tmp_path / "settings.toml").write_text(text)
+        return tmp_path / "settings.toml"
+
+    return write
+
+
+def test_the_lesion_recipe_gives_a_whole_model(manifest, settings, tmp_path):
+    path = settings("steps = 3\nbatch = 4", for_lesion=True)
+    model = job.train("lesion", [manifest], tmp_path / "model", settings_file=path)
+    check_contract(model)
+    assert (model.card.task, model.card.classes) == ("lesion", ["invasive", "in_situ", "benign"])
+    assert "val kept made benign" in (model.folder / "curves.csv").read_text()
+
+
+def test_the_command_fine_tunes_the_bundled_lesion_model(run, manifest, settings, tmp_path):
+    path = settings("fine_tune_steps = 2\nbatch = 4", for_lesion=True)
+    done = run(
+        "train",
+        "lesion",
+        "--init",
+        "lesion",
+        "--data",
+        manifest,
+        "-o",
+        tmp_path / "model",
+        "--settings",
+        path,
+    )
+    assert "--lesion-model" in done.stdout
+    start, tuned = load_model("lesion"), load_model(tmp_path / "model")
+    assert (tuned.card.mpp, tuned.card.threshold) == (start.card.mpp, start.card.threshold)
+    assert (tuned.folder / "model.onnx").read_bytes() != (start.folder / "model.onnx").read_bytes()
+
+
+@pytest.mark.parametrize("label", ["benign", "invasive"])
+def test_labels_of_one_side_alone_are_refused(label, manifest, settings, tmp_path):
+    write_manifest(tmp_path / "one.csv", [replace(row, label=label) for row in read_manifests([manifest])])
+    with pytest.raises(InputError, match=f"some with the label invasive.*have {label}"):
+        job.train(
+            "lesion", [tmp_path / "one.csv"], tmp_path / "model", settings_file=settings("", for_lesion=True)
+        )
+
+
+def test_a_share_of_an_unknown_label_is_refused(manifest, settings, tmp_path):
+    with pytest.raises(UsageError, match=r"shares.*in_situ"):
+        job.train("lesion", [manifest], tmp_path / "model", settings_file=settings("shares = {dcis = 1}"))
+
+
+def test_a_teacher_labels_the_fields_for_the_tissue_network(manifest, settings, tmp_path):
+    path = settings("teacher_steps = 1\nsteps = 3\nbatch = 2")
+    model = job.train("tissue", [manifest], tmp_path / "model", settings_file=path)
+    assert model.card.training_settings["steps_done"] == {"teacher": 1, "labels-and-guesses": 3}
+
+
+def test_a_tissue_model_of_the_first_release_is_still_a_start(manifest, settings, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    export(TissueNetwork(encoder_of(2, pretrained=False)), old / "model.onnx", (1, 3, 32, 32), any_size=True)
+    job.write_card(old, load_model("tissue").card.model_copy(update={"mpp": 1.1, "training_settings": {}}))
+    path = settings("fine_tune_steps = 1\nbatch = 2")
+    tuned = job.train("tissue", [manifest], tmp_path / "model", settings_file=path, init=str(old))
+    assert (tuned.card.mpp, tuned.card.training_settings["blocks"]) == (1.1, 2)
+    assert (tuned.folder / "model.onnx").stat().st_size == (old / "model.onnx").stat().st_size
+
+
+def test_targets_stay_on_their_tissue_and_labels_win_over_guesses(tmp_path):
+    is_dark = np.kron(np.random.default_rng(0).random((6, 6)) < 0.5, np.ones((64, 64), bool))
+    image = write_image(tmp_path / "a.png", np.dstack([np.where(is_dark, 20, 190).astype(np.uint8)] * 3))
+    Image.fromarray(is_dark.astype(np.uint8)).save(tmp_path / "mask.png")
+    (tmp_path / "checkpoints").mkdir()
+    run = Run("tissue", [], tmp_path, 0, None, torch.device("cpu"), Deadline(), Progress(disable=True))
+    examples = Examples(run, mpp=1.2, stain_variation=0)
+    examples.add([Sample(image, "a", "made", "train", 1, tmp_path / "mask.png")], "mask")
+    examples.add_guess(examples.fields[0], np.full((320, 320, 3), (0, 1, 0), np.float32))
+    rgb, targets = examples.batch(16, 1.5, dict.fromkeys(KINDS, 1), np.random.default_rng(0))
+    looks_dark = rgb.reshape(16, 32, 4, 32, 4, 3).mean(axis=(2, 4, 5)) < 105
+    assert np.mean(targets.argmax(axis=3) == np.where(looks_dark, 0, 1)) > 0.98
