@@ -19,11 +19,12 @@ from mitostroma.analysis import analyze
 
 # A stage's time leaves out that of the stages within it.
 STAGES = {
-    "mitostroma.engine.search.Search.survey": "Finding the tissue",
+    "mitostroma.engine.finder.survey": "Finding the tissue",
     "mitostroma.slides.slide.Slide.read_marked": "Reading and resampling pixels",
     "mitostroma.engine.block.find_blur": "Checking the focus",
     "mitostroma.engine.workers.run_block": "Preparing the networks' inputs and reading their outputs",
-    "mitostroma.engine.search.Search.run": "Planning, storing and merging blocks",
+    "mitostroma.engine.finder.search": "Planning, storing and merging blocks",
+    "mitostroma.engine.finder.assemble": "Lesion regions, and merging figures",
     "mitostroma.analysis.slide.publish": "Measuring and reporting",
 }
 GRAPH_CALL = "mitostroma.models.graph.Graph.__call__"

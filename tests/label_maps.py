@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 
 from mitostroma.classes import Tissue
+from mitostroma.detector_errors import DetectorErrors
 from mitostroma.geometry import PixelBox
+from mitostroma.measurement import Candidates, Findings
 from mitostroma.raster import LABEL_MPP, SparseMap
-from mitostroma.results import Candidates, Findings
 
 EPITHELIUM, STROMA, OTHER = int(Tissue.EPITHELIUM), int(Tissue.STROMA), int(Tissue.OTHER)
 
@@ -59,7 +60,8 @@ def cluster(x_um, y_um, count, spacing_um=30):
     return np.array([(x_um + i % 5 * spacing_um, y_um + i // 5 * spacing_um) for i in range(count)], float)
 
 
-def findings_of(labels, points_um=(), scores=0.9, false_per_mm2=3.0, **others):
+def findings_of(labels, points_um=(), scores=0.9, false_per_mm2=0, **others):
     points_um = np.reshape(np.asarray(points_um, float), (-1, 2))
     scores = np.broadcast_to(np.float32(scores), len(points_um)).copy()
-    return Findings(sparse(labels), Candidates(points_um, scores, None, 0.5, false_per_mm2), **others)
+    errors = DetectorErrors.assumed(0.5, false_per_mm2)
+    return Findings(sparse(labels), Candidates(points_um, scores, None, 0.5, errors), **others)

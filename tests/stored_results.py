@@ -1,16 +1,18 @@
 """Storing generated findings as results, and reading the public files back as an outside program would."""
 
 import csv
+import hashlib
 import json
 import math
 
 import shapely
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
+from mitostroma.measurement import Settings
 from mitostroma.report import publish
-from mitostroma.results import ResultFolder, Settings, Source, describe_run
-from mitostroma.results.result import ModelRecord
 from mitostroma.slides import open_slide
+from mitostroma.store import Provenance, Result, ResultFolder, claim_output_folder
+from mitostroma.store.result import ModelRecord
 
 DETECTOR = ModelRecord(
     name="detector",
@@ -27,14 +29,29 @@ def store(tmp_path, findings, name="slide.png", *, mpp=3.7, settings=None, **sou
     path = tmp_path / name
     if not path.exists():
         _, _, width_um, height_um = findings.labels.extent.bounds_um(findings.labels.mpp)
-        Image.new("RGB", (int(width_um / mpp), int(height_um / mpp)), (225, 160, 195)).save(
-            path, compress_level=1
-        )
-    source = Source(path=path, **source)
-    folder = ResultFolder.of(tmp_path / "out", source)
+        own = PngImagePlugin.PngInfo()
+        own.add_text("name", ascii(name))  # or all would be one slide
+        image = Image.new("RGB", (int(width_um / mpp), int(height_um / mpp)), (225, 160, 195))
+        image.save(path, compress_level=1, pnginfo=own)
+    claim_output_folder(tmp_path / "out")
+    key = hashlib.sha256(ascii((name, source.get("region"))).encode()).hexdigest()[:10]
+    folder = ResultFolder(tmp_path / "out" / f"slide-{key}")
     with open_slide(path, override_mpp=mpp) as slide:
-        run = describe_run(slide, [], settings or Settings(), region_um=findings.region_um)
-        publish(folder, source, run.model_copy(update={"models": [DETECTOR]}), findings, slide)
+        run = Provenance(
+            program_version="1",
+            width_px=slide.width_px,
+            height_px=slide.height_px,
+            mpp=mpp,
+            mpp_source="list",
+            models=[DETECTOR],
+            settings=settings or Settings(),
+        )
+        known = {"fingerprint": slide.fingerprint, "region_wkt_um": shapely.to_wkt(findings.region_um)}
+        publish(
+            Result(path=path, folder=folder.path, status="ok", provenance=run, **known, **source),
+            findings,
+            slide,
+        )
     return folder
 
 

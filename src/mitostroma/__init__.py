@@ -24,7 +24,7 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without numpy or ONNX Runtime.
 _HOMES = {
-    "Result": "results",
+    "Result": "store",
     "analyze": "analysis",
     "load_model": "models.folder",
     "open_slide": "slides",
@@ -47,8 +47,8 @@ if TYPE_CHECKING:
         reinhard_normalize,
     )
     from mitostroma.models.folder import load_model
-    from mitostroma.results import Result
     from mitostroma.slides import open_slide
+    from mitostroma.store import Result
 else:
 
     def __getattr__(name: str) -> object:

@@ -13,5 +13,13 @@ class InputError(MitostromaError):
     """A slide, annotation, list or manifest cannot be used."""
 
 
+class TooCoarse(InputError):
+    """No model can be run at the image's scale."""
+
+
+class TooSmall(InputError):
+    """The image is smaller than a nucleus."""
+
+
 class ModelError(MitostromaError):
     """A model is missing, damaged, newer than this program or made for another task."""

@@ -22,6 +22,17 @@ def atomic_path(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with atomic_path(path) as scratch:
-        scratch.write_bytes(text.encode())
+        scratch.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def remove_leftovers(folder: Path, *names: str) -> None:
+    """Remove the halves of these files that a killed run left. Hold the lock under which they are written."""
+    for name in names:
+        for leftover in folder.glob(f"{PARTIAL_PREFIX}*-{name}"):
+            leftover.unlink(missing_ok=True)

@@ -13,13 +13,14 @@ def tiny(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     return {
         "tissue_model": tiny_tissue_model(folder / "tissue"),
+        "lesion_model": "none",
         "mitosis_model": tiny_mitosis_model(folder / "mitosis"),
     }
 
 
 @pytest.fixture(scope="session")
 def tiny_options(tiny):
-    return ["--tissue-model", tiny["tissue_model"], "--mitosis-model", tiny["mitosis_model"]]
+    return [part for name, value in tiny.items() for part in (f"--{name.replace('_', '-')}", value)]
 
 
 @pytest.fixture

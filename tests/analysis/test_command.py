@@ -1,4 +1,3 @@
-import json
 import os
 import pty
 import subprocess
@@ -9,6 +8,7 @@ import made_slides
 import onnxruntime
 import pytest
 import shapely
+from made_regions import write_regions
 from outputs import PUBLIC_FILES, summary_rows
 from tiny_models import draw_figures
 
@@ -16,19 +16,6 @@ import mitostroma
 from mitostroma import analyze
 from mitostroma.errors import UsageError
 from mitostroma.models.graph import Graph
-
-
-def write_regions(path, shapes_px):
-    features = [
-        {
-            "type": "Feature",
-            "geometry": shapely.geometry.mapping(shape),
-            "properties": {"objectType": "annotation", "name": name, "classification": {"name": kind}},
-        }
-        for name, (kind, shape) in shapes_px.items()
-    ]
-    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
-    return path
 
 
 def test_one_bad_input_harms_no_other(run, field, tiny_options, tmp_path):
@@ -91,6 +78,7 @@ def test_a_wrong_call_exits_with_2_and_writes_nothing(run, field, tmp_path, opti
         ({"hotspot_area": float("nan")}, "--hotspot-area"),
         ({"only": "stroma"}, "--only"),
         ({"device": "gpu"}, "--device"),
+        ({"shard": "3/2"}, "--shard"),
         ({"per_region": True}, "--roi"),
         ({"roi_class": "Tumor"}, "--roi"),
     ],
@@ -217,12 +205,10 @@ def test_the_bundled_models_on_real_scanner_files(run, data, tmp_path):
 def test_a_region_that_is_gone_leaves_the_tables(field, tiny, tmp_path):
     shapes = {name: ("Tumor", shapely.box(x, 0, x + 200, 400)) for name, x in (("left", 0), ("right", 300))}
     roi, out = write_regions(tmp_path / "a.geojson", shapes), tmp_path / "out"
-    analyze(field, out, roi=roi, **tiny)
     analyze(field, out, roi=roi, per_region=True, **tiny)
     write_regions(roi, {"left": shapes["left"], "renamed": shapes["right"]})
     analyze(field, out, roi=roi, per_region=True, **tiny)
     assert [row["slide"] for row in summary_rows(out)] == [
-        "field.svs",
         "field.svs [left]",
         "field.svs [renamed]",
     ]

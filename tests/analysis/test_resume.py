@@ -51,12 +51,12 @@ def interrupt(number, ending, nth, *arguments):
 
 @pytest.mark.parametrize(
     ("ending", "nth", "blocks_left"),
-    [(".block.npz", 4, BLOCKS - 3), ("report.html", 2, 0), ("summary.csv", 1, 0)],
+    [(".block.npz", 4, BLOCKS - 3), ("report.html", 2, 0), ("all.zip", 1, 0), ("summary.csv", 1, 0)],
 )
 def test_after_kill_9(core, tiny, tiny_options, unbroken, tmp_path, blocks_run, ending, nth, blocks_left):
     killed = interrupt(signal.SIGKILL, ending, nth, core, "-o", tmp_path, *tiny_options)
     assert killed.returncode == -signal.SIGKILL
-    assert len(load_results(tmp_path)) == (ending == "summary.csv")
+    assert len(load_results(tmp_path)) == (ending in ("all.zip", "summary.csv"))
     analyze(core, tmp_path, **tiny)
     assert len(blocks_run) == blocks_left
     assert public_files(tmp_path) == unbroken
@@ -116,7 +116,7 @@ def test_stored_blocks_serve_only_if_whole_and_current(
     assert len(blocks_run) == 1
     assert public_files(out) == unbroken
     analyze(core, other, **tiny | {"mitosis_model": tiny_mitosis_model(tmp_path / "new", threshold=0.6)})
-    assert len(blocks_run) == 1 + BLOCKS
+    assert {block.layer for block in blocks_run[1:]} == {"mitosis"}
 
 
 @pytest.mark.parametrize("change", ["nothing", "slide", "model", "setting", "version"])
@@ -131,9 +131,12 @@ def test_only_a_change_is_computed_again(field, tiny, tmp_path, blocks_run, monk
     elif change == "setting":
         options["hotspot_area"] = 1
     elif change == "version":
-        monkeypatch.setattr("mitostroma.results.result.version", lambda _: "99.0")
+        monkeypatch.setattr("mitostroma.analysis.parts.PROGRAM_VERSION", "99.0")
+        monkeypatch.setattr("mitostroma.engine.search.PROGRAM_VERSION", "99.0")
     [result] = analyze(field, tmp_path / "out", **options)
-    assert bool(blocks_run) == (change != "nothing")
+    both = {"tissue", "mitosis"}
+    layers = {"slide": both, "version": both, "model": {"mitosis"}}.get(change, set())
+    assert {block.layer for block in blocks_run} == layers
     assert result.mitoses == (0 if change in ("slide", "model") else 3)
     assert len(summary_rows(tmp_path / "out")) == 1
 

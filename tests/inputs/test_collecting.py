@@ -4,7 +4,7 @@ import pytest
 
 from mitostroma.errors import InputError, UsageError
 from mitostroma.inputs import Input, collect_inputs
-from mitostroma.results import claim_output_folder
+from mitostroma.store import claim_output_folder
 
 
 @pytest.fixture

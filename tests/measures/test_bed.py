@@ -5,9 +5,9 @@ import shapely
 from label_maps import EPITHELIUM, OTHER, STROMA, canvas, findings_of, nests, paint, sparse, tumor
 
 from mitostroma.geometry import PixelBox
+from mitostroma.measurement import Findings, Settings, measure
 from mitostroma.measures import GAP_UM, close_epithelium, cut_bed
 from mitostroma.raster import LABEL_MPP, SparseMap
-from mitostroma.results import Findings, Settings, measure
 
 
 def figures_of(labels, *points, **others):

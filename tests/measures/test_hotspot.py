@@ -3,7 +3,7 @@ import pytest
 from label_maps import EPITHELIUM, STROMA, canvas, cluster, findings_of, paint, sparse, tumor
 
 from mitostroma import measures
-from mitostroma.results import measure
+from mitostroma.measurement import measure
 
 
 def whole_bed(labels):

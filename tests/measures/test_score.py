@@ -1,9 +1,6 @@
-import numpy as np
 import pytest
-from label_maps import EPITHELIUM, canvas, sparse
 
 from mitostroma import measures
-from mitostroma.measures.score import typical_false_count
 
 
 @pytest.mark.parametrize(
@@ -38,23 +35,3 @@ def test_the_ratio_needs_five_percent_of_epithelium():
     assert measures.stroma_percent(0.05, 0.95) == 95
     assert measures.stroma_percent(0.049, 0.951) is None
     assert measures.stroma_percent(0, 0) is None
-
-
-def test_false_positives_alone_can_explain_a_score_of_three():
-    assert typical_false_count(3, 100, 2) == 15
-    assert measures.low_score(16, 2, bed_mm2=100, false_per_mm2=3) == 1
-    assert measures.low_score(16, 2, bed_mm2=2, false_per_mm2=3) == 2
-    assert measures.low_score(16, 2, bed_mm2=100, false_per_mm2=0) == 3
-
-
-@pytest.mark.parametrize(("side_um", "per_mm2"), [(1800, 3), (3000, 1), (3000, 8), (5000, 3)])
-def test_the_typical_false_hot_spot_matches_simulation(side_um, per_mm2):
-    labels = sparse(canvas(side_um, side_um, EPITHELIUM))
-    bed = measures.cut_bed(labels, measures.Circle(0, 0, 1e5).shape_um)
-    rng, counts = np.random.default_rng(0), []
-    for _ in range(21):
-        points_um = rng.uniform(0, side_um, (rng.poisson(per_mm2 * bed.area_mm2), 2))
-        counts.append(measures.find_hotspots(bed, points_um, 2)[0].holds(points_um).sum())
-    assert typical_false_count(per_mm2, bed.area_mm2, 2) == pytest.approx(
-        np.median(counts), abs=1.01, rel=0.1
-    )

@@ -4,7 +4,7 @@ import pytest
 import shapely
 from label_maps import EPITHELIUM, OTHER, STROMA, blobs, canvas, findings_of, paint
 
-from mitostroma.results import measure
+from mitostroma.measurement import measure
 
 RADIUS_UM = (3.1e6 / np.pi) ** 0.5
 

@@ -9,7 +9,9 @@ from playwright.sync_api import expect
 from stored_results import store
 from viewing import FIRST, MPP, SECOND, SlidePage, row_of, two_clusters
 
-from mitostroma.results import Decide, ReviewSession, SignOff, rebuild_tables
+from mitostroma.cohort import rebuild_tables
+from mitostroma.review import Decide, SignOff
+from mitostroma.store import ReviewSession
 
 
 def test_a_killed_viewer_keeps_what_it_saved_and_the_page_says_what_it_did_not(tmp_path, start, visit):
@@ -63,25 +65,15 @@ def test_a_tab_cannot_sign_what_it_has_not_shown(viewer, analyzed):
     seen = viewer.get(folder, "state").json()
     viewer.act(folder, "exclude", ring_um=[(0, 0), (900, 0), (900, 500)])
     reply = viewer.send(folder, {"kind": "sign", "part": "bed", "name": "Reviewer A"}, seen=seen)
-    assert (reply.status_code, folder.review().sign_off("bed")) == (409, None)
+    assert (reply.status_code, folder.review().sign_offs()) == (409, {})
     assert "another tab" in reply.text
 
 
-def test_decisions_follow_a_new_analysis_and_a_new_figure_lapses_the_sign_off(viewer, analyzed, visit):
+def test_a_new_analysis_leaves_a_signed_result_as_it_is(viewer, analyzed, visit):
     viewer.sign_all(folder := analyzed())
-    hand = SlidePage(visit(viewer.page_of(folder)))
-    analyzed(two_clusters(shift_um=3))
-    expect(hand.page.locator("#proposed img").first).to_have_attribute("src", re.compile("x=903&"))
-    hand.shows(stage="Reviewed", count=9)
-    assert row_of(folder)["reviewed_hotspot_count"] == "9"
-
     analyzed(two_clusters((1000, 1100), shift_um=3))
-    hand.shows(stage="Sign-off lapsed", sign_mitoses=re.compile("undecided figures have appeared"))
-    assert row_of(folder)["reviewed_hotspot_count"] == ""
-    assert "Sign-off lapsed" in viewer.ask("/").text
-    hand.press("Enter", "a")
-    hand.sign("mitoses")
-    assert row_of(folder)["reviewed_hotspot_count"] == "10"
+    SlidePage(visit(viewer.page_of(folder))).shows(stage="Reviewed", count=9)
+    assert (row_of(folder)["hotspot_count"], row_of(folder)["reviewed_hotspot_count"]) == ("10", "9")
 
 
 def test_a_position_from_before_a_change_of_scale_is_refused(viewer, analyzed):

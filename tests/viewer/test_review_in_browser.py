@@ -14,7 +14,9 @@ from stored_results import shapes, store
 from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
 from viewing import FIRST, SIZE_UM, SlidePage, row_of, two_clusters
 
-from mitostroma.results import Findings, ResultFolder, Settings, Source, rebuild_tables
+from mitostroma.cohort import rebuild_tables
+from mitostroma.measurement import Findings, Settings
+from mitostroma.store import Result, ResultFolder
 
 CENTRE_UM = np.divide(SIZE_UM, 2)
 REVIEWED = (
@@ -196,8 +198,10 @@ def test_the_cohort_sorts_filters_and_keeps_names_as_text(tmp_path, start, visit
     name, out = '<img src=x onerror="document.title=1">&amp;{{7}}.png', tmp_path / "out"
     odd = store(tmp_path, two_clusters(), name, case="<b>case</b>")
     store(tmp_path, two_clusters(FIRST + 15), "high.png")
-    source = Source(path=tmp_path / "broken.svs")
-    ResultFolder.of(out, source).record_failure(source, "<i>damaged</i>")
+    broken = ResultFolder(out / "broken-0123456789")
+    broken.save_failure(
+        Result(path=tmp_path / "broken.svs", folder=broken.path, status="failed", error="<i>damaged</i>")
+    )
     rebuild_tables(out)
     viewer = start(out)
     viewer.sign_all(odd)

@@ -2,23 +2,29 @@
 
 import math
 import os
+import re
 import time
+from collections import defaultdict
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Literal
 
 from mitostroma.analysis.progress import Progress
-from mitostroma.analysis.run import WORK_FOLDER, Run
-from mitostroma.analysis.slide import analyze_input
-from mitostroma.analysis.superseded import retire_superseded
+from mitostroma.analysis.run import Run
+from mitostroma.analysis.slide import analyze_file
+from mitostroma.cohort import rebuild_tables, retire_unlisted
 from mitostroma.engine import LoadedModel, available_cores, cluster_workers, local_workers
 from mitostroma.errors import MitostromaError, UsageError
 from mitostroma.inputs import Input, collect_inputs
+from mitostroma.measurement import Settings
 from mitostroma.models.folder import Model, load_model
-from mitostroma.models.graph import choose_device
-from mitostroma.results import Result, Settings, claim_output_folder, rebuild_tables
+from mitostroma.models.graph import Device, choose_device, why_gpu_is_idle
+from mitostroma.store import Catalog, Result, claim_output_folder
+from mitostroma.store.identities import Identities
+from mitostroma.store.output import WORK_FOLDER
 
+POLL_S = 0.5  # Windows delivers Ctrl-C only between waits
 TABLES_EVERY_S = 120  # so that a long run's summary can be read before it ends
 
 PathLike = str | os.PathLike[str]
@@ -35,99 +41,156 @@ def analyze(
     roi_class: str | Iterable[str] = (),
     exclude_class: str | Iterable[str] = (),
     per_region: bool = False,
+    tma_map: PathLike | None = None,
     tissue_model: PathLike | Model = "tissue",
+    lesion_model: PathLike | Model | None = "none",
     mitosis_model: PathLike | Model = "mitosis",
     workers: int | None = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
-    scheduler: str | None = None,
+    scheduler: object = None,
+    shard: str | None = None,
     progress: Progress | None = None,
 ) -> list[Result]:
     """Analyze slides, images, folders or lists into the folder `out`, as `mitostroma analyze` does.
 
     Return the results in the order of the inputs. An input that fails gives a result with `status` "failed";
-    only a wrong call raises. `mpp` is in µm per pixel and `hotspot_area` in mm².
+    only a wrong call raises. `mpp` is in µm per pixel and `hotspot_area` in mm². `scheduler` is a Dask
+    scheduler's address, a cluster or a client.
     """
     _check_positive({"--mpp": mpp, "--hotspot-area": hotspot_area, "--workers": workers})
     _check_choice("--only", only, (None, "tissue", "mitosis"))
     _check_choice("--device", device, ("auto", "cpu", "cuda"))
-    local_device = "cpu" if scheduler else choose_device(device)
+    is_local, own_share = scheduler is None, _share(shard)
+    local_device = choose_device(device) if is_local else "cpu"
     folder = Path(out).resolve()
     sources = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    entries, skipped = collect_inputs(sources, out=folder, roi=None if roi is None else Path(roi))
-    if (roi_class or exclude_class or per_region) and not any(entry.roi or entry.error for entry in entries):
+    entries, skipped = collect_inputs(sources, out=folder, roi=_path(roi), tma_map=_path(tma_map))
+    if (roi_class or exclude_class or per_region) and not any(
+        entry.roi or entry.error or entry.exclude for entry in entries
+    ):
         raise UsageError(
             "--roi-class, --exclude-class and --per-region need --roi, or a list with a roi column."
         )
+    models = _load_models(tissue_model, lesion_model, mitosis_model, only, local_device)
 
-    tissue = LoadedModel(_model(tissue_model), "tissue", local_device)
-    is_patch_classifier = tissue.card.task == "patch"
-    if is_patch_classifier and only == "mitosis":
-        raise UsageError(f"--only mitosis needs a tissue map, but '{tissue.card.name}' classifies patches.")
-    counts_mitoses = only != "tissue" and not is_patch_classifier
-    mitosis = LoadedModel(_model(mitosis_model), "mitosis", local_device) if counts_mitoses else None
-
+    by_file = defaultdict(list)
+    for entry in entries:
+        by_file[entry.path].append(entry)
+    files = list(by_file.values())[own_share]
     count = workers or available_cores()
     progress = progress or Progress()
     with (
-        cluster_workers(scheduler, device) if scheduler else local_workers(count) as block_workers,
+        local_workers(count) if is_local else cluster_workers(scheduler, device) as block_workers,
         ThreadPoolExecutor(count, "region") as region_threads,
     ):
         _make_folder(folder)
-        progress.planned(entries, skipped)
-        run = Run(
-            out=folder,
-            settings=Settings(only=only, hotspot_area_mm2=hotspot_area),
-            mpp=mpp,
-            roi_classes=_names(roi_class),
-            exclude_classes=_names(exclude_class),
-            per_region=per_region,
-            tissue=tissue,
-            mitosis=mitosis,
-            workers=block_workers,
-            region_threads=region_threads,
-            threads_per_input=max(count // len(entries), 1),
-            progress=progress,
-        )
-        # With a cluster, an input's thread mostly waits.
-        return _run_all(run, entries, threads=2 * count if scheduler else count)
+        progress.planned([entry for rows in files for entry in rows], skipped)
+        if is_local:
+            progress.running_on(
+                local_device, why_gpu_is_idle() if (device, local_device) == ("auto", "cpu") else None
+            )
+        identities = Identities(folder / WORK_FOLDER / "fingerprints.json")
+        try:
+            retire_unlisted(folder, _slides_by_list(entries), by_file)
+            run = Run(
+                out=folder,
+                settings=Settings(only=only, hotspot_area_mm2=hotspot_area),
+                mpp=mpp,
+                roi_classes=_names(roi_class),
+                exclude_classes=_names(exclude_class),
+                per_region=per_region,
+                models=models,
+                identities=identities,
+                catalog=Catalog(folder, set(by_file), identities.fingerprint),
+                workers=block_workers,
+                region_threads=region_threads,
+                threads_per_input=max(count // max(len(files), 1), 1),
+                progress=progress,
+            )
+            # With a cluster, an input's thread mostly waits.
+            results = _run_all(run, files, threads=count if is_local else 2 * count)
+        except OSError as error:
+            raise MitostromaError(
+                f"{folder} cannot be written ({error}). Finished results are safe. Free some space, or close "
+                "its tables in other programs, then run the same command again."
+            ) from error
+    return [result for entry in entries for result in results.get(entry, ())]
 
 
-def _run_all(run: Run, entries: list[Input], *, threads: int) -> list[Result]:
+def _load_models(
+    tissue: PathLike | Model,
+    lesion: PathLike | Model | None,
+    mitosis: PathLike | Model,
+    only: str | None,
+    device: Device,
+) -> list[LoadedModel]:
+    models = [LoadedModel(_model(tissue), "tissue", device)]
+    card = models[0].card
+    if card.task == "patch":
+        if only == "mitosis":
+            raise UsageError(f"--only mitosis needs a tissue map, but '{card.name}' classifies patches.")
+        return models
+    # The bundled lesion model would refuse the other stains that a user's tissue model is made for.
+    if lesion and lesion != "none" and (lesion != "lesion" or card.stain == "H&E"):
+        models.append(LoadedModel(_model(lesion), "lesion", device))
+    if only != "tissue":
+        models.append(LoadedModel(_model(mitosis), "mitosis", device))
+    return models
+
+
+def _run_all(run: Run, files: list[list[Input]], *, threads: int) -> dict[Input, list[Result]]:
     """While one slide is surveyed or reported, the blocks of the others keep the cores busy."""
     pool = ThreadPoolExecutor(threads, "input")
     futures = []
     try:
-        futures = [pool.submit(analyze_input, run, entry) for entry in entries]
-        written_s = time.monotonic()
-        for _ in as_completed(futures):
+        futures = [pool.submit(analyze_file, run, entries) for entries in files]
+        written_s, waiting = time.monotonic(), set(futures)
+        while waiting:
+            done, waiting = wait(waiting, POLL_S, FIRST_EXCEPTION)
+            for future in done:
+                future.result()
             if time.monotonic() - written_s > TABLES_EVERY_S:
-                _write_tables(run.out, [])
+                rebuild_tables(run.out)
                 written_s = time.monotonic()
     finally:
         run.workers.stop()
         pool.shutdown(cancel_futures=True)
-        finished = [future for future in futures if not future.cancelled() and not future.exception()]
-        _write_tables(run.out, [result for future in finished for result in future.result()])
-    return [result for future in futures for result in future.result()]
+        run.identities.save()
+        finished = {
+            entry: results
+            for entries, future in zip(files, futures, strict=False)
+            if not future.cancelled() and not future.exception()
+            for entry, results in zip(entries, future.result(), strict=True)
+        }
+        rebuild_tables(run.out, unsaved=[r for results in finished.values() for r in results if r.error])
+    return finished
 
 
-def _write_tables(out: Path, results: list[Result]) -> None:
-    try:
-        retire_superseded(out, results)
-        rebuild_tables(out, unsaved=[result for result in results if result.error])
-    except OSError as error:
-        raise MitostromaError(
-            f"{out}: the summary could not be written ({error}). Finished results are safe. "
-            "Free some space, or close the file in other programs, then run the same command again."
-        ) from error
+def _slides_by_list(entries: list[Input]) -> dict[Path, set[Path]]:
+    lists = defaultdict(set)
+    for entry in entries:
+        if entry.listed_in:
+            lists[entry.listed_in].add(entry.path)
+    return lists
+
+
+def _share(shard: str | None) -> slice:
+    """0/N and N/N are one shard, so that a job array may count from either."""
+    match = re.fullmatch(r"(\d+)/([1-9]\d*)", "1/1" if shard is None else shard)
+    if not match or int(match[1]) > int(match[2]):
+        raise UsageError(f"--shard must be K/N with K from 1 to N, such as 3/10, not {shard!r}.")
+    return slice((int(match[1]) - 1) % int(match[2]), None, int(match[2]))
 
 
 def _make_folder(out: Path) -> None:
     try:
         claim_output_folder(out)
-        (out / WORK_FOLDER).mkdir(exist_ok=True)
     except OSError as error:
         raise UsageError(f"-o {out}: cannot be made a folder ({error.strerror}). Choose another.") from error
+
+
+def _path(given: PathLike | None) -> Path | None:
+    return None if given is None else Path(given)
 
 
 def _model(source: PathLike | Model) -> Model:

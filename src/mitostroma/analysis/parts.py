@@ -1,32 +1,88 @@
-"""Dividing a slide into the parts that each get a result: the user's regions, or a microarray's cores."""
+"""Dividing an input into the parts that each get a result: its scenes, the user's regions, or cores."""
 
+import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import shapely
 
 from mitostroma.analysis.run import Run
 from mitostroma.annotations import select_regions
-from mitostroma.engine import Search
-from mitostroma.results import Source
-from mitostroma.slides import Slide
-from mitostroma.survey.cores import find_cores
-from mitostroma.survey.mask import Survey
+from mitostroma.engine import Finder
+from mitostroma.engine.search import PROGRAM_VERSION
+from mitostroma.errors import InputError
+from mitostroma.files import write_bytes
+from mitostroma.store import Provenance, Result, Source
+from mitostroma.store.output import array_picture
+from mitostroma.store.result import ModelRecord
+from mitostroma.survey.cores import Core, draw_array, place_cores, read_map
+from mitostroma.survey.light import seen
 
 LEAST_SHARE_OF_CORE = 0.02  # a region that holds less of a core only grazes it
+LEAST_ARRAY_MM2 = 0.6  # four of the smallest cores
+REGION_TOLERANCE_UM = 2.0
 
 
 @dataclass(frozen=True)
 class Part:
     source: Source
+    finder: Finder
     within_um: shapely.Geometry | None = None  # nothing outside it is analyzed
     drawn_um: shapely.Geometry | None = None  # the same, where the user drew it: then it bounds the bed
     exclusions_um: shapely.Geometry | None = None
     notes: tuple[str, ...] = ()
 
+    def planned(self, run: Run) -> Result:
+        """Return the result so far as it is known before any search. It has no folder yet."""
+        slide, shapes = self.finder.slide, [self.within_um, self.drawn_um, self.exclusions_um]
+        digest = hashlib.sha256(repr(shapely.to_wkb(shapes).tolist()).encode()).hexdigest()
+        recorded = ModelRecord.model_fields.keys() - {"sha256"}
+        provenance = Provenance(
+            program_version=PROGRAM_VERSION,
+            width_px=slide.width_px,
+            height_px=slide.height_px,
+            mpp=slide.mpp,
+            mpp_source=slide.mpp_source,
+            models=[
+                ModelRecord(**loaded.card.model_dump(include=recorded), sha256=loaded.model.sha256)
+                for loaded in self.finder.models
+            ],
+            settings=run.settings,
+            shapes_sha256=digest if any(shapes) else None,
+        )
+        outline = shapely.to_wkt(shapely.simplify(self.within_um, REGION_TOLERANCE_UM), rounding_precision=1)
+        return Result(
+            **dict(self.source), status="ok", folder=run.out, provenance=provenance, region_wkt_um=outline
+        )
 
-def drawn_parts(run: Run, slide: Slide, source: Source) -> list[Part]:
+
+def divide(run: Run, finder: Finder, source: Source) -> list[Part | Result]:
+    """Return the parts of one scene. A core that is lost comes as its result."""
+    parts = _drawn_parts(run, finder, source)
+    if parts[0].source.region is not None:
+        if source.tma_map:
+            raise InputError(f"{source.path}: --per-region cannot be used with a microarray map. Drop one.")
+        return list(parts)
+    # Cores come from different patients, unless the list gives the slide to one.
+    if not source.tma_map and (source.case or finder.image_mm2 < LEAST_ARRAY_MM2):
+        return list(parts)
+    tma_map = read_map(source.tma_map) if source.tma_map else None
+    cores = place_cores(finder.survey, tma_map, finder.slide)
+    divided = list(_core_parts(run, parts[0], cores))
+    if not tma_map and len(divided) < 2:
+        return list(parts)
+    if not divided:
+        raise InputError(f"{source.path}: the region holds no core of the map. Check {source.roi}.")
+    finder.check(parts[0].drawn_um)  # for its stain, which one core alone is too small to tell
+    picture = draw_array(seen(finder.slide, finder.facts), cores)
+    write_bytes(array_picture(run.out, source), picture)
+    return divided
+
+
+def _drawn_parts(run: Run, finder: Finder, source: Source) -> list[Part]:
     if source.roi is None:
-        return [Part(source)]
+        return [Part(source, finder)]
+    slide = finder.slide
     regions = select_regions(
         source.roi,
         mpp=slide.mpp,
@@ -39,6 +95,7 @@ def drawn_parts(run: Run, slide: Slide, source: Source) -> list[Part]:
     return [
         Part(
             source.model_copy(update={"region": region.name}),
+            finder,
             within_um=region.include_um,
             drawn_um=region.include_um,
             exclusions_um=region.exclude_um,
@@ -48,21 +105,21 @@ def drawn_parts(run: Run, slide: Slide, source: Source) -> list[Part]:
     ]
 
 
-def microarray_cores(search: Search, part: Part, surveyed: Survey) -> list[Part]:
-    """Return a part for each core if `part` spans several, since cores come from different patients."""
-    if part.source.region is not None:
-        return []
-    if part.drawn_um is None:
-        return [_core(part, name, outline_um) for name, outline_um in find_cores(surveyed).items()]
-    # Round regions in rows are no microarray, and two cores alone do not look like one: ask the whole slide.
-    cores = []
-    for name, outline_um in find_cores(search.survey(checks_stain=False)).items():
-        inside_um = outline_um.intersection(part.drawn_um)
-        if inside_um.area >= LEAST_SHARE_OF_CORE * outline_um.area:
-            cores.append(replace(_core(part, name, inside_um), drawn_um=inside_um))
-    return cores if len(cores) > 1 else []
-
-
-def _core(part: Part, name: str, outline_um: shapely.Geometry) -> Part:
-    source = part.source.model_copy(update={"region": name, "is_microarray_core": True})
-    return replace(part, source=source, within_um=outline_um)
+def _core_parts(run: Run, whole: Part, cores: list[Core]) -> Iterator[Part | Result]:
+    drawn_um = whole.drawn_um
+    for core in cores:
+        if whole.source.tma_map and core.case is None:
+            continue  # a control, which is nobody's
+        source = whole.source.model_copy(
+            update={"region": core.name, "is_microarray_core": True, "case": core.case}
+        )
+        if core.outline_um is None:
+            note = "The map has a core here, but the slide has none."
+            yield Result(**dict(source), status="skipped", reason="lost_core", notes=(note,), folder=run.out)
+        elif drawn_um is None:
+            yield replace(whole, source=source, within_um=core.outline_um)
+        elif (inside_um := core.outline_um & drawn_um).area >= LEAST_SHARE_OF_CORE * core.outline_um.area:
+            yield replace(whole, source=source, within_um=inside_um, drawn_um=inside_um)
+        elif source.tma_map:
+            note = "The core lies outside the region."
+            yield Result(**dict(source), status="skipped", reason="excluded", notes=(note,), folder=run.out)

@@ -3,7 +3,7 @@
 import logging
 
 from mitostroma.inputs import Input, Skipped
-from mitostroma.results import Result, Source
+from mitostroma.store import Result, Source
 
 log = logging.getLogger("mitostroma")
 
@@ -14,6 +14,11 @@ class Progress:
     def planned(self, inputs: list[Input], skipped: list[Skipped]) -> None:
         for entry in skipped:
             log.warning("Skipped %s", entry)
+
+    def running_on(self, device: str, warning: str | None) -> None:
+        """`warning` says why a GPU that is there cannot be used."""
+        if warning:
+            log.warning("%s", warning)
 
     def waiting(self, source: Source) -> None:
         log.warning("Waiting for another run, which is analyzing %s", source.slide)

@@ -1,19 +1,22 @@
 """What the inputs of one call share."""
 
 import hashlib
+import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from mitostroma.analysis.progress import Progress
-from mitostroma.engine import Checkpoints, LoadedModel, Workers
-from mitostroma.results import Provenance, ResultFolder, Settings, Source
-
-WORK_FOLDER = ".work"  # in OUT: locks, and the blocks of unfinished slides
+from mitostroma.engine import LoadedModel, Workers
+from mitostroma.measurement import Settings
+from mitostroma.store import Catalog, Source
+from mitostroma.store.identities import Identities
+from mitostroma.store.locks import locked
+from mitostroma.store.output import WORK_FOLDER
 
 
 @dataclass(frozen=True)
@@ -24,33 +27,24 @@ class Run:
     roi_classes: tuple[str, ...]
     exclude_classes: tuple[str, ...]
     per_region: bool
-    tissue: LoadedModel
-    mitosis: LoadedModel | None
+    models: list[LoadedModel]
+    identities: Identities
+    catalog: Catalog
     workers: Workers
     region_threads: Executor
     threads_per_input: int  # for finding the tissue; above 1 only with fewer inputs than cores
     progress: Progress
+    _turns: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
 
     @contextmanager
     def claim(self, source: Source) -> Iterator[None]:
-        """Keep other runs off an input. The system frees the lock if this process dies."""
-        lock = FileLock(f"{self._work_path(source)}.lock")
-        with suppress(Timeout):
-            lock.acquire(blocking=False)
-        if not lock.is_locked:
-            self.progress.waiting(source)
-        while not lock.is_locked:
+        """Keep other runs, and copies in this one, off a slide."""
+        key = source.fingerprint or hashlib.sha256(ascii(source.path).encode()).hexdigest()[:32]
+        say_once = cache(lambda: self.progress.waiting(source))
+
+        def wait() -> None:
+            say_once()
             self.workers.raise_if_stopped()
-            with suppress(Timeout):
-                lock.acquire(timeout=0.2)
-        try:
+
+        with self._turns[key], locked(self.out / WORK_FOLDER / f"{key}.lock", while_waiting=wait):
             yield
-        finally:
-            lock.release()
-
-    def checkpoints(self, source: Source, provenance: Provenance) -> Checkpoints:
-        key = hashlib.sha256(provenance.model_dump_json(exclude={"settings"}).encode()).hexdigest()
-        return Checkpoints(self._work_path(source), key)
-
-    def _work_path(self, source: Source) -> Path:
-        return self.out / WORK_FOLDER / ResultFolder.of(self.out, source).path.name

@@ -48,7 +48,14 @@ def analyze(
         list[str] | None, Option(metavar="C", help="Cut out the shapes of this class. May be repeated.")
     ] = None,
     per_region: Annotated[bool, Option("--per-region", help="Give each shape a result of its own.")] = False,
+    tma_map: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Whose each core of a microarray is: a grid, or QuPath's cores."),
+    ] = None,
     tissue_model: Annotated[str, Option(metavar="M", help="A bundled name or a model's folder.")] = "tissue",
+    lesion_model: Annotated[
+        str, Option(metavar="M|none", help="The same, or none to take all epithelium for invasive.")
+    ] = "none",
     mitosis_model: Annotated[
         str, Option(metavar="M", help="A bundled name or a model's folder.")
     ] = "mitosis",
@@ -56,6 +63,9 @@ def analyze(
     device: Annotated[Device, Option(help="Where the networks run.")] = Device.AUTO,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run the blocks on this Dask scheduler.")
+    ] = None,
+    shard: Annotated[
+        str | None, Option(metavar="K/N", help="Analyze every Nth slide, from the Kth: for a job array.")
     ] = None,
 ) -> None:
     """Map the tissue, count mitoses and write a report for each input.
@@ -78,11 +88,14 @@ def analyze(
                 roi_class=roi_class or (),
                 exclude_class=exclude_class or (),
                 per_region=per_region,
+                tma_map=tma_map,
                 tissue_model=tissue_model,
+                lesion_model=lesion_model,
                 mitosis_model=mitosis_model,
                 workers=workers,
                 device=device.value,
                 scheduler=scheduler,
+                shard=shard,
                 progress=bars,
             )
     except KeyboardInterrupt:

@@ -2,6 +2,7 @@
 
 import shlex
 import threading
+from collections import Counter
 from pathlib import Path
 from typing import Self
 
@@ -12,7 +13,8 @@ from rich.table import Column, Table
 
 from mitostroma.analysis import Progress
 from mitostroma.inputs import Input, Skipped
-from mitostroma.results import Result, Source
+from mitostroma.store import Result, Source
+from mitostroma.store.output import array_picture
 
 ROWS_SHOWN = 20
 MOST_RESULTS_WITH_NOTES = 3
@@ -44,7 +46,7 @@ class Bars(Progress):
             disable=not self._console.is_terminal,
         )
         self._overall = self._bars.add_task("Starting", total=None)
-        self._searches: dict[tuple[Path, Path | None, str | None], rich.progress.TaskID] = {}
+        self._searches: dict[Path, rich.progress.TaskID] = {}
         self._inputs = self._inputs_done = 0
         self._lock = threading.Lock()
 
@@ -62,18 +64,21 @@ class Bars(Progress):
         self._inputs = len(inputs)
         self._show_overall()
 
+    def running_on(self, device: str, warning: str | None) -> None:
+        self._say(warning or f"Device: {device}")
+
     def waiting(self, source: Source) -> None:
         self._say(f"Waiting for another run, which is analyzing {source.slide}")
 
     def searched(self, source: Source, done: int, total: int) -> None:
         with self._lock:
-            if (bar := self._searches.get(_key(source))) is not None:
+            if (bar := self._searches.get(source.path)) is not None:
                 self._bars.update(bar, completed=done)
                 return
             if done:
                 self._say(f"Resuming {source.slide} at {done / total:.0%}")
             is_visible = total >= LEAST_PIXELS_FOR_A_BAR
-            self._searches[_key(source)] = self._bars.add_task(
+            self._searches[source.path] = self._bars.add_task(
                 source.slide, total=total, completed=done, visible=is_visible
             )
             if is_visible and self._inputs == 1:
@@ -82,11 +87,11 @@ class Bars(Progress):
     def finished(self, result: Result, *, is_reused: bool) -> None:
         with self._lock:
             self.reused += is_reused
-            if (bar := self._searches.pop(_key(result), None)) is not None:
+            if (bar := self._searches.pop(result.path, None)) is not None:
                 self._bars.remove_task(bar)
         if result.error:
             self._say(f"Failed{f' [{result.region}]' if result.region else ''}: {result.error}")
-        elif self._bars.disable and not is_reused:
+        elif self._bars.disable and not is_reused and result.status == "ok":
             self._say(f"Done: {result.slide}")
 
     def input_finished(self, entry: Input) -> None:
@@ -102,10 +107,6 @@ class Bars(Progress):
         self._console.print(line, soft_wrap=True)
 
 
-def _key(source: Source) -> tuple[Path, Path | None, str | None]:
-    return source.path, source.roi, source.region
-
-
 def print_results(results: list[Result], out: Path, *, reused: int) -> None:
     console = _console()
     console.print(_table(results[:ROWS_SHOWN]))
@@ -116,7 +117,14 @@ def print_results(results: list[Result], out: Path, *, reused: int) -> None:
     elif noted := sum(bool(result.notes) for result in done):
         lines.append(f"{noted} results have notes: see the summary.")
     up_to_date = f" ({reused} already up to date)" if reused else ""
-    lines += ["", f"{len(done)} done{up_to_date}, {len(results) - len(done)} failed. For research use only."]
+    statuses = Counter(result.status for result in results)
+    skipped = f", {statuses['skipped']} excluded or lost" if statuses["skipped"] else ""
+    lines += [
+        "",
+        f"{len(done)} done{up_to_date}, {statuses['failed']} failed{skipped}. For research use only.",
+    ]
+    arrays = dict.fromkeys(array_picture(out, result) for result in results if result.core)
+    lines += [f"Array:   {picture}" for picture in arrays]
     lines.append(f"Summary: {out / 'summary.csv'}")
     if done:
         report = done[0].folder / "report.html" if len(done) == 1 else out / "*" / "report.html"
@@ -140,5 +148,5 @@ def _table(results: list[Result]) -> Table:
     for result in results:
         values = ((getattr(result, name), style) for name, style in columns.values())
         cells = [NOT_MEASURED if value is None else format(value, style) for value, style in values]
-        table.add_row(result.slide, *(["failed"] if result.error else cells))
+        table.add_row(result.slide, *(cells if result.status == "ok" else [result.status]))
     return table

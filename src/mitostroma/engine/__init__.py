@@ -1,16 +1,13 @@
-"""Plan, run, merge and resume blocks, on threads or on Dask."""
+"""Plan, run, store and merge blocks, on threads or on Dask."""
 
-from mitostroma.engine.checkpoints import Checkpoints
 from mitostroma.engine.cluster import cluster_workers
+from mitostroma.engine.finder import Finder, find
 from mitostroma.engine.loaded import LoadedModel
-from mitostroma.engine.search import OnProgress, Search, find
 from mitostroma.engine.workers import Stopped, Workers, available_cores, local_workers
 
 __all__ = [
-    "Checkpoints",
+    "Finder",
     "LoadedModel",
-    "OnProgress",
-    "Search",
     "Stopped",
     "Workers",
     "available_cores",

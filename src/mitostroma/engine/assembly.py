@@ -1,80 +1,81 @@
-"""Putting blocks together, in whatever order they finish."""
+"""From the layers of a slide to the findings in one region of it."""
+
+from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
-from mitostroma.classes import Tissue
-from mitostroma.engine.block import BlockOutput, Fault
-from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
+from mitostroma import measures
+from mitostroma.classes import Lesion, Tissue
+from mitostroma.engine.block import FAULTS, LABELS, Fault
+from mitostroma.engine.search import Layer
+from mitostroma.geometry import UM2_PER_MM2
+from mitostroma.measurement import Candidates, Findings, Lesions
+from mitostroma.measures.outlines import Stencil
 from mitostroma.mitosis import merge_figures
 from mitostroma.mitosis.crowding import discount_crowded
-from mitostroma.models.card import Card
-from mitostroma.raster import CHUNK_PX, LABEL_MPP, SparseMap
-from mitostroma.results.findings import Candidates
+from mitostroma.raster import LABEL_MPP, SparseMap
+from mitostroma.survey.mask import Survey
 
 
-class Assembly:
-    """What the blocks so far have found. Only what lies on sound tissue of `mask` comes out."""
+def assemble(surveyed: Survey, layers: Mapping[str, Layer], region_um: shapely.Geometry | None) -> Findings:
+    """Only what lies on sound tissue in the region comes out. Without a tissue layer, it is all Other."""
+    tissue, lesion, mitosis = (layers.get(name) for name in ("tissue", "lesion", "mitosis"))
+    labels = SparseMap(LABEL_MPP, next(iter(layers.values())).extent)
+    stencil = None if region_um is None else Stencil(region_um, LABEL_MPP)
+    faulty_px = np.zeros(max(Fault) + 1, int)
+    for box, chunk in sorted(surveyed.mask.chunks.items()):
+        wanted = (chunk > 0) & stencil.mask(box) if stencil else chunk > 0
+        for layer in layers.values():
+            if (faults := layer.maps[FAULTS].chunks.get(box)) is not None:
+                faulty_px += np.bincount(faults[wanted], minlength=len(faulty_px))
+                wanted &= faults == 0
+        labels.write(box, wanted * (tissue.maps[LABELS].read(box) if tissue else np.uint8(Tissue.OTHER)))
+    faulty_mm2 = {fault.name.lower(): int(faulty_px[fault]) * LABEL_MPP**2 / UM2_PER_MM2 for fault in Fault}
+    epithelium = tissue.maps.get(Tissue.EPITHELIUM.key) if tissue else None
+    lesion_probability = {row: lesion.maps[row.key] for row in Lesion.rows()} if lesion else None
+    return Findings(
+        labels=labels,
+        candidates=_candidates(mitosis, labels) if mitosis and labels.chunks else None,
+        lesions=_lesions(labels, lesion, lesion_probability) if lesion and lesion_probability else None,
+        excluded_mm2=dict(Counter(surveyed.excluded_mm2(region_um)) + Counter(faulty_mm2)),
+        epithelium_probability=epithelium and _on(labels, epithelium),
+        lesion_probability=lesion_probability,
+    )
 
-    def __init__(self, mask: SparseMap) -> None:
-        self._mask = mask
-        self._faults, self._labels, self._probability = (SparseMap(LABEL_MPP, mask.extent) for _ in range(3))
-        self._points_um = [np.zeros((0, 2))]
-        self._scores = [np.zeros(0, np.float32)]
-        self._outlines_um: list[Points] = []
 
-    def add(self, box: PixelBox, output: BlockOutput) -> None:
-        for target, values in (
-            (self._faults, output.faults),
-            (self._labels, output.labels),
-            (self._probability, output.probability),
-        ):
-            if values.any():
-                target.write(box, np.maximum(target.read(box), values))
-        self._points_um.append(output.points_um)
-        self._scores.append(output.scores)
-        self._outlines_um += np.split(output.vertices_um, output.vertex_counts.cumsum())[:-1]
+def _on(labels: SparseMap, values: SparseMap) -> SparseMap:
+    chunks = {box: values.read(box) * (chunk > 0) for box, chunk in labels.chunks.items()}
+    return SparseMap(LABEL_MPP, labels.extent, chunks)
 
-    def labels(self) -> SparseMap:
-        return self._on_sound_tissue(self._labels)
 
-    def unclassified_labels(self) -> SparseMap:
-        """Stand in for the labels where no segmenter ran: all that was analyzed is Other."""
-        chunks = {box: np.full((CHUNK_PX, CHUNK_PX), Tissue.OTHER, np.uint8) for box in self._mask.chunks}
-        return self._on_sound_tissue(SparseMap(LABEL_MPP, self._mask.extent, chunks))
+def _lesions(labels: SparseMap, layer: Layer, probabilities: Mapping[Lesion, SparseMap]) -> Lesions:
+    threshold = layer.model.card.threshold
+    assert threshold is not None  # the card's schema demands it
+    regions = measures.find_lesion_regions(labels, probabilities, threshold=threshold)
+    left_out_um = shapely.union_all([region.shape_um for region in regions])
+    invasive = measures.invasive_epithelium(
+        labels, probabilities, threshold=threshold, left_out_um=left_out_um, put_in_um=shapely.Polygon()
+    )
+    return Lesions(tuple(regions), invasive, measures.holds_invasive(labels, invasive, probabilities))
 
-    def probability(self) -> SparseMap:
-        return self._on_sound_tissue(self._probability)
 
-    def excluded_mm2(self) -> dict[str, float]:
-        counts = np.zeros(max(Fault) + 1, int)
-        for box, faults in self._faults.chunks.items():
-            counts += np.bincount(faults[self._mask.read(box) > 0], minlength=len(counts))
-        pixel_mm2 = LABEL_MPP**2 / UM2_PER_MM2
-        return {fault.name.lower(): int(counts[fault]) * pixel_mm2 for fault in Fault if counts[fault]}
-
-    def candidates(self, card: Card, labels: SparseMap) -> Candidates:
-        points_um, scores = np.concatenate(self._points_um), np.concatenate(self._scores)
-        # The image may end up to half a pixel beyond the label map.
-        last_centre_um = (np.array([labels.extent.right, labels.extent.bottom]) - 0.5) * LABEL_MPP
-        on_tissue = np.flatnonzero(labels.at(np.minimum(points_um, last_centre_um)))
-        kept: NDArray[np.intp] = on_tissue[
-            merge_figures(points_um[on_tissue], scores[on_tissue], card.merge_um)
-        ]
-        if card.usual_doubt_per_mm2:
-            scores[kept] = discount_crowded(points_um[kept], scores[kept], labels, card.usual_doubt_per_mm2)
-            kept = kept[np.argsort(-scores[kept], kind="stable")]
-        assert card.threshold is not None  # the card's schema demands it of a detector
-        return Candidates(
-            points_um=points_um[kept],
-            scores=scores[kept],
-            outlines_um=[self._outlines_um[index] for index in kept] if self._outlines_um else None,
-            threshold=card.threshold,
-            false_positives_per_mm2=card.false_positives_per_mm2,
-        )
-
-    def _on_sound_tissue(self, values: SparseMap) -> SparseMap:
-        kept = SparseMap(LABEL_MPP, values.extent)
-        for box in sorted(values.chunks):
-            kept.write(box, values.chunks[box] * ((self._mask.read(box) > 0) & (self._faults.read(box) == 0)))
-        return kept
+def _candidates(layer: Layer, labels: SparseMap) -> Candidates:
+    card, points_um, scores = layer.model.card, np.concatenate(layer.points_um), np.concatenate(layer.scores)
+    # The image may end up to half a pixel beyond the label map.
+    last_centre_um = (np.array([labels.extent.right, labels.extent.bottom]) - 0.5) * LABEL_MPP
+    on_tissue = np.flatnonzero(labels.at(np.minimum(points_um, last_centre_um)))
+    kept: NDArray[np.intp] = on_tissue[merge_figures(points_um[on_tissue], scores[on_tissue], card.merge_um)]
+    if card.usual_doubt_per_mm2:
+        scores[kept] = discount_crowded(points_um[kept], scores[kept], labels, card.usual_doubt_per_mm2)
+        kept = kept[np.argsort(-scores[kept], kind="stable")]
+    assert card.threshold is not None  # the card's schema demands it
+    return Candidates(
+        points_um=points_um[kept],
+        scores=scores[kept],
+        outlines_um=[layer.outlines_um[index] for index in kept] if layer.outlines_um else None,
+        threshold=card.threshold,
+        errors=card.detector_errors,
+    )

@@ -7,7 +7,6 @@ size changes no result.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import cv2
 
@@ -20,8 +19,6 @@ ALIGN_PX = 32  # the coarsest stride of a network: a window moved by this gives 
 LEAST_HALF_PX = 128
 LEAST_SAVING = 0.05
 
-Role = Literal["tissue", "mitosis"]
-
 
 @dataclass(frozen=True)
 class Tile:
@@ -31,9 +28,9 @@ class Tile:
 
 @dataclass(frozen=True)
 class Block:
-    """Neighbouring tiles of one model: the unit of work."""
+    """Neighbouring tiles of one layer: the unit of work."""
 
-    role: Role
+    layer: str
     tiles: tuple[Tile, ...]
 
     @property
@@ -49,7 +46,7 @@ class Block:
         return sum(tile.core.width * tile.core.height for tile in self.tiles)
 
 
-def plan_blocks(role: Role, card: Card, mask: SparseMap, extent: PixelBox, block_px: int) -> list[Block]:
+def plan_blocks(layer: str, card: Card, mask: SparseMap, extent: PixelBox, block_px: int) -> list[Block]:
     """Return blocks that cover every pixel of `mask`. `extent` is the image on the model's grid."""
     side_px = max(block_px // card.tile_px, 1) * card.tile_px
     grouped: dict[tuple[int, int], list[Tile]] = defaultdict(list)
@@ -57,7 +54,7 @@ def plan_blocks(role: Role, card: Card, mask: SparseMap, extent: PixelBox, block
         for core in _fitted_to_tissue(whole.intersection(extent), card, mask):
             window = core.grown(card.margin_px).intersection(extent)
             grouped[whole.y // side_px, whole.x // side_px].append(Tile(core, window))
-    return [Block(role, tuple(tiles)) for _, tiles in sorted(grouped.items())]
+    return [Block(layer, tuple(tiles)) for _, tiles in sorted(grouped.items())]
 
 
 def _around(boxes: list[PixelBox]) -> PixelBox:

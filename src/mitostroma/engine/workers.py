@@ -9,13 +9,14 @@ from queue import Empty, SimpleQueue
 
 import cv2
 
-from mitostroma.engine.block import BlockOutput, Job, run_block
+from mitostroma.engine.block import Job, run_block
 from mitostroma.engine.plan import Block
 from mitostroma.errors import MitostromaError
+from mitostroma.store.arrays import Arrays
 
 POLL_S = 0.1
 
-Submit = Callable[[Job, Block], Future[BlockOutput]]
+Submit = Callable[[Job, Block], Future[Arrays]]
 
 
 class Stopped(BaseException):
@@ -37,15 +38,15 @@ class Workers:
         if self._stopping.is_set():
             raise Stopped
 
-    def run(self, work: Mapping[Block, Job]) -> Generator[tuple[Block, BlockOutput], None, None]:
+    def run(self, work: Mapping[Block, Job]) -> Generator[tuple[Block, Arrays], None, None]:
         """Yield the blocks in the order that they finish. Once closed, none is still reading the slide."""
         if self._submit is None:
             for block, job in work.items():
                 self.raise_if_stopped()
                 yield block, run_block(job, block)
             return
-        pending: dict[Future[BlockOutput], Block] = {}
-        finished: SimpleQueue[Future[BlockOutput]] = SimpleQueue()
+        pending: dict[Future[Arrays], Block] = {}
+        finished: SimpleQueue[Future[Arrays]] = SimpleQueue()
         try:
             for block, job in work.items():
                 future = self._submit(job, block)

@@ -12,18 +12,19 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from mitostroma.datasets import Sample
-from mitostroma.engine import LoadedModel, Search, Workers, find
+from mitostroma.engine import LoadedModel, find
 from mitostroma.errors import InputError, ModelError
 from mitostroma.evaluation.prediction import Prediction, kind_of
 from mitostroma.geometry import Rgb
+from mitostroma.measurement import Findings, measure
 from mitostroma.measures import area_mm2
 from mitostroma.measures.patch_score import LEVELS, call_patch, mean_probability
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device
 from mitostroma.raster import LABEL_MPP, SparseMap
-from mitostroma.results import Findings, measure
+from mitostroma.review import Review
 from mitostroma.slides import Slide, open_slide, read_whole_image
-from mitostroma.survey.mask import NoTissue, Survey
+from mitostroma.survey.mask import NoTissue
 
 # From an image and its µm/px to a changed image of the same field, and the µm/px to tell the model.
 Perturbation = Callable[[Rgb, float], tuple[Rgb, float]]
@@ -89,7 +90,7 @@ class Predictor:
             return find(
                 slide, tissue=self._tissue, mitosis=self._detector, workers=1, keeps_probability=is_map
             )
-        return Search.of(slide, None, self._detector).run(Survey.of_all(slide), Workers())
+        return find(slide, tissue=None, mitosis=self._detector, workers=1, is_all_tissue=True)
 
     @contextmanager
     def _open(self, sample: Sample) -> Iterator[tuple[Slide, tuple[int, int]]]:
@@ -139,7 +140,7 @@ def _with_figures(
     if in_bed:
         # The bed does not depend on the threshold, so this tells which candidates count at any threshold.
         unfiltered = replace(findings, candidates=replace(candidates, threshold=0))
-        measured = measure(unfiltered)
+        measured = measure(unfiltered, Review())
         kept, counted_mm2 = np.flatnonzero(measured.mitoses.counted), measured.bed.area_mm2
     outlines_um = candidates.outlines_um
     return replace(

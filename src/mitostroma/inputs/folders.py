@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mitostroma.inputs.entries import Input, Skipped
-from mitostroma.results import is_output_folder
-from mitostroma.results.folder import FINDINGS, FOLDER_NAME, LABELS, RESULT
 from mitostroma.slides import is_slide_file, is_zarr, slides_in_folder
+from mitostroma.store.folder import FINDINGS, LABELS, RESULT
+from mitostroma.store.output import FOLDER_NAME, is_output_folder
 
 # Folders that this program has written hold images too: label maps, crops, learning curves.
 OUR_FOLDERS = ({RESULT, LABELS}, {FINDINGS}, {".mitostroma-import.json"})

@@ -4,14 +4,9 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from scipy.special import pdtr
-
 # The highest densities, per mm², that score 1 and 2. Exact, since 3.65 · 60 is below 219 in floats.
 CUTOFFS_PER_MM2 = (Fraction("3.65"), Fraction("7.3"))
 MIN_EPITHELIUM_SHARE = 0.05
-# Overlapping circles act like this many independent ones for each hot-spot area of bed. Fitted to the
-# median hot spot of simulated random points.
-INDEPENDENT_CIRCLES = 15
 
 
 @dataclass(frozen=True)
@@ -38,19 +33,6 @@ def distance_to_cutoffs(count: int, area_mm2: float) -> Cutoffs:
         to_lower=min((count - highest for highest in limits if count > highest), default=None),
         to_higher=min((highest + 1 - count for highest in limits if count <= highest), default=None),
     )
-
-
-def typical_false_count(false_per_mm2: float, bed_mm2: float, area_mm2: float) -> int:
-    """Return the median hot spot of a bed that holds nothing but false positives, scattered at random."""
-    circles = 1 + INDEPENDENT_CIRCLES * max(bed_mm2 / area_mm2 - 1, 0)
-    count = 0
-    while pdtr(count, false_per_mm2 * area_mm2) ** circles < 0.5:
-        count += 1
-    return count
-
-
-def low_score(count: int, area_mm2: float, *, bed_mm2: float, false_per_mm2: float) -> int:
-    return mitotic_score(max(count - typical_false_count(false_per_mm2, bed_mm2, area_mm2), 0), area_mm2)
 
 
 def nottingham_grade(tubules: int | None, pleomorphism: int | None, mitoses: int | None) -> int | None:

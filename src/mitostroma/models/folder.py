@@ -44,12 +44,15 @@ class Model:
         """Return the card's `parameters`, checked against a runner's schema."""
         return _checked(schema, self.card.parameters, self.folder / CARD_NAME)
 
-    def runner(self, runners: Mapping[str, str], *, tasks: tuple[Task, ...]) -> Any:
-        """Return the class that runs this model. A card only picks among `runners`: it cannot name code."""
+    def require(self, tasks: tuple[Task, ...]) -> None:
         if self.card.task not in tasks:
             raise ModelError(
                 f"{self.folder} is a {self.card.task} model, but a {' or '.join(tasks)} model is needed here."
             )
+
+    def runner(self, runners: Mapping[str, str], *, tasks: tuple[Task, ...]) -> Any:
+        """Return the class that runs this model. A card only picks among `runners`: it cannot name code."""
+        self.require(tasks)
         if self.card.runner not in runners:
             raise ModelError(
                 f"{self.folder / CARD_NAME} names the runner {self.card.runner!r}. "

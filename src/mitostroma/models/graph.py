@@ -1,8 +1,11 @@
 """Running one ONNX graph."""
 
 import io
+import os
 import re
-from contextlib import redirect_stdout
+import shutil
+import subprocess
+from contextlib import redirect_stdout, suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +17,7 @@ from mitostroma.errors import ModelError, UsageError
 Device = Literal["cpu", "cuda"]
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+PROVIDER_OPTIONS = {"cpu": {}, "cuda": {"use_tf32": "0"}}  # TF32 keeps 10 bits, which moves scores
 _FATAL = 4  # the log level; every error is raised as well
 _NO_MEMORY = re.compile(r"bad.alloc|Failed to allocate memory|out of memory", re.IGNORECASE)
 
@@ -38,10 +42,24 @@ def choose_device(requested: str) -> Device:
     return "cpu" if fault else "cuda"
 
 
+def why_gpu_is_idle() -> str | None:
+    """Say what keeps a GPU that is there from being used."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (smi := shutil.which("nvidia-smi")):
+        return None
+    with suppress(OSError, subprocess.SubprocessError):
+        listed = subprocess.run([smi, "-L"], capture_output=True, check=True, timeout=10).stdout
+        if b"GPU" in listed and (fault := _cuda_fault()):
+            return f"This machine has a GPU, but the networks run on the CPU: {fault}."
+    return None
+
+
 def _cuda_fault() -> str | None:
     """onnxruntime-gpu lists CUDA as available on any machine, so only running a graph tells."""
     if PROVIDERS["cuda"] not in onnxruntime.get_available_providers():
-        return "this ONNX Runtime has no CUDA provider. Replace the package onnxruntime with onnxruntime-gpu"
+        return (
+            "this ONNX Runtime has no CUDA provider. Uninstall both onnxruntime and onnxruntime-gpu, then "
+            "install onnxruntime-gpu: installing mitostroma again puts the CPU build back over it"
+        )
     onnxruntime.set_default_logger_severity(_FATAL)
     with redirect_stdout(io.StringIO()):
         onnxruntime.preload_dlls()  # the libraries that pip installs lie outside the system's search path
@@ -68,7 +86,7 @@ class Graph:
         serialized, locations = _LOCATION.subn(b"nowhere!", serialized)
         try:
             self._session = onnxruntime.InferenceSession(
-                serialized, options, [PROVIDERS[device]], enable_fallback=False
+                serialized, options, [(PROVIDERS[device], PROVIDER_OPTIONS[device])], enable_fallback=False
             )
             if PROVIDERS[device] not in self._session.get_providers():  # it has taken the CPU all the same
                 raise RuntimeError("the CUDA or cuDNN libraries did not load")

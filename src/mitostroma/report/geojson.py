@@ -10,32 +10,37 @@ import shapely
 from mitostroma.classes import Tissue
 from mitostroma.files import atomic_path
 from mitostroma.geometry import Points
+from mitostroma.measurement import Measurement
 from mitostroma.measures.outlines import polygons_of, trace_blocks
 from mitostroma.raster import SparseMap
 from mitostroma.report.colors import COLORS
-from mitostroma.results import Findings, Measurement, Provenance
+from mitostroma.store import Provenance
 
 SNAP_PX = 0.01  # QuPath snaps to this, and fails the whole file if a polygon is then invalid
 CLEARANCE_UM = 0.5
 
 
-def write_mitoses(path: Path, findings: Findings, measurement: Measurement, run: Provenance) -> None:
-    _write(path, _mitosis_features(findings, measurement, run))
+def write_mitoses(path: Path, measurement: Measurement, run: Provenance) -> None:
+    _write(path, _mitosis_features(measurement, run))
 
 
-def write_tissue(path: Path, findings: Findings, measurement: Measurement, run: Provenance) -> None:
-    _write(path, _tissue_features(findings, measurement, run))
+def write_tissue(path: Path, measurement: Measurement, run: Provenance) -> None:
+    _write(path, _tissue_features(measurement, run))
 
 
-def _mitosis_features(findings: Findings, measurement: Measurement, run: Provenance) -> Iterator[str]:
+def _mitosis_features(measurement: Measurement, run: Provenance) -> Iterator[str]:
     mitoses, spot = measurement.mitoses, measurement.chosen
     counted = np.flatnonzero(mitoses.counted)
-    shapes_px = _figure_shapes_px(findings, measurement, run)
+    shapes_px = _figure_shapes_px(measurement, run)
     if spot and spot.circle:
         centres_um = shapely.get_coordinates(shapely.centroid(shapes_px)) * run.mpp
         inside = spot.circle.holds(mitoses.points_um[counted])
         outline_um = _holding(measurement.spot_outline_um(spot), centres_um[inside], centres_um[~inside])
-        values = {"mitoses": spot.count, "area mm^2": spot.area_mm2, "mitotic score": spot.score}
+        values = {
+            "mitoses": spot.count,
+            "area mm^2": spot.area_mm2,
+            "mitotic score": measurement.figures.mitotic_score,
+        }
         yield _feature("Hot spot", _polygons_px(outline_um, run), values)
     for index, shape_px in zip(counted, shapes_px, strict=True):
         score = float(mitoses.scores[index])
@@ -43,11 +48,10 @@ def _mitosis_features(findings: Findings, measurement: Measurement, run: Provena
         yield _feature("Mitosis", shape_px, values, kind="detection", name=str(mitoses.verdicts[index]))
 
 
-def _figure_shapes_px(
-    findings: Findings, measurement: Measurement, run: Provenance
-) -> list[shapely.Geometry]:
+def _figure_shapes_px(measurement: Measurement, run: Provenance) -> list[shapely.Geometry]:
     """Return each counted figure's outline where the detector draws one, and otherwise its point."""
-    outlines_um = (findings.candidates and findings.candidates.outlines_um) or []
+    candidates = measurement.findings.candidates
+    outlines_um = (candidates and candidates.outlines_um) or []
     counted = np.flatnonzero(measurement.mitoses.counted)
     shapes_px = list(shapely.points((measurement.mitoses.points_um[counted] / run.mpp).round(2)))
     for position, index in enumerate(counted):
@@ -58,7 +62,7 @@ def _figure_shapes_px(
     return shapes_px
 
 
-def _tissue_features(findings: Findings, measurement: Measurement, run: Provenance) -> Iterator[str]:
+def _tissue_features(measurement: Measurement, run: Provenance) -> Iterator[str]:
     bed, field = measurement.bed, measurement.field
     if bed.area_mm2:
         counted_um = measurement.mitoses.points_um[measurement.mitoses.counted]
@@ -69,7 +73,10 @@ def _tissue_features(findings: Findings, measurement: Measurement, run: Provenan
         yield _feature(
             "Stroma field", _polygons_px(field.shape_um, run, clip=False), {"stroma %": field.stroma_percent}
         )
-    for polygons, labels in trace_blocks(findings.labels):
+    for region in measurement.layout.lesions:
+        if not (shape_px := _polygons_px(region.shape_um, run)).is_empty:
+            yield _feature(region.kind.title, shape_px, {})
+    for polygons, labels in trace_blocks(measurement.findings.labels):
         for tissue in Tissue.rows():
             shape_px = _polygons_px(shapely.MultiPolygon(list(polygons[labels == tissue])), run)
             if not shape_px.is_empty:

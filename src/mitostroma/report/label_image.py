@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from mitostroma.classes import Tissue
 from mitostroma.files import atomic_path
 from mitostroma.measures.bed import map_sha256
 from mitostroma.raster import CHUNK_PX, SparseMap
@@ -36,7 +37,9 @@ def write_labels(path: Path, labels: SparseMap) -> None:
                 "axes": "YX",
                 "UUID": str(uuid.UUID(map_sha256(labels)[:32])),  # equal maps give equal files
                 "Name": "Tissue classes",
-                "Description": "0 glass or not analyzed, 1 epithelium, 2 stroma, 3 other",
+                "Description": ", ".join(
+                    ["0 glass or not analyzed", *(f"{row:d} {row.key}" for row in Tissue.rows())]
+                ),
                 "PhysicalSizeX": labels.mpp,
                 "PhysicalSizeXUnit": "µm",
                 "PhysicalSizeY": labels.mpp,

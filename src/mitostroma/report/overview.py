@@ -10,14 +10,14 @@ import shapely
 from PIL import Image
 
 from mitostroma.geometry import PixelBox
+from mitostroma.measurement import Measurement
 from mitostroma.measures.bed import bounding_box
 from mitostroma.measures.grid import sample
 from mitostroma.measures.outlines import polygons_of
 from mitostroma.raster import SparseMap
 from mitostroma.report.colors import PALETTE
-from mitostroma.results import Measurement
-from mitostroma.results.crops import encode_jpeg
 from mitostroma.slides import Slide
+from mitostroma.store.crops import OVERVIEW_QUALITY, encode_jpeg
 
 OUTSIDE_BED_STRENGTH = 0.35
 OVERVIEW_PX = 1200
@@ -59,30 +59,30 @@ def read_overview(slide: Slide, labels: SparseMap) -> tuple[bytes, Bounds]:
     )
     mpp = max(max(around.width, around.height) * labels.mpp / OVERVIEW_PX, slide.mpp, FINEST_OVERVIEW_MPP)
     box = PixelBox.covering(around.bounds_um(labels.mpp), mpp).intersection(slide.extent(mpp))
-    return encode_jpeg(slide.read_marked(box, mpp)[0], quality=82), box.bounds_um(mpp)
+    return encode_jpeg(slide.read_marked(box, mpp)[0], quality=OVERVIEW_QUALITY), box.bounds_um(mpp)
 
 
-def draw_overview(
-    labels: SparseMap, bed_from: Measurement, mitoses_from: Measurement, bounds_um: Bounds
-) -> Overview:
+def draw_overview(shown: Measurement, bounds_um: Bounds) -> Overview:
+    labels = shown.findings.labels
     left, top, right, bottom = bounds_um
     mpp = max(max(right - left, bottom - top) / OVERVIEW_PX, labels.mpp / 4)
-    shapes = {}
-    if bed_from.bed.area_mm2 and bed_from.bed.envelope_um.boundary.intersects(
-        shapely.box(*bounds_um).buffer(-mpp)
-    ):
-        shapes["Tumor bed"] = bed_from.bed.envelope_um.simplify(mpp)
-    if bed_from.field:
-        shapes["Stroma field"] = bed_from.field.shape_um
-    if mitoses_from.chosen and mitoses_from.chosen.circle:
-        shapes["Hot spot"] = mitoses_from.chosen.circle.shape_um
-    points_um = mitoses_from.mitoses.points_um[mitoses_from.mitoses.counted]
+    shapes: dict[str, shapely.Geometry] = {}
+    for region in shown.layout.lesions:
+        title = region.kind.title
+        shapes[title] = region.shape_um.simplify(mpp) | shapes.get(title, shapely.Polygon())
+    if shown.bed.area_mm2 and shown.bed.envelope_um.boundary.intersects(shapely.box(*bounds_um).buffer(-mpp)):
+        shapes["Tumor bed"] = shown.bed.envelope_um.simplify(mpp)
+    if shown.field:
+        shapes["Stroma field"] = shown.field.shape_um
+    if shown.chosen and shown.chosen.circle:
+        shapes["Hot spot"] = shown.chosen.circle.shape_um
+    points_um = shown.mitoses.points_um[shown.mitoses.counted]
     return Overview(
         left=left,
         top=top,
         width=right - left,
         height=bottom - top,
-        class_map_png=_class_map(labels, bed_from.bed.labels, bounds_um, mpp),
+        class_map_png=_class_map(labels, shown.bed.labels, bounds_um, mpp),
         outlines={name: _path(shape) for name, shape in shapes.items()},
         mitoses="".join(f"M{x:.0f} {y:.0f}h.01" for x, y in points_um.tolist()),
         mitosis_count=len(points_um),

@@ -7,12 +7,16 @@ from functools import cache
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from mitostroma.classes import Tissue
+from mitostroma.figures import FIGURES
+from mitostroma.measurement import Measurement
 from mitostroma.measures import highest_counts
 from mitostroma.report.colors import COLORS
 from mitostroma.report.overview import draw_overview
 from mitostroma.report.patch_figures import patch_section
-from mitostroma.results import Findings, Measurement, Result, ResultFolder
-from mitostroma.results.crops import CROP_UM, figure_crops
+from mitostroma.review import Review, signatures
+from mitostroma.store import Result
+from mitostroma.store.crops import CROP_UM, OVERVIEW, figure_crops
 
 MAX_GALLERY = 200
 
@@ -24,44 +28,36 @@ class Tile:
     position: str
 
 
-def render_page(
-    folder: ResultFolder,
-    result: Result,
-    findings: Findings,
-    *,
-    bed_from: Measurement,
-    mitoses_from: Measurement,
-    reviewed: Measurement,
-) -> str:
-    """`bed_from` and `mitoses_from` are each the reviewed measurement if signed, else the automatic."""
+def render_page(result: Result, review: Review, shown: Measurement, *, stamp: str) -> str:
+    """`shown` is what is signed of `review`, and otherwise automatic."""
     assert result.overview_bounds_um is not None
-    probability = findings.epithelium_probability
+    probability = shown.findings.epithelium_probability
     return _template().render(
+        stamp=stamp,
         result=result,
         run=result.run,
-        reviewed=reviewed,
-        bed=bed_from.figures,
-        count=mitoses_from.figures,
-        cutoffs=mitoses_from.cutoffs,
-        spot=mitoses_from.chosen,
+        signatures=signatures(review),
+        shown=shown.figures,
+        cutoffs=shown.cutoffs,
+        spot=shown.chosen,
         limits=highest_counts(result.run.settings.hotspot_area_mm2),
-        notes=list(dict.fromkeys([*result.review_notes, *bed_from.notes, *mitoses_from.notes])),
-        overview=draw_overview(findings.labels, bed_from, mitoses_from, result.overview_bounds_um),
-        overview_jpeg=folder.overview_path.read_bytes(),
-        gallery=_gallery(folder, mitoses_from, result.run.mpp),
+        notes=list(dict.fromkeys([*result.review.notes, *shown.notes])),
+        overview=draw_overview(shown, result.overview_bounds_um),
+        overview_jpeg=(result.files / OVERVIEW).read_bytes(),
+        gallery=_gallery(result, shown),
         patch_section=None if probability is None else patch_section(probability),
     )
 
 
-def _gallery(folder: ResultFolder, measurement: Measurement, mpp: float) -> list[Tile]:
+def _gallery(result: Result, measurement: Measurement) -> list[Tile]:
     spot, mitoses = measurement.chosen, measurement.mitoses
     if spot is None:
         return []
     shown = np.append(spot.figures, spot.near_misses)
     shown = shown[mitoses.counted[shown]][:MAX_GALLERY]
     tiles = []
-    for index, jpeg in zip(shown, figure_crops(folder, mitoses.points_um[shown]), strict=True):
-        x, y = mitoses.points_um[index] / mpp
+    for index, jpeg in zip(shown, figure_crops(result.files, mitoses.points_um[shown]), strict=True):
+        x, y = mitoses.points_um[index] / result.run.mpp
         caption = str(mitoses.verdicts[index]) or f"{mitoses.scores[index]:.2f}"
         tiles.append(Tile(jpeg, caption, f"{x:.0f}, {y:.0f}"))
     return tiles
@@ -90,4 +86,7 @@ def _template() -> Template:
         "base64": lambda raw: base64.b64encode(raw).decode(),
     }
     colors = {name: f"#{bytes(rgb).hex()}" for name, rgb in COLORS.items()}
-    return environment.get_template("report.html", globals={"colors": colors, "crop_um": CROP_UM})
+    return environment.get_template(
+        "report.html",
+        globals={"colors": colors, "crop_um": CROP_UM, "declared": FIGURES, "classes": Tissue.rows()},
+    )

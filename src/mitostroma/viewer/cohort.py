@@ -8,9 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from mitostroma.results import Result, ResultFolder, StoreError, load_results
-from mitostroma.results.folder import RESULT
-from mitostroma.results.review import Part
+from mitostroma.cohort import load_results
+from mitostroma.figures import Part
+from mitostroma.store import Result
+from mitostroma.store.folder import RESULT
 
 DENSITY_BINS = 10
 
@@ -30,7 +31,7 @@ class Row:
         return bool(self.unsigned)
 
     def is_signed(self, part: Part) -> bool:
-        return part in _signed(self.result)
+        return part in self.result.review.figures
 
     @property
     def hotspot_count(self) -> int | None:
@@ -112,25 +113,7 @@ def _round_step(at_least: float) -> float:
     )
 
 
-def _signed(result: Result) -> list[Part]:
-    """A sign-off that holds always leaves one of these figures, though a score or a ratio may be empty."""
-    figures: dict[Part, list[float | None]] = {
-        "bed": [result.reviewed_epithelium_mm2],
-        "mitoses": [result.reviewed_hotspot_count, result.reviewed_field_mitoses],
-    }
-    return [part for part, values in figures.items() if any(value is not None for value in values)]
-
-
 def _row(result: Result) -> Row:
-    if result.status == "failed":
+    if result.status != "ok":
         return Row(result, "failed", can_open=(result.folder / RESULT).is_file())
-    parts: list[Part] = ["bed"] if result.mitoses is None else ["bed", "mitoses"]
-    if not (unsigned := tuple(part for part in parts if part not in _signed(result))):
-        return Row(result, "reviewed")
-    try:
-        review = ResultFolder(result.folder).review(result)
-    except StoreError:  # the result's notes say so
-        return Row(result, "unreviewed", unsigned)
-    if any(review.sign_off(part) for part in unsigned):
-        return Row(result, "lapsed", unsigned)
-    return Row(result, "started" if review.actions else "unreviewed", unsigned)
+    return Row(result, result.review.stage, result.review.unsigned)

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from mitostroma.geometry import UM2_PER_MM2
+from mitostroma.measurement import Measurement
 from mitostroma.measures.grid import STEP_UM, Grid
-from mitostroma.results import Measurement
 from mitostroma.viewer.tiles import Picture, Tile, encode_png
 
 SIGMA_UM = 250.0

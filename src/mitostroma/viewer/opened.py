@@ -1,5 +1,6 @@
 """The results that the browser has open: their review, their slide, and what is worth keeping of both."""
 
+import hashlib
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,20 +10,14 @@ from pathlib import Path
 from starlette.exceptions import HTTPException
 
 from mitostroma.errors import InputError, MitostromaError
+from mitostroma.measurement import Findings, Measurement
 from mitostroma.report import refresh
-from mitostroma.results import (
-    Action,
-    Findings,
-    Measurement,
-    Result,
-    ResultFolder,
-    ReviewError,
-    ReviewSession,
-    SignOff,
-)
-from mitostroma.results.crops import figure_crop, figure_crops, gallery_points_um
-from mitostroma.results.folder import FAILURE, FOLDER_NAME, RESULT, stamp
+from mitostroma.review import Action, Cancel, Review, ReviewError, SignOff, signatures
 from mitostroma.slides import Slide
+from mitostroma.store import Result, ResultFolder, ReviewSession
+from mitostroma.store.crops import figure_crop, figure_crops, gallery_points_um
+from mitostroma.store.folder import FAILURE, RESULT, REVIEW, open_slide_of
+from mitostroma.store.output import FOLDER_NAME
 from mitostroma.viewer.density import density_picture
 from mitostroma.viewer.exports import Exporter
 from mitostroma.viewer.tiles import Picture
@@ -41,7 +36,7 @@ class Snapshot:
 
     @cached_property
     def revision(self) -> str:
-        return stamp(self.result, self.measurement.review)
+        return _revision(self.result, self.measurement.review)
 
     @cached_property
     def density(self) -> Picture | None:
@@ -60,9 +55,10 @@ class OpenResult:
     def snapshot(self) -> Snapshot:
         """Return what is on disk now, which another viewer or a new analysis may have changed."""
         with self._reviewing:
-            result = self._session.result
-            if not self._snapshot or self._snapshot.revision != stamp(result, self.folder.review(result)):
-                self._snapshot = Snapshot(result, self._session.findings, self._session.current())
+            result, review = self._session.on_disk()
+            if not self._snapshot or self._snapshot.revision != _revision(result, review):
+                measurer = self._session.measurer(result)
+                self._snapshot = Snapshot(result, measurer.findings, measurer.measure(review))
             return self._snapshot
 
     def latest(self) -> Snapshot:
@@ -82,30 +78,32 @@ class OpenResult:
             after = self._changed(before, self._session.apply(action))
         return self._exported_if_signed(before, after)
 
-    def undo(self, action_id: str) -> Snapshot:
+    def undo(self, step: Cancel) -> Snapshot:
         with self._reviewing:
             before = self.snapshot()
-            after = self._changed(before, self._session.undo(action_id))
+            after = self._changed(before, self._session.apply(step))
         return self._exported_if_signed(before, after)
 
     def slide(self) -> Slide | str:
         """Return the slide, or why it cannot be shown. It may be moved or put back at any time."""
         result = self.latest().result
-        identity = [result.run.slide_fingerprint, result.mpp, _file_identity(result.path)]
+        identity = [result.fingerprint, result.mpp, _file_identity(result.path)]
         with self._opening:
             if self._slide[0] != identity:
                 # The earlier slide closes once the last tile that is being read lets go of it.
                 try:
-                    self._slide = identity, self.folder.open_slide()
+                    self._slide = identity, open_slide_of(result)
                 except (InputError, OSError) as error:
                     self._slide = identity, str(error)
             return self._slide[1]
 
     def crop(self, point_um: tuple[float, float]) -> bytes | None:
-        if (stored := figure_crop(self.folder, point_um)) or isinstance(slide := self.slide(), str):
+        if (stored := figure_crop(self.latest().result.files, point_um)) or isinstance(
+            slide := self.slide(), str
+        ):
             return stored
         self._store_gallery()  # the rest of a new hot spot is about to be asked for
-        return figure_crop(self.folder, point_um, slide)
+        return figure_crop(self.latest().result.files, point_um, slide)
 
     def warnings(self) -> dict[str, str]:
         slide, found = self.slide(), {}
@@ -120,8 +118,8 @@ class OpenResult:
         return found
 
     def _changed(self, before: Snapshot, measurement: Measurement) -> Snapshot:
-        self._snapshot = Snapshot(before.result, before.findings, measurement)
-        is_urgent = measurement.reviewed != before.measurement.reviewed
+        self._snapshot = Snapshot(self._session.on_disk()[0], measurement.findings, measurement)
+        is_urgent = signatures(measurement.review) != signatures(before.measurement.review)
         self.exporter.after(0 if is_urgent else QUIET_S)
         return self._snapshot
 
@@ -139,7 +137,7 @@ class OpenResult:
         """Keep the pixels of every decided figure, for the day when the slide has moved."""
         if not isinstance(slide := self.slide(), str):
             with self._cropping:
-                figure_crops(self.folder, gallery_points_um(self.latest().measurement), slide)
+                figure_crops(self.latest().result.files, gallery_points_um(self.latest().measurement), slide)
 
 
 class Library:
@@ -171,7 +169,8 @@ class Library:
         for path in sorted(self.out.iterdir()):
             # The result's own page says what is wrong.
             with suppress(HTTPException, MitostromaError, OSError):
-                refresh(self.folder(path.name))
+                if (folder := self.folder(path.name)).holds(REVIEW):
+                    refresh(folder)
 
     def finish(self) -> str | None:
         """Write every export that is still owed, and return why one could not be."""
@@ -180,6 +179,12 @@ class Library:
         for exporter in exporters:
             exporter.finish()
         return next((exporter.problem for exporter in exporters if exporter.problem), None)
+
+
+def _revision(result: Result, review: Review) -> str:
+    """The log only grows, so its length tells every change."""
+    shown = ascii((result.analysis_id, result.source, len(review.actions)))
+    return hashlib.sha256(shown.encode()).hexdigest()[:16]
 
 
 def _file_identity(path: Path) -> tuple[int, int] | None:

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse
 from xstatic.pkg import leaflet
 
 from mitostroma.report import COLORS
-from mitostroma.results import Result
+from mitostroma.store import Result
 
 STATIC = Path(__file__).with_name("static")
 # Not left to `mimetypes`: the Windows registry may call a script plain text, which browsers then refuse.

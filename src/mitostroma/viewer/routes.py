@@ -19,11 +19,11 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from mitostroma.errors import MitostromaError
-from mitostroma.results import Action
-from mitostroma.results.crops import CROP_UM
-from mitostroma.results.folder import OVERVIEW, REPORT
-from mitostroma.results.review import Position
-from mitostroma.results.summary import SUMMARY
+from mitostroma.review import Action, Cancel
+from mitostroma.review.steps import Position
+from mitostroma.store.crops import CROP_UM, OVERVIEW
+from mitostroma.store.folder import REPORT
+from mitostroma.store.output import SUMMARY
 from mitostroma.strict import describe_faults
 from mitostroma.viewer import cohort, density, tiles
 from mitostroma.viewer.access import Access, Guard
@@ -156,7 +156,7 @@ def tile(request: Request) -> Response:
     if not isinstance(slide := opened.slide(), str):
         return Response(tiles.slide_tile(slide, wanted), 200, CACHED, "image/jpeg")
     assert snapshot.result.overview_bounds_um is not None
-    overview = tiles.Picture(np.asarray(_overview(opened.folder.path)), snapshot.result.overview_bounds_um)
+    overview = tiles.Picture(np.asarray(_overview(snapshot.result.files)), snapshot.result.overview_bounds_um)
     return Response(tiles.slide_tile(overview, wanted), media_type="image/jpeg")
 
 
@@ -196,7 +196,7 @@ async def take_action(request: Request) -> Response:
 
 def undo_action(request: Request) -> Response:
     opened = _opened(request)
-    return _state(opened, opened.undo(request.path_params["id"]))
+    return _state(opened, opened.undo(Cancel(kind="undo", target=request.path_params["id"])))
 
 
 def _library(request: Request) -> Library:

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import uvicorn
 
+from mitostroma.cohort import load_results
 from mitostroma.errors import UsageError
-from mitostroma.results import ResultFolder, load_results
+from mitostroma.store import ResultFolder
+from mitostroma.store.folder import FAILURE, RESULT
 from mitostroma.viewer.access import ADDRESS, Access
 from mitostroma.viewer.routes import build_app
 
@@ -36,7 +38,7 @@ def serve(out: Path, *, port: int, opens_browser: bool, announce: Callable[[str]
 
 
 def _check_has_results(out: Path) -> None:
-    if ResultFolder(out).has_outcome:
+    if ResultFolder(out).holds(RESULT, FAILURE):
         raise UsageError(f"{out} is one result. Give the folder that holds it: {out.resolve().parent}")
     if not out.is_dir() or not load_results(out):
         raise UsageError(f"{out} holds no results. Give the folder that `mitostroma analyze -o` wrote.")

@@ -8,10 +8,12 @@ from dataclasses import asdict
 import numpy as np
 import shapely
 
+from mitostroma.measurement import Measurement, Mitoses, Spot
+from mitostroma.measurement.notes import about_bed
 from mitostroma.measures import highest_counts
 from mitostroma.measures.outlines import polygons_of
-from mitostroma.results import Draw, Figures, Measurement, Mitoses, Result, Spot
-from mitostroma.results.notes import about_automatic_bed, about_drawn_bed
+from mitostroma.review import Draw, signatures
+from mitostroma.store import Result
 from mitostroma.viewer.opened import Snapshot
 
 OUTLINE_TOLERANCE_UM = 2.0
@@ -28,10 +30,7 @@ def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
     result, measurement, candidates = snapshot.result, snapshot.measurement, snapshot.findings.candidates
     review, spots = measurement.review, measurement.spots
     drawn = review.all_of(Draw)
-    bed_notes = [
-        *about_drawn_bed(measurement.layout),
-        *about_automatic_bed(measurement.layout, measurement.figures, result.run.settings),
-    ]
+    bed_notes = list(about_bed(measurement.layout))
     return {
         "version": version_of(snapshot, warnings),
         "revision": snapshot.revision,
@@ -40,14 +39,13 @@ def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
         "warnings": warnings,
         "slide": _slide(result),
         "threshold": candidates.threshold if candidates else None,
-        "automatic": result.model_dump(include=set(Figures.model_fields))
-        | {"score_range": result.score_range},
+        "automatic": result.figures.model_dump() | {"score_range": result.score_range},
         "figures": measurement.figures.model_dump(),
         "highest_counts": highest_counts(result.run.settings.hotspot_area_mm2),
         "cutoffs": measurement.cutoffs and asdict(measurement.cutoffs),
         "spots": [_spot(measurement.mitoses, spot) for spot in spots],
         "chosen": spots.index(measurement.chosen) if measurement.chosen else None,
-        "is_started": bool(review.actions),
+        "is_started": bool(review.in_force()),
         "has_pin": review.pin_um is not None,
         "marks": _figures(measurement.mitoses, _marked(measurement)),
         "drawn": [{"id": draw.id, "kind": draw.kind, "ring_um": draw.ring_um} for draw in drawn],
@@ -55,9 +53,8 @@ def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
         "pleomorphism": review.entered("pleomorphism"),
         "grade": measurement.grade,
         "sign_offs": {
-            part: asdict(signature) | {"time": signature.time.isoformat(), "id": step.id}
-            for part, signature in measurement.sign_offs.items()
-            if (step := review.sign_off(part))
+            part: sign.step.model_dump(mode="json", include={"id", "name", "time"}) | {"lapsed": sign.lapsed}
+            for part, sign in signatures(review).items()
         },
         "bed_notes": bed_notes,
         "notes": [note for note in measurement.notes if note not in bed_notes],

@@ -14,10 +14,11 @@ from mitostroma.datasets.importers.job import ImportJob
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError, MitostromaError
-from mitostroma.results import Decide, Result, ResultFolder, measure
-from mitostroma.results.crops import figure_crops
-from mitostroma.results.folder import RESULT, REVIEW
-from mitostroma.results.mitoses import SAME_FIGURE_UM
+from mitostroma.measurement.mitoses import SAME_FIGURE_UM
+from mitostroma.review import Decide
+from mitostroma.store import Result, ResultFolder, ReviewSession
+from mitostroma.store.crops import figure_crops
+from mitostroma.store.folder import RESULT, REVIEW, open_slide_of
 
 COHORT = "reviews"
 
@@ -60,17 +61,17 @@ def import_reviews(job: ImportJob) -> None:
 
 
 def _decided_figures(job: ImportJob, folder: ResultFolder) -> list[Figure]:
-    result = folder.automatic_result()
-    review = folder.review(result)
+    session = ReviewSession(folder)
+    result, review = session.on_disk()
     if not review.all_of(Decide):
         return []
-    mitoses = measure(folder.findings(result), review, result.run.settings).mitoses
+    mitoses = session.current().mitoses
     is_decided = mitoses.verdicts != ""
     points_um, verdicts = mitoses.points_um[is_decided], mitoses.verdicts[is_decided]
-    crops = figure_crops(folder, points_um)
+    crops = figure_crops(result.files, points_um)
     if None in crops:
-        with suppress(InputError), folder.open_slide() as slide:
-            crops = figure_crops(folder, points_um, slide)
+        with suppress(InputError), open_slide_of(result) as slide:
+            crops = figure_crops(result.files, points_um, slide)
     if lost := crops.count(None):
         job.problems.append(
             f"{result.path} has moved or changed, and {lost} of its decided figures were not kept in "

@@ -1,0 +1,38 @@
+"""Whatever goes wrong with an input becomes its result, and stops no other."""
+
+import errno
+from pathlib import Path
+
+import cv2
+
+from mitostroma.analysis.progress import log
+from mitostroma.errors import MitostromaError, TooCoarse, TooSmall
+from mitostroma.figures import Reason
+from mitostroma.store import Result, Source
+from mitostroma.survey.mask import NotHE, NoTissue
+
+REASONS: dict[type[Exception], Reason] = {
+    NoTissue: "no_tissue",
+    NotHE: "not_he",
+    TooCoarse: "too_coarse",
+    TooSmall: "too_small",
+}
+
+
+def failure(source: Source, error: Exception, folder: Path, out: Path) -> Result:
+    message = _explain(source.path, error, out).encode(errors="backslashreplace").decode()
+    reason = REASONS.get(type(error), "failed")
+    return Result(**dict(source), status="failed", reason=reason, error=message, folder=folder)
+
+
+def _explain(slide: Path, error: Exception, out: Path) -> str:
+    if isinstance(error, MitostromaError):
+        return str(error)
+    if isinstance(error, MemoryError) or (isinstance(error, cv2.error) and error.code == cv2.Error.StsNoMem):
+        return f"{slide}: the memory ran out. Close other programs or give fewer --workers, and run again."
+    if isinstance(error, OSError):
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = f"Free some space for {out}" if is_full else f"Check the drive and the permissions of {out}"
+        return f"{slide}: {error}. {remedy}, then run the same command again."
+    log.debug("Unexpected error in %s", slide, exc_info=error)
+    return f"{slide}: unexpected {type(error).__name__} ({error}). If it recurs, report it."

@@ -1,0 +1,91 @@
+"""One set of figures from those of a case's slides, regions and cores. Reviewed ones pool the same way."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import shapely
+
+from mitostroma import measures
+from mitostroma.figures import FIGURES, Figures
+from mitostroma.measures.pooling import Count, highest, pool
+from mitostroma.store import Result
+
+SHARED_SHARE = 0.01  # regions that overlap by less only touch
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    result: Result
+    figures: Figures  # its automatic ones, or those that were signed
+
+    @property
+    def has_tumor(self) -> bool:
+        return measures.has_enough_epithelium(self.figures.epithelium_mm2 or 0, self.figures.stroma_mm2 or 0)
+
+    @property
+    def is_too_small(self) -> bool:
+        """Its whole bed is counted in place of a hot spot."""
+        figures, needed_mm2 = self.figures, self.result.run.settings.hotspot_area_mm2
+        is_counted = figures.mitoses is not None and figures.hotspot_count is None
+        return is_counted and (figures.tumor_bed_mm2 or 0) < needed_mm2
+
+
+def without_repeats(members: Iterable[Member]) -> list[Member]:
+    """Drop each member that covers tissue which a larger one of the same slide covers."""
+    by_slide: dict[object, list[Member]] = defaultdict(list)
+    for member in sorted(members, key=lambda m: (-(m.figures.tumor_bed_mm2 or 0), not m.result.reviewer)):
+        kept = by_slide[member.result.fingerprint or member.result.path, member.result.scene]
+        if not any(_overlap(member.result, other.result) for other in kept):
+            kept.append(member)
+    return [member for kept in by_slide.values() for member in kept]
+
+
+def pool_figures(members: Sequence[Member]) -> Figures:
+    """A member without tumor enters no figure of the bed. The score is that of the count."""
+    distinct = without_repeats(members)
+    tumor, all_tumor = ([member for member in some if member.has_tumor] for some in (distinct, members))
+    values: dict[str, object] = {}
+    for name, figure in FIGURES.items():
+        among = {"sum": distinct, "sum over tumor": tumor, "highest": all_tumor}.get(figure.pooled or "", [])
+        if known := [value for member in among if (value := getattr(member.figures, name)) is not None]:
+            values[name] = max(known) if figure.pooled == "highest" else round(sum(known), 6)
+    ratios = [member.figures for member in tumor if member.figures.stroma_percent is not None]
+    values["stroma_percent"] = measures.stroma_percent(
+        sum(figures.epithelium_mm2 or 0 for figures in ratios),
+        sum(figures.stroma_mm2 or 0 for figures in ratios),
+    )
+    if counted := [_whole_bed(member) for member in tumor if member.figures.mitoses is not None]:
+        values["mitoses_per_mm2"] = round(pool(counted).mitoses / pool(counted).area_mm2, 3)
+    counts = [
+        Count(member.figures.hotspot_count, member.figures.hotspot_mm2)
+        for member in all_tumor
+        if member.figures.hotspot_count is not None and member.figures.hotspot_mm2
+    ]
+    small, short_mm2 = pool_small(tumor)
+    if small and short_mm2 <= 0:
+        counts.append(small)
+    if best := highest(counts):
+        values |= {"hotspot_count": best.mitoses, "hotspot_mm2": best.area_mm2, "mitotic_score": best.score}
+    return Figures.model_validate(values)
+
+
+def pool_small(distinct: Sequence[Member]) -> tuple[Count | None, float]:
+    """Return the beds too small for a hot spot taken together, and by how much they are still too small."""
+    if not (small := [member for member in distinct if member.has_tumor and member.is_too_small]):
+        return None, 0
+    pooled = pool([_whole_bed(member) for member in small])
+    return pooled, max(member.result.run.settings.hotspot_area_mm2 for member in small) - pooled.area_mm2
+
+
+def _whole_bed(member: Member) -> Count:
+    return Count(member.figures.mitoses or 0, member.figures.tumor_bed_mm2 or 0)
+
+
+def _overlap(first: Result, second: Result) -> bool:
+    if first.region_wkt_um is None or second.region_wkt_um is None:
+        return True
+    if first.core and second.core and first.path == second.path:
+        return first.core == second.core
+    one, other = shapely.make_valid(shapely.from_wkt([first.region_wkt_um, second.region_wkt_um]))
+    return bool((one & other).area > SHARED_SHARE * min(one.area, other.area))

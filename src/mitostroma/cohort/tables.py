@@ -1,0 +1,104 @@
+"""The results of an output folder, and the two tables that are rebuilt from them."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from mitostroma.cohort import cases
+from mitostroma.errors import MitostromaError
+from mitostroma.figures import FIGURES, REVIEWED
+from mitostroma.files import remove_leftovers
+from mitostroma.store import Result, ResultFolder, StoreError, claim_output_folder, result_folders
+from mitostroma.store.folder import FAILURE, RESULT
+from mitostroma.store.locks import locked
+from mitostroma.store.output import CASES, SUMMARY
+from mitostroma.tables import Spellings, write_csv
+
+COLUMNS = [
+    *("slide", "path", "case", "core", "status", "reason", "error", "notes", "folder", "mpp", "models"),
+    *FIGURES,
+    *("reviewer", *REVIEWED, "tubules", "pleomorphism", "grade", "specimen", "roi"),
+]
+COPIES_NAMED = 3
+
+
+def load_results(out: str | os.PathLike[str], reader: str | None = None) -> list[Result]:
+    """Return every result in `out`, with the review of the first reader or of the one named.
+
+    A result that cannot be read comes as a failure that says why.
+    """
+    folders = [folder for folder in result_folders(Path(out)) if folder.holds(RESULT, FAILURE)]
+    return sorted((_load(folder, reader) for folder in folders), key=_natural_order)
+
+
+def readers(out: Path) -> list[str]:
+    """Return the names of the readers besides the first."""
+    names = Spellings()
+    for folder in result_folders(out):
+        with suppress(StoreError):
+            for review in folder.reviews():
+                if review.reader:
+                    names.first(review.reader)
+    return sorted(names.values())
+
+
+def tables_lock(out: Path) -> AbstractContextManager[None]:
+    return locked(out / ".tables.lock")
+
+
+def rebuild_tables(out: Path, unsaved: Iterable[Result] = ()) -> list[Result]:
+    """Write `summary.csv` and `cases.csv`. `unsaved` are failures that may not have reached their folders."""
+    claim_output_folder(out)
+    with tables_lock(out):
+        remove_leftovers(out, SUMMARY, CASES)
+        by_folder = {result.folder.name: result for result in [*load_results(out), *unsaved]}
+        results = sorted(by_folder.values(), key=_natural_order)
+        titles, copies = cases.list_titles(results, COLUMNS), _copies(results)
+        rows = (_row(result, titles, copies[result.fingerprint]) for result in results)
+        write_csv(out / SUMMARY, [*COLUMNS, *titles.values()], rows)
+        titles = cases.list_titles(results, cases.COLUMNS)
+        write_csv(out / CASES, [*cases.COLUMNS, *titles.values()], cases.case_rows(results))
+    return results
+
+
+def _load(folder: ResultFolder, reader: str | None) -> Result:
+    try:
+        return folder.result(reader)
+    except MitostromaError as error:
+        return Result(
+            path=folder.path, folder=folder.path, status="failed", reason="failed", error=str(error)
+        )
+
+
+def _natural_order(result: Result) -> list[str]:
+    """Put slide2 before slide10."""
+    keys = (str(result.path), result.scene or "", result.region or "", result.folder.name)
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), key) for key in keys]
+
+
+def _copies(results: Sequence[Result]) -> defaultdict[str | None, dict[Path, Result]]:
+    copies = defaultdict[str | None, dict[Path, Result]](dict)
+    for result in results:
+        if result.status == "ok" and result.fingerprint and len(copies[result.fingerprint]) <= COPIES_NAMED:
+            copies[result.fingerprint][result.path] = result
+    return copies
+
+
+def _row(result: Result, titles: dict[str, str], copies: dict[Path, Result]) -> dict[str, object]:
+    notes = [*result.notes, *result.review.notes]
+    for other in (copy for path, copy in copies.items() if path != result.path):
+        is_other_case = other.case and other.case != result.case and not other.core
+        notes.append(
+            f"The same slide as {other.path.name}{f' of case {other.case}' if is_other_case else ''}."
+        )
+    row = {name: getattr(result, name) for name in COLUMNS}
+    row |= {
+        "notes": " ".join(notes),
+        "folder": result.folder.name,
+        "mpp": result.mpp and round(result.mpp, 6),
+    }
+    row["reason"] = result.review.verdict or result.reason
+    return row | {titles[name]: value for name, value in result.extra.items()}

@@ -1,0 +1,183 @@
+"""From a slide to its findings: which models can run on it, its survey, the search and the assembly."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import shapely
+
+from mitostroma.classes import Lesion, Tissue
+from mitostroma.engine.assembly import assemble
+from mitostroma.engine.block import LABELS
+from mitostroma.engine.loaded import LoadedModel
+from mitostroma.engine.plan import BLOCK_PX
+from mitostroma.engine.sampling import label_box
+from mitostroma.engine.search import Layer, OnProgress, search, stored_name
+from mitostroma.engine.workers import Workers, available_cores, local_workers
+from mitostroma.errors import TooCoarse, TooSmall, UsageError
+from mitostroma.figures import Reason
+from mitostroma.geometry import UM2_PER_MM2, PixelBox
+from mitostroma.measurement import Findings
+from mitostroma.models.card import Card
+from mitostroma.models.folder import Model
+from mitostroma.models.graph import Device
+from mitostroma.slides import Slide
+from mitostroma.store.arrays import pack_map, unpack_map
+from mitostroma.store.layers import LayerStore
+from mitostroma.survey.facts import Facts, why_no_count
+from mitostroma.survey.mask import NoTissue, Survey, check_survey, survey
+
+LEAST_SIDE_UM = 12  # one nucleus
+LARGEST_PATCH_MM2 = 1.0  # a patch classifier sees all of a smaller image, glass too
+
+
+class Finder:
+    """The models that can run on one slide. Raises if nothing can be measured on it."""
+
+    def __init__(
+        self,
+        slide: Slide,
+        models: Iterable[LoadedModel],
+        store: LayerStore | None = None,
+        *,
+        threads: int = 1,
+    ) -> None:
+        self.slide, self._store, self._threads = slide, store or LayerStore(None), threads
+        self.image_mm2 = slide.width_px * slide.height_px * slide.mpp**2 / UM2_PER_MM2
+        first, *others = models
+        if (side_um := min(slide.width_px, slide.height_px) * slide.mpp) < LEAST_SIDE_UM:
+            raise TooSmall(
+                f"{slide.path}: too small to analyze: {side_um:.3g} µm across, and the least is "
+                f"{LEAST_SIDE_UM} µm. Check its scale, or give a larger image."
+            )
+        if cause := why_too_coarse(slide, first.card):
+            raise TooCoarse(f"{slide.path}: {cause}. Check its scale, or use a finer scan.")
+        self._classifies_patches = first.card.task == "patch"
+        self.models, self._left_out = [first], dict[str, tuple[Reason, str]]()
+        for model in [] if self._classifies_patches else others:
+            if cause := why_too_coarse(slide, model.card):
+                loss = (
+                    "Mitoses were not counted" if model.is_detector else "All epithelium counts as invasive"
+                )
+                self._left_out[model.layer] = "too_coarse", f"{loss}: {cause}."
+            else:
+                self.models.append(model)
+        self._needs_he = any(model.card.stain == "H&E" for model in self.models)
+        self._layers: dict[str, Layer] = {}
+
+    @cached_property
+    def survey(self) -> Survey:
+        name = stored_name("survey", self.slide, self._needs_he)
+        if stored := self._store.load(name):
+            facts = Facts.model_validate_json(str(stored["facts"]))
+            return Survey(unpack_map("ground", stored), unpack_map("colors", stored), facts)
+        made = survey(self.slide, needs_he=self._needs_he, threads=self._threads)
+        maps = pack_map("ground", made.ground) | pack_map("colors", made.colors)
+        self._store.save(name, maps | {"facts": np.array(made.facts.model_dump_json())})
+        return made
+
+    def check(self, region_um: shapely.Geometry | None, *, checks_stain: bool = True) -> None:
+        """Refuse a region that holds no tissue, or another stain."""
+        if self._needs_he or not self._takes_all:
+            check_survey(self.slide, self.survey, region_um, needs_he=self._needs_he and checks_stain)
+
+    def search(
+        self,
+        regions_um: Sequence[shapely.Geometry | None],
+        workers: Workers,
+        *,
+        on_progress: OnProgress = lambda done, total: None,
+        keeps_probability: bool = False,
+        block_px: int = BLOCK_PX,
+    ) -> None:
+        slide = self.slide
+        # Without a last row or column whose centres lie outside the image.
+        extent = label_box(PixelBox(0, 0, slide.width_px, slide.height_px), slide.mpp)
+        keeps_probability |= self._classifies_patches
+        maps = {
+            "tissue": (LABELS, Tissue.EPITHELIUM.key) if keeps_probability else (LABELS,),
+            "lesion": tuple(row.key for row in Lesion.rows()),
+        }
+        self._layers = {}
+        for model in self.models:
+            if self._layers and (refusal := why_no_count(self.survey.facts, model.card)):
+                self._left_out[model.layer] = refusal
+            else:
+                checks_focus = not self._layers and not self._classifies_patches  # once, with the first
+                self._layers[model.layer] = Layer(model, extent, maps.get(model.layer, ()), checks_focus)
+        search(slide, self._searched, self._layers, regions_um, workers, self._store, on_progress, block_px)
+
+    def findings(self, region_um: shapely.Geometry | None) -> Findings:
+        """Return what lies in one of the regions that were searched."""
+        found = assemble(self._searched, self._layers, region_um)
+        if not found.labels.chunks:
+            faults = ", ".join(found.excluded_mm2)
+            cause = f" that is free of faults ({faults}). Scan it again" if faults else ""
+            raise NoTissue(f"{self.slide.path}: no tissue found{cause}.")
+        notes = (
+            *self.slide.notes,
+            *self._searched.facts.notes,
+            *(note for _, note in self._left_out.values()),
+        )
+        reason, _ = self._left_out.get("mitosis", ("not_searched", ""))
+        return replace(found, notes=notes, why_no_candidates=reason)
+
+    @property
+    def facts(self) -> Facts:
+        return self._searched.facts
+
+    @property
+    def device(self) -> str:
+        """Where the findings were computed, which may have been in an earlier run or on a cluster."""
+        return "; ".join(sorted({device for layer in self._layers.values() for device in layer.devices}))
+
+    @property
+    def _takes_all(self) -> bool:
+        return self._classifies_patches and self.image_mm2 <= LARGEST_PATCH_MM2
+
+    @cached_property
+    def _searched(self) -> Survey:
+        return Survey.of_all(self.slide) if self._takes_all else self.survey
+
+
+def find(
+    slide: Slide,
+    *,
+    tissue: Model | LoadedModel | None,
+    mitosis: Model | LoadedModel | None,
+    lesion: Model | LoadedModel | None = None,
+    region_um: shapely.Geometry | None = None,
+    workers: int | None = None,
+    device: Device = "cpu",
+    keeps_probability: bool = False,
+    is_all_tissue: bool = False,
+    block_px: int = BLOCK_PX,
+) -> Findings:
+    """Return what the models find on one slide, and store nothing.
+
+    Give `LoadedModel`s to open the graphs once for many slides. One worker runs on the calling thread.
+    Without a tissue model, all analyzed tissue is labelled Other. `is_all_tissue` is for an image too small
+    to tell its glass or its stain by.
+    """
+    given = {"tissue": tissue, "lesion": tissue and lesion, "mitosis": mitosis}
+    models = [LoadedModel(m, name, device) if isinstance(m, Model) else m for name, m in given.items() if m]
+    if not models:
+        raise UsageError("Give a tissue model, a mitosis model or both.")
+    finder = Finder(slide, models)
+    if is_all_tissue:
+        finder.survey = Survey.of_all(slide)
+    else:
+        finder.check(region_um)
+    with local_workers(workers or available_cores()) as pool:
+        finder.search([region_um], pool, keeps_probability=keeps_probability, block_px=block_px)
+    return replace(finder.findings(region_um), region_um=region_um)
+
+
+def why_too_coarse(slide: Slide, card: Card) -> str | None:
+    if slide.mpp <= card.coarsest_mpp:
+        return None
+    return (
+        f"at {slide.mpp:.3g} µm/px the image is too coarse for the model '{card.name}', "
+        f"which needs {card.coarsest_mpp:.3g} µm/px or finer"
+    )

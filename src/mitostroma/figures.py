@@ -1,0 +1,93 @@
+"""Every figure, declared once. The tables, `result.json`, the report and the viewer follow these rows."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from mitostroma.strict import Strict
+
+Part = Literal["bed", "mitoses"]  # each is signed off by itself
+
+# Why a figure is missing. Where several apply, a row has the first.
+Reason = Literal[
+    "excluded",
+    "lost_core",
+    "no_tissue",
+    "not_he",
+    "failed",
+    "not_assessable",
+    "no_invasive",
+    "too_coarse",
+    "faded",
+    "out_of_focus",
+    "not_searched",
+    "too_small",
+    "uncertain",
+    "no_field",
+]
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    unit: str
+    part: Part
+    # How a case takes it: over all its results, over those with tumor, or by a rule in `cohort.pooling`.
+    pooled: Literal["sum", "sum over tumor", "highest", "by rule"] | None = None
+    decimals: int = 0
+    has_reviewed_column: bool = False
+
+
+def _area(title: str, pooled: Literal["sum", "sum over tumor"] | None = None) -> Figure:
+    return Figure(title, "mm²", "bed", pooled, 2)
+
+
+POINTS = "Nottingham points, 1 to 3"
+
+
+class Figures(Strict):
+    """`None` means not measured, never 0."""
+
+    tissue_mm2: Annotated[float | None, _area("Tissue analyzed")] = None
+    excluded_mm2: Annotated[float | None, _area("Left out (ink, blur, damage)")] = None
+    bed_source: Annotated[str | None, Figure("Bed from", "", "bed")] = None
+    tumor_bed_mm2: Annotated[float | None, _area("Tumor bed", "sum over tumor")] = None
+    epithelium_mm2: Annotated[float | None, _area("Epithelium in the bed", "sum over tumor")] = None
+    stroma_mm2: Annotated[float | None, _area("Stroma in the bed", "sum over tumor")] = None
+    in_situ_mm2: Annotated[float | None, _area("Taken for in situ", "sum")] = None
+    benign_mm2: Annotated[float | None, _area("Taken for benign", "sum")] = None
+    stroma_percent: Annotated[
+        float | None, Figure("Stroma share of the bed", "%", "bed", "by rule", 1, True)
+    ] = None
+    field_stroma_percent: Annotated[
+        float | None, Figure("Stroma share of the richest field", "%", "bed", "highest", 1, True)
+    ] = None
+    mitoses: Annotated[
+        int | None, Figure("Mitoses in the bed", "count", "mitoses", "sum over tumor", 0, True)
+    ] = None
+    mitoses_per_mm2: Annotated[
+        float | None, Figure("Mitoses per mm² of bed", "1/mm²", "mitoses", "by rule", 2, True)
+    ] = None
+    hotspot_count: Annotated[
+        int | None, Figure("Mitoses in the hot spot", "count", "mitoses", "by rule", 0, True)
+    ] = None
+    hotspot_mm2: Annotated[float | None, Figure("Hot-spot area", "mm²", "mitoses", "by rule", 2)] = None
+    mitotic_score: Annotated[int | None, Figure("Mitotic score", POINTS, "mitoses", "by rule", 0, True)] = (
+        None
+    )
+    mitotic_score_low: Annotated[int | None, Figure("Score, at least", POINTS, "mitoses", "by rule")] = None
+    mitotic_score_high: Annotated[int | None, Figure("Score, at most", POINTS, "mitoses", "by rule")] = None
+    patch_class: Annotated[str | None, Figure("Patch class", "", "bed")] = None
+    patch_score: Annotated[float | None, Figure("Patch score", "unitless", "bed", None, 2)] = None
+
+    @property
+    def score_range(self) -> str | None:
+        """The score, with its interval where that is wider: "2 (1–2)"."""
+        score = self.mitotic_score
+        if score is None:
+            return None
+        low, high = self.mitotic_score_low or score, self.mitotic_score_high or score
+        return str(score) if low == high else f"{score} ({low}–{high})"
+
+
+FIGURES: dict[str, Figure] = {name: field.metadata[0] for name, field in Figures.model_fields.items()}
+REVIEWED = {f"reviewed_{name}": name for name, figure in FIGURES.items() if figure.has_reviewed_column}

@@ -1,0 +1,49 @@
+"""What the models found in one region of a slide, before any threshold, bed or review applies."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from mitostroma.classes import Lesion
+from mitostroma.detector_errors import DetectorErrors
+from mitostroma.figures import Reason
+from mitostroma.geometry import Points
+from mitostroma.measures import LesionRegion
+from mitostroma.raster import SparseMap
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Every possible mitosis above the floor, with near neighbours already merged into one figure."""
+
+    points_um: Points
+    scores: NDArray[np.float32]
+    outlines_um: list[Points] | None
+    threshold: float
+    errors: DetectorErrors | None
+
+
+@dataclass(frozen=True)
+class Lesions:
+    """What the lesion model makes of the tissue map."""
+
+    regions: tuple[LesionRegion, ...]  # in situ and benign
+    invasive: SparseMap  # the epithelium that is left
+    holds_invasive: bool  # False if that is only stray specks
+
+
+@dataclass(frozen=True)
+class Findings:
+    labels: SparseMap  # `Tissue` values at LABEL_MPP over all analyzed tissue
+    candidates: Candidates | None  # None where mitoses were not searched for
+    lesions: Lesions | None = None  # None where no lesion model ran: then all epithelium counts
+    region_um: shapely.Geometry | None = None  # the user's region: nothing outside it is in the findings
+    exclusions_um: shapely.Geometry | None = None  # the user's shapes to cut from the bed
+    excluded_mm2: dict[str, float] = field(default_factory=dict)  # by reason: ink, blur, unreadable
+    why_no_candidates: Reason = "not_searched"
+    notes: tuple[str, ...] = ()
+    # Bytes: 0 not analyzed, else 1 + round(254 · probability). Only a patch classifier's are stored.
+    epithelium_probability: SparseMap | None = None
+    lesion_probability: dict[Lesion, SparseMap] | None = None

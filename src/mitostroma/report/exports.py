@@ -1,0 +1,110 @@
+"""Writing a result's files: after an analysis, and again when what they show has changed."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from mitostroma.cohort import rebuild_tables
+from mitostroma.errors import InputError
+from mitostroma.files import write_bytes
+from mitostroma.measurement import Findings, Measurement, Measurer
+from mitostroma.report.geojson import write_mitoses, write_tissue
+from mitostroma.report.label_image import write_labels
+from mitostroma.report.overview import read_overview
+from mitostroma.report.page import render_page
+from mitostroma.review import Draw, Review, what_stands
+from mitostroma.slides import Slide
+from mitostroma.store import Result, ResultFolder, ReviewSession, StoreError
+from mitostroma.store.arrays import pack_findings
+from mitostroma.store.crops import OVERVIEW, figure_crops, gallery_points_um
+from mitostroma.store.folder import FINDINGS, LABELS, MITOSES, REPORT, TISSUE, load_findings, open_slide_of
+
+_STAMP_WITHIN_BYTES = 512  # of the report, which is written last
+
+
+def publish(planned: Result, findings: Findings, slide: Slide) -> Result:
+    """Measure and write a new result, all of it or none. Reviews are left as they are."""
+    folder, measurer = ResultFolder(planned.folder), Measurer(findings, planned.run.settings)
+    automatic, packed = measurer.automatic(), pack_findings(findings)
+    overview, bounds_um = read_overview(slide, findings.labels)
+    found = {
+        "reason": automatic.reason,
+        "notes": automatic.notes,
+        "evidence": automatic.evidence,
+        "overview_bounds_um": bounds_um,
+        "findings_sha256": hashlib.sha256(packed).hexdigest(),
+    }
+    result = planned.model_copy(update=dict(automatic.figures) | found)
+    with folder.replacing() as staging:
+        write_bytes(staging.path / FINDINGS, packed)
+        write_bytes(staging.path / OVERVIEW, overview)
+        figure_crops(staging.path, gallery_points_um(automatic), slide)
+        _export(staging, result.model_copy(update={"kept_in": staging.path}), Review(), automatic)
+        staging.save_result(result)
+    refresh(folder, with_tables=False)
+    return folder.result()
+
+
+def refresh(folder: ResultFolder, session: ReviewSession | None = None, *, with_tables: bool = True) -> None:
+    """Bring the GeoJSON, the report and the tables in line with the first reader's sign-offs."""
+    # The review can change again while its files are being written.
+    while _is_stale(folder, _shown(folder)[0]):
+        with folder.lock():
+            result, review = _shown(folder)
+            if not _is_stale(folder, result):
+                return
+            if with_tables:
+                rebuild_tables(folder.path.parent)
+            measurer = (
+                session.measurer(result) if session else Measurer(load_findings(result), result.run.settings)
+            )
+            shown = _as_signed(measurer, result, review)
+            points_um = gallery_points_um(shown)
+            if None in figure_crops(result.files, points_um):
+                with suppress(InputError), open_slide_of(result) as slide:
+                    figure_crops(result.files, points_um, slide)
+            _export(folder, result, review, shown)
+
+
+def _shown(folder: ResultFolder) -> tuple[Result, Review]:
+    """Return the analysis that is signed, or else the latest. A damaged review must not cost the report."""
+    latest = folder.analysis()
+    with suppress(StoreError):
+        reviewed = what_stands(review := folder.review(), latest, latest.analysis_id)
+        result = folder.analysis(review) if reviewed.is_of_earlier_analysis else latest
+        return result.model_copy(update={"review": reviewed}), review.at_scale(result.run.mpp)
+    return latest, Review()
+
+
+def _as_signed(measurer: Measurer, result: Result, review: Review) -> Measurement:
+    """Every figure in the files comes from one bed, and what is not signed is shown as it was found."""
+    signed = result.review.figures
+    if "mitoses" in signed:
+        return replace(measurer.measure(review), figures=signed["mitoses"])
+    if "bed" in signed and (drawn := review.all_of(Draw)):
+        return measurer.automatic(drawn)
+    return replace(measurer.measure(Review()), figures=result.figures)
+
+
+def _export(folder: ResultFolder, result: Result, review: Review, shown: Measurement) -> None:
+    with ThreadPoolExecutor(1) as beside:  # tracing is half of the work, and mostly runs outside Python
+        tissue = beside.submit(write_tissue, folder.path / TISSUE, shown, result.run)
+        write_labels(folder.path / LABELS, shown.findings.labels)
+        write_mitoses(folder.path / MITOSES, shown, result.run)
+        page = render_page(result, review, shown, stamp=_stamp(result))
+        tissue.result()
+    write_bytes(folder.path / REPORT, page.encode(errors="replace"))
+
+
+def _stamp(result: Result) -> str:
+    """Changes with all that the files show."""
+    reviewed = result.review.model_dump_json(exclude={"stage", "unsigned"})
+    names = result.slide, result.case, result.specimen, result.roi and result.roi.name
+    return hashlib.sha256(ascii((result.analysis_id, names, reviewed)).encode()).hexdigest()[:16]
+
+
+def _is_stale(folder: ResultFolder, result: Result) -> bool:
+    with suppress(OSError), (folder.path / REPORT).open("rb") as report:
+        return _stamp(result).encode() not in report.read(_STAMP_WITHIN_BYTES)
+    return True

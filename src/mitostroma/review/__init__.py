@@ -1,0 +1,35 @@
+"""A reader's work: the steps, the log that holds them, and what stands signed in it."""
+
+from mitostroma.review.log import Review
+from mitostroma.review.signatures import Reviewed, Signature, Stage, signatures, what_stands
+from mitostroma.review.steps import (
+    Action,
+    Cancel,
+    Decide,
+    Draw,
+    Enter,
+    Open,
+    Pin,
+    ReviewError,
+    SignOff,
+    Withdraw,
+)
+
+__all__ = [
+    "Action",
+    "Cancel",
+    "Decide",
+    "Draw",
+    "Enter",
+    "Open",
+    "Pin",
+    "Review",
+    "ReviewError",
+    "Reviewed",
+    "SignOff",
+    "Signature",
+    "Stage",
+    "Withdraw",
+    "signatures",
+    "what_stands",
+]

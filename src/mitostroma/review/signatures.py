@@ -1,0 +1,93 @@
+"""What stands signed, from the log alone: only the reader's own steps can make a sign-off lapse."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from mitostroma.figures import Figures, Part
+from mitostroma.measures import nottingham_grade
+from mitostroma.review.log import Review
+from mitostroma.review.steps import Points, Signable, SignOff, Verdict
+from mitostroma.strict import Strict
+
+Stage = Literal["lapsed", "started", "unreviewed", "reviewed"]
+VERDICTS: dict[Verdict, str] = {"no_invasive": "No invasive tumor", "not_assessable": "Not assessable"}
+
+
+@dataclass(frozen=True)
+class Signature:
+    step: SignOff
+    lapsed: str | None  # why it no longer holds
+
+
+class Reviewed(Strict):
+    """A result's state of review, and the figures under the sign-offs that hold."""
+
+    stage: Stage = "unreviewed"
+    unsigned: tuple[Part, ...] = ()  # what is left to sign
+    reviewer: str | None = None
+    figures: dict[Part, Figures] = Field({})  # as they were when that part was signed
+    verdict: Verdict | None = None  # then no part has figures
+    tubules: Points | None = None
+    pleomorphism: Points | None = None
+    is_of_earlier_analysis: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def grade(self) -> int | None:
+        score = self.figures["mitoses"].mitotic_score if "mitoses" in self.figures else None
+        return nottingham_grade(self.tubules, self.pleomorphism, score)
+
+
+def signatures(review: Review) -> dict[Signable, Signature]:
+    return {part: Signature(step, _why_lapsed(review, step)) for part, step in review.sign_offs().items()}
+
+
+def what_stands(review: Review, automatic: Figures, analysis_id: str) -> Reviewed:
+    """Take the figures and the id of the result's latest analysis."""
+    signs = signatures(review)
+    if "slide" in signs and not signs["slide"].lapsed:
+        signs = {"slide": signs["slide"]}
+    holding = [sign.step for sign in signs.values() if not sign.lapsed]
+    seen = {step.part: step.seen for step in holding if step.seen}
+    figures = {part: shown.figures for part, shown in seen.items() if part != "slide"}
+    verdict = next((step.verdict for step in holding if step.verdict), None)
+    needed: tuple[Part, ...] = (
+        ("bed",) if figures.get("bed", automatic).mitoses is None else ("bed", "mitoses")
+    )
+    unsigned = () if verdict else tuple(part for part in needed if part not in figures)
+
+    notes = [note for shown in seen.values() for note in shown.notes]
+    for part, sign in signs.items():
+        if sign.lapsed and unsigned:
+            notes.append(f"The sign-off of the {part} by {sign.step.name} has lapsed: {sign.lapsed}.")
+        elif verdict:
+            notes.append(": ".join(filter(None, [VERDICTS[verdict], sign.step.reason.rstrip(".")])) + ".")
+    if is_earlier := any(shown.analysis != analysis_id for shown in seen.values()):
+        notes.append(
+            "Signed on an earlier analysis: the reviewed figures, the report and the GeoJSON files stay as "
+            "signed until the new one is opened in the viewer."
+        )
+    stage: Stage = "lapsed" if len(holding) < len(signs) else "started" if review.in_force() else "unreviewed"
+    entries = seen.get("mitoses") or seen.get("bed")
+    return Reviewed(
+        stage=stage if unsigned else "reviewed",
+        unsigned=unsigned,
+        reviewer="; ".join(dict.fromkeys(step.name for step in sorted(holding, key=lambda s: s.part)))
+        or None,
+        figures=figures,
+        verdict=verdict,
+        tubules=entries.tubules if entries else None,
+        pleomorphism=entries.pleomorphism if entries else None,
+        is_of_earlier_analysis=is_earlier,
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _why_lapsed(review: Review, step: SignOff) -> str | None:
+    if step.seen and step.seen.steps == review.digest(step.part):
+        return None
+    if review.is_opened_since(step):
+        return "a later analysis was opened"
+    return "the bed has changed" if step.part == "bed" else "the bed, a verdict or an entry has changed"

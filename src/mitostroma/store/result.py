@@ -1,0 +1,132 @@
+"""A result: which input, how it was analyzed, and every figure."""
+
+import hashlib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints
+
+from mitostroma.errors import InputError
+from mitostroma.figures import FIGURES, REVIEWED, Figures, Reason
+from mitostroma.measurement import Settings
+from mitostroma.measures import ScoreEvidence
+from mitostroma.models.card import Task
+from mitostroma.review import Reviewed
+from mitostroma.strict import Strict
+from mitostroma.survey.facts import Facts
+
+Hex = Annotated[str, StringConstraints(pattern="^[0-9a-f]+$")]  # safe as a file's name
+
+
+class Source(Strict):
+    """An input, or one part of it."""
+
+    path: Path  # absolute: where the slide was last seen
+    fingerprint: Hex | None = None  # of its content; None if it could not be read, or in format 1
+    scene: str | None = None
+    roi: Path | None = None  # the annotation file, absolute
+    roi_classes: tuple[str, ...] = ()
+    region: str | None = None  # one region of that file, or one core of a microarray
+    is_microarray_core: bool = False
+    tma_map: Path | None = None
+    case: str | None = None
+    specimen: str | None = None
+    extra: dict[str, str] = Field(default_factory=dict)  # the list's other columns
+
+    @property
+    def slide(self) -> str:
+        """The name that tables and pages show."""
+        part = ", ".join(filter(None, [self.scene, self.region]))
+        return f"{self.path.name} [{part}]" if part else self.path.name
+
+    @property
+    def core(self) -> str | None:
+        return self.region if self.is_microarray_core else None
+
+    @property
+    def source(self) -> "Source":
+        return Source(**{name: getattr(self, name) for name in Source.model_fields})
+
+
+class ModelRecord(Strict):
+    name: str
+    task: Task
+    method: str
+    sha256: str
+    threshold: float | None = None
+    false_positives_per_mm2: float | None = None
+
+
+class Provenance(Strict):
+    """With the slide's content, all that the figures depend on: an equal one need not be computed again."""
+
+    program_version: str
+    width_px: int
+    height_px: int
+    mpp: float
+    mpp_source: str
+    models: list[ModelRecord]
+    settings: Settings
+    shapes_sha256: str | None = None  # of the region and the exclusions
+
+
+class Result(Figures, Source):
+    """One row of `summary.csv`, with the columns as attributes."""
+
+    status: Literal["ok", "failed", "skipped"]
+    reason: Reason | None = None
+    error: str | None = None
+    notes: tuple[str, ...] = ()
+    provenance: Provenance | None = None  # None unless the status is ok
+    device: str | None = None
+    facts: Facts = Facts()
+    region_wkt_um: str | None = None  # the user's region or the core, by which its results are matched
+    overview_bounds_um: tuple[float, float, float, float] | None = None  # left, top, right, bottom
+    findings_sha256: str | None = None
+    evidence: ScoreEvidence | None = None
+    # Not in `result.json`:
+    folder: Path
+    kept_in: Path | None = None  # for an earlier analysis that a reader has signed
+    review: Reviewed = Reviewed()
+    dated_fingerprint: str | None = None  # of format 1
+
+    def __getattr__(self, name: str) -> Any:
+        """The reviewed columns, such as `reviewed_mitotic_score` and `grade`."""
+        if name in REVIEWED:
+            signed = self.review.figures.get(FIGURES[REVIEWED[name]].part)
+            return signed and getattr(signed, REVIEWED[name])
+        if name in ("reviewer", "tubules", "pleomorphism", "grade"):
+            return getattr(self.review, name)
+        raise AttributeError(f"a result has no {name!r}")
+
+    @property
+    def run(self) -> Provenance:
+        """The provenance of a result that is known to have succeeded."""
+        if self.provenance is None:
+            raise InputError(f"{self.folder} holds no analysis of {self.slide}. Analyze the slide again.")
+        return self.provenance
+
+    @property
+    def analysis_id(self) -> str:
+        """Changes whenever a reader would be shown something else."""
+        shown = f"{self.findings_sha256} {self.run.settings.model_dump_json(exclude_none=True)}"
+        return hashlib.sha256(shown.encode()).hexdigest()[:16]
+
+    @property
+    def files(self) -> Path:
+        """Where this analysis has its findings and pictures."""
+        return self.kept_in or self.folder
+
+    @property
+    def figures(self) -> Figures:
+        return Figures.model_construct(**{name: getattr(self, name) for name in FIGURES})
+
+    @property
+    def mpp(self) -> float | None:
+        return self.provenance.mpp if self.provenance else None
+
+    @property
+    def models(self) -> str:
+        """Each model's name with the start of its hash."""
+        records = self.provenance.models if self.provenance else []
+        return "; ".join(f"{record.name}@{record.sha256[:8]}" for record in records)

@@ -1,0 +1,269 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import shapely
+from label_maps import EPITHELIUM, STROMA, canvas, cluster, findings_of, paint
+from stored_results import rows, shapes, store
+
+from mitostroma.cohort import load_results, readers, rebuild_tables
+from mitostroma.measurement import Settings
+from mitostroma.report import refresh
+from mitostroma.review import Cancel, Decide, Draw, Enter, Open, Pin, ReviewError, SignOff, Withdraw
+from mitostroma.store import ReviewSession
+from mitostroma.store.crops import figure_crop
+
+LABELS = paint(canvas(8000, 2000, EPITHELIUM), 0, 1700, 8000, 1900, STROMA)
+FIRST, SECOND, THIRD, FOURTH = (cluster(x, 900, n) for x, n in ((800, 16), (3000, 9), (5100, 5), (7300, 4)))
+NEAR_MISS = (850, 800)
+
+
+def findings(*more, shift_um=0, labels=LABELS, **others):
+    points_um = np.vstack([NEAR_MISS, FIRST, SECOND, THIRD, FOURTH, *more]) + shift_um
+    return findings_of(labels, points_um, [0.4] + [0.9] * (len(points_um) - 1), **others)
+
+
+def decide(session, kind, points_um):
+    return [
+        session.apply(Decide(kind=kind, point_um=point)) for point in np.reshape(points_um, (-1, 2)).tolist()
+    ][-1]
+
+
+def sign(session, part="mitoses", name="Reviewer A"):
+    return session.apply(SignOff(part=part, name=name))
+
+
+def draw(session, kind, *bounds_um):
+    return session.apply(Draw(kind=kind, ring_um=list(shapely.box(*bounds_um).exterior.coords)))
+
+
+def undo(session, place=-1):
+    steps = [step for step in session.current().review.in_force() if not isinstance(step, Cancel)]
+    return session.apply(Cancel(kind="undo", target=steps[place].id))
+
+
+def summary(session):
+    refresh(session.folder, session)
+    return rows(session.folder.path.parent / "summary.csv")[0]
+
+
+@pytest.fixture
+def session(tmp_path):
+    folder = store(tmp_path, findings())
+    rebuild_tables(folder.path.parent)
+    return ReviewSession(folder)
+
+
+def test_three_fixed_spots_are_offered_and_the_best_reviewed_one_is_taken(session):
+    start = session.current()
+    assert [spot.count for spot in start.spots] == [16, 9, 5]
+    assert start.mitoses.points_um[start.chosen.near_misses].tolist() == [list(NEAR_MISS)]
+    decide(session, "accept", FIRST[:6])
+    now = decide(session, "reject", FIRST[6:])
+    assert [spot.circle for spot in now.spots] == [spot.circle for spot in start.spots]
+    assert (now.figures.hotspot_count, now.figures.mitotic_score, now.cutoffs.to_higher) == (6, 1, 2)
+    now = decide(session, "accept", SECOND)
+    assert (now.chosen, now.figures.mitotic_score) == (now.spots[1], 2)
+    assert session.folder.result().reviewed_hotspot_count is None
+
+
+def test_adding_accepting_a_near_miss_and_undoing(session):
+    assert decide(session, "accept", NEAR_MISS).figures.hotspot_count == 17
+    assert decide(session, "add", [(700, 1000), (703, 1002), FIRST[0] + 3]).figures.hotspot_count == 18
+    assert decide(session, "reject", (700, 1000)).figures.hotspot_count == 17
+    assert undo(session).figures.hotspot_count == 18
+    assert decide(session, "clear", (700, 1000)).figures.hotspot_count == 17
+    assert undo(session, 0).figures.hotspot_count == 16
+
+
+def test_a_click_inside_a_figures_ring_does_not_count_its_cell_twice(session):
+    decide(session, "accept", FIRST[0])
+    assert decide(session, "add", FIRST[0] - (9, 9)).figures.hotspot_count == 16
+    assert decide(session, "add", np.add(NEAR_MISS, (12, 0))).figures.hotspot_count == 17
+    with pytest.raises(ReviewError, match="counted already"):
+        decide(session, "accept", NEAR_MISS)
+
+
+def test_a_pin_moves_the_hot_spot_unless_it_has_no_room(session):
+    assert session.apply(Pin(point_um=(7300, 900))).figures.hotspot_count == 4
+    with pytest.raises(ReviewError, match="Pin it elsewhere"):
+        session.apply(Pin(point_um=(20_000, 900)))
+    assert session.current().chosen.is_pinned
+    assert session.apply(Pin(point_um=None)).figures.hotspot_count == 16
+
+
+def test_a_pin_hides_no_higher_count_that_is_confirmed(session):
+    decide(session, "accept", np.vstack([FIRST, FOURTH]))
+    assert session.apply(Pin(point_um=(7300, 900))).figures.hotspot_count == 16
+    decide(session, "add", cluster(7300, 1100, 15))
+    assert session.apply(Pin(point_um=None)).figures.hotspot_count == 19
+
+
+def test_no_sign_off_while_an_undecided_hot_spot_could_raise_the_score(session):
+    decide(session, "reject", FIRST)
+    with pytest.raises(ReviewError, match=r"could raise the score.* 9"):
+        sign(session)
+    decide(session, "reject", SECOND[:2])
+    sign(session)
+    assert session.folder.result().reviewed_mitotic_score == 1
+
+
+def test_signing_off_fills_the_reviewed_columns_and_files_and_no_automatic_one(session, tmp_path):
+    automatic, record = summary(session), (session.folder.path / "result.json").read_bytes()
+    with pytest.raises(ReviewError, match="undecided: 16"):
+        sign(session)
+    decide(session, "accept", FIRST[:9])
+    decide(session, "reject", FIRST[9:])
+    draw(session, "exclude", 4000, 1700, 8000, 1900)
+    session.apply(Enter(kind="tubules", points=3))
+    session.apply(Enter(kind="pleomorphism", points=2))
+    assert summary(session) == automatic
+
+    (tmp_path / "slide.png").unlink()
+    sign(session)
+    row = summary(session)
+    reviewed = {"reviewer": "Reviewer A", "reviewed_hotspot_count": "9", "reviewed_mitotic_score": "2"}
+    reviewed |= {"reviewed_mitoses": "27", "reviewed_mitoses_per_mm2": "1.777"}
+    assert row == automatic | reviewed | {"tubules": "3", "pleomorphism": "2", "grade": "2"}
+    sign(session, "bed", "Reviewer B")
+    row = summary(session)
+    assert float(row["reviewed_stroma_percent"]) == pytest.approx(100 * 0.8 / 15.2, abs=0.05)
+    assert row["reviewer"] == "Reviewer B; Reviewer A"
+
+    mitoses = shapes(session.folder.path / "mitoses.geojson", "Mitosis")
+    assert shapes(session.folder.path / "mitoses.geojson", "Hot spot")[0].contains(mitoses).sum() == 9
+    page = (session.folder.path / "report.html").read_text(encoding="utf-8")
+    assert "Bed and mitoses signed off" in page
+    assert page.count("<img") == 9
+    assert figure_crop(session.folder.path, NEAR_MISS).startswith(b"\xff\xd8")
+    assert (session.folder.path / "result.json").read_bytes() == record
+
+    undo(session)
+    undo(session)
+    assert summary(session) == automatic
+    assert len(shapes(session.folder.path / "mitoses.geojson", "Mitosis")) == int(automatic["mitoses"])
+
+
+@pytest.fixture
+def signed(session):
+    decide(session, "accept", FIRST[:9])
+    decide(session, "reject", FIRST[9:])
+    session.apply(Enter(kind="tubules", points=3))
+    session.apply(Enter(kind="pleomorphism", points=3))
+    sign(session, "bed")
+    sign(session)
+    return session
+
+
+@pytest.mark.parametrize("change", [{}, {"settings": Settings(hotspot_area_mm2=3)}])
+def test_a_signed_result_stays_as_signed_until_she_opens_the_new_one(signed, tmp_path, change):
+    saved = (signed.folder.path / "review.json").read_bytes()
+    later = store(tmp_path, findings([(860, 1100)], shift_um=5), **change).result()
+    assert (later.hotspot_count, later.reviewed_hotspot_count, later.grade) == (17, 9, 3)
+    assert "earlier analysis" in later.review.notes[0]
+    assert (signed.folder.path / "review.json").read_bytes() == saved
+    assert len(shapes(signed.folder.path / "mitoses.geojson", "Mitosis")) == later.reviewed_mitoses == 27
+    assert signed.current().spots[0].undecided == 0
+
+    assert signed.apply(Open()).spots[0].undecided == 1  # the verdicts follow their figures
+    assert summary(signed)["reviewed_hotspot_count"] == ""
+    assert "lapsed" in (signed.folder.path / "report.html").read_text(encoding="utf-8")
+    undo(signed)
+    assert summary(signed)["reviewed_hotspot_count"] == "9"
+    signed.apply(Open())
+    decide(signed, "accept", (865, 1105))
+    sign(signed)
+    assert summary(signed)["reviewed_hotspot_count"] == "10"
+
+
+def test_the_grade_is_signed_too_and_a_repeat_changes_nothing(signed):
+    signed.apply(Enter(kind="tubules", points=3))
+    decide(signed, "accept", FIRST[0])
+    assert signed.folder.result().grade == 3
+    signed.apply(Enter(kind="tubules", points=1))
+    result = signed.folder.result()
+    assert (result.grade, result.tubules, result.review.stage) == (None, None, "lapsed")
+    assert result.reviewed_stroma_percent == pytest.approx(10, abs=0.1)
+    sign(signed)
+    assert signed.folder.result().grade == 2
+
+
+def test_a_changed_bed_lapses_both_sign_offs_until_that_is_undone(signed):
+    draw(signed, "exclude", 0, 0, 500, 500)
+    assert "the bed has changed" in summary(signed)["notes"]
+    assert signed.folder.result().reviewer is None
+    undo(signed)
+    assert signed.folder.result().review.stage == "reviewed"
+
+
+def test_a_withdrawal_is_a_step_and_brings_no_older_sign_off_back(signed):
+    decide(signed, "reject", FIRST[0])
+    sign(signed, name="Reviewer B")
+    signed.apply(Withdraw(part="mitoses"))
+    assert signed.folder.result().review.notes == ()
+    undo(signed)
+    assert signed.folder.result().reviewed_hotspot_count == 8
+
+
+def test_every_slide_can_be_finished(session):
+    draw(session, "exclude", 0, 0, 8000, 2000)
+    sign(session, "bed")
+    assert session.folder.result().review.stage == "reviewed"
+    session.apply(SignOff(part="slide", name="A", verdict="not_assessable", reason="folded"))
+    row = summary(session)
+    assert (row["reason"], row["reviewer"]) == ("not_assessable", "A")
+    assert "Not assessable: folded." in row["notes"]
+
+
+def test_with_only_the_bed_signed_the_files_show_no_figure_outside_it(session):
+    draw(session, "bed", 2000, 0, 4500, 2000)
+    sign(session, "bed")
+    summary(session)
+    assert len(shapes(session.folder.path / "mitoses.geojson", "Mitosis")) == len(SECOND)
+
+
+def test_a_second_readers_review_is_apart(signed):
+    second, out = ReviewSession(signed.folder, "Reader/B"), signed.folder.path.parent
+    decide(second, "accept", FIRST)
+    sign(second, name="B")
+    assert readers(out) == ["Reader/B"]
+    assert [load_results(out, name)[0].reviewed_hotspot_count for name in (None, "reader/b", "C")] == [
+        9,
+        16,
+        None,
+    ]
+
+
+def test_decisions_stay_on_their_pixels_when_the_scale_is_corrected(tmp_path):
+    folder = store(tmp_path, findings_of(canvas(400, 400, EPITHELIUM), [(100, 100)]), mpp=1)
+    decide(ReviewSession(folder), "reject", (100, 100))
+    store(tmp_path, findings_of(canvas(800, 800, EPITHELIUM), [(200, 200)]), mpp=2)
+    assert ReviewSession(folder).current().mitoses.verdicts.tolist() == ["rejected"]
+
+
+def test_a_bed_drawn_beyond_the_analysis_says_so_and_counts_no_area_there(tmp_path):
+    labels = paint(LABELS.copy(), 2000, 0, 8000, 2000, 0)
+    session = ReviewSession(store(tmp_path, findings(labels=labels, region_um=shapely.box(0, 0, 2000, 2000))))
+    outside = draw(session, "bed", 4000, 0, 6000, 2000)
+    assert outside.figures.mitoses is outside.figures.mitotic_score is outside.figures.stroma_percent is None
+    undo(session)
+    across = draw(session, "bed", 0, 0, 6000, 2000)
+    assert (across.figures.tumor_bed_mm2, across.figures.mitoses_per_mm2, across.layout.unanalyzed_mm2) == (
+        4,
+        4,
+        8,
+    )
+    assert "beyond what was analyzed" in " ".join(across.notes)
+
+
+def test_two_tabs_lose_nothing(session):
+    tabs = [session, ReviewSession(session.folder)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda i: decide(tabs[i % 2], "reject", FIRST[i]), range(16)))
+    assert ReviewSession(session.folder).current().spots[0].count == 0
+
+
+def test_a_sign_off_reaches_the_summary_even_if_the_viewer_was_killed_at_once(session):
+    decide(session, "accept", FIRST)
+    sign(session)
+    assert rebuild_tables(session.folder.path.parent)[0].reviewed_mitotic_score == 3

@@ -1,0 +1,108 @@
+"""What the first release stored opens whole. `format1` and `format1-result` are never edited."""
+
+import itertools
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from outputs import summary_rows
+from stored_results import rows
+from tiny_models import tiny_tissue_model
+
+from mitostroma import analyze
+from mitostroma.cohort import rebuild_tables
+from mitostroma.results import load_results
+from mitostroma.review import Open
+from mitostroma.store import ResultFolder, ReviewSession
+
+STORED = Path(__file__).with_name("format1")
+THEN = {row["slide"]: row for row in summary_rows(STORED / "out")}
+SIGNED = ["reviewer", *(name for name in THEN["signed.jpg"] if "reviewed_" in name), "tubules", "grade"]
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Path(shutil.copytree(STORED, tmp_path / "study", copy_function=shutil.copy))
+
+
+def run_again(study, **changes):
+    models = {"tissue_model": study / "models/tissue", "mitosis_model": study / "models/mitosis"}
+    options = models | {"lesion_model": None, "hotspot_area": 0.2, "workers": 1} | changes
+    return analyze(study / "list.csv", study / "out", **options)
+
+
+def columns(table, names):
+    return {row["slide"]: [row[name] for name in names] for row in table}
+
+
+def test_the_tables_are_rebuilt_with_every_figure(study):
+    rebuild_tables(study / "out")
+    names = [name for name in THEN["signed.jpg"] if name != "notes"]
+    assert columns(summary_rows(study / "out"), names) == columns(THEN.values(), names)
+    then, now = (rows(folder / "out" / "cases.csv") for folder in (STORED, study))
+    for old, new in zip(then, now, strict=True):
+        assert {name: new[name] for name in old if name != "notes"} | {"notes": old["notes"]} == old
+    by_slide = {result.slide: result for result in load_results(study / "out")}
+    assert [by_slide[name].reviewed_mitoses for name in ("region.jpg", "tma.jpg [B-1]")] == [1, 2]
+    assert (by_slide["lapsed.jpg"].review.stage, by_slide["glass.jpg"].reason) == ("lapsed", "no_tissue")
+
+
+def test_a_single_result_with_every_kind_of_step(tmp_path):
+    folder = ResultFolder(Path(shutil.copytree(STORED.with_name("format1-result"), tmp_path / "stored")))
+    result = folder.result()
+    assert (result.mitoses, result.stroma_percent) == (3, 25)
+    assert (result.reviewer, result.reviewed_mitoses, result.tubules) == ("Reviewer A", 2, 3)
+    assert result.reviewed_stroma_percent == pytest.approx(100 / 3, abs=0.01)
+
+
+def test_signed_rows_keep_their_figures_under_newer_models_in_a_moved_study(study, tmp_path):
+    run_again(study, tissue_model=tiny_tissue_model(tmp_path / "newer", mpp=2, max_mpp=4), hotspot_area=0.1)
+    now = summary_rows(study / "out")
+    assert len(now) == len(THEN)
+    assert columns(now, ["folder", *SIGNED]) == columns(THEN.values(), ["folder", *SIGNED])
+    assert all(row["path"].startswith(str(study)) for row in now)
+
+    session = ReviewSession(ResultFolder(study / "out" / THEN["signed.jpg"]["folder"]))
+    assert session.current().figures.hotspot_mm2 == 0.2
+    assert session.apply(Open()).figures.hotspot_mm2 == 0.1
+    assert (session.current().mitoses.verdicts == "rejected").sum() == 2
+
+
+def test_a_signed_slide_is_known_after_a_renaming_but_not_after_a_new_scan(study):
+    (study / "slides/signed.jpg").rename(study / "slides/other.jpg")
+    (study / "list.csv").write_text((study / "list.csv").read_text().replace("signed.jpg", "other.jpg"))
+    shifted = np.roll(cv2.imread(str(study / "slides/region.jpg")), 2, axis=0)
+    cv2.imwrite(str(study / "slides/region.jpg"), shifted)
+    reviewers = {result.slide: result.reviewer for result in run_again(study)}
+    assert (reviewers["other.jpg"], reviewers["region.jpg"]) == ("Reviewer A", None)
+
+
+def test_a_kill_at_any_step_of_the_upgrade_loses_nothing(tmp_path, monkeypatch):
+    replace, folder = Path.replace, THEN["signed.jpg"]["folder"]
+    for allowed in itertools.count():
+        study = tmp_path / str(allowed)
+        for part in ("models", "slides", f"out/{folder}"):
+            shutil.copytree(STORED / part, study / part)
+        (study / "list.csv").write_text("image,mpp,case\nslides/signed.jpg,2,P1")
+        steps = itertools.count()
+
+        def until_killed(path, target, steps=steps, allowed=allowed):
+            if next(steps) >= allowed:
+                raise Killed
+            return replace(path, target)
+
+        with monkeypatch.context() as patch, suppress(Killed):
+            patch.setattr(Path, "replace", until_killed)
+            run_again(study)
+            break
+        run_again(study)
+        assert columns(summary_rows(study / "out"), SIGNED) == columns([THEN["signed.jpg"]], SIGNED)
+        assert ReviewSession(ResultFolder(study / "out" / folder)).current().figures.hotspot_count == 4
+    assert allowed > 10
