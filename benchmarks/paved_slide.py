@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -56,6 +56,19 @@ def _squares_from_manifest(manifest: Path, split: str) -> list[Rgb]:
     return squares
 
 
+def choose_bystanders(manifests: list[Path]) -> list[Rgb]:
+    """Return squares of stroma, fat and benign tissue in equal numbers. Small tiles are mirrored out."""
+    samples = [sample for sample in read_manifests(manifests) if sample.mpp <= 0.5]
+    squares = []
+    for label in ("stroma", "fat", "benign"):
+        for sample in [sample for sample in samples if sample.label == label][:12]:
+            grown = cv2.copyMakeBorder(
+                read_image(sample, MPP), 0, SQUARE_PX, 0, SQUARE_PX, cv2.BORDER_REFLECT
+            )
+            squares.append(grown[:SQUARE_PX, :SQUARE_PX].copy())
+    return squares or sys.exit("No row at 0.5 µm/px or finer has the label stroma, fat or benign.")
+
+
 def _squares_from_slide(path: Path) -> list[Rgb]:
     """Return the squares of a small slide that are nearly all tissue."""
     with open_slide(path) as slide:
@@ -63,15 +76,23 @@ def _squares_from_slide(path: Path) -> list[Rgb]:
     return [square for square in squares if (square.min(axis=2) < 215).mean() > 0.7][:MOST_SQUARES]
 
 
-def write_paved_slide(path: Path, squares: list[Rgb], tissue_mm2: float, *, side_px: int = 0) -> PavedSlide:
-    """Write a disc of tissue in the middle of glass, as an Aperio pyramid of JPEG tiles."""
+def write_paved_slide(
+    path: Path, squares: list[Rgb], tissue_mm2: float, *, side_px: int = 0, around: Sequence[Rgb] = ()
+) -> PavedSlide:
+    """Write a disc of tissue in the middle of glass, as an Aperio pyramid of JPEG tiles.
+
+    With `around`, those squares pave all but its innermost fifth.
+    """
     count = max(round(tissue_mm2 / SQUARE_MM2), 1)
     across = max(math.ceil(side_px / SQUARE_PX), math.ceil(1.4 * math.sqrt(count)) + 2)
     offsets = np.arange(across) - (across - 1) / 2
     nearest = np.argsort(np.hypot(offsets[:, None], offsets), axis=None, kind="stable")[:count]
     layout = np.zeros((across, across), np.uint8)  # 0 is glass
     layout.flat[nearest] = np.random.default_rng(0).integers(1, len(squares) + 1, count)
-    pictures = [np.full_like(squares[0], GLASS), *squares]
+    if around:
+        outer = nearest[count // 5 :]
+        layout.flat[outer] = len(squares) + np.random.default_rng(1).integers(1, len(around) + 1, len(outer))
+    pictures = [np.full_like(squares[0], GLASS), *squares, *around]
     side_px = across * SQUARE_PX
     header = _header(side_px)
     with tifffile.TiffWriter(path, bigtiff=True) as tiff:

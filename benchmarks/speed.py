@@ -7,6 +7,7 @@ import argparse
 import statistics
 import tempfile
 import time
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,9 +15,12 @@ import cv2
 import numpy as np
 import openslide
 import tifffile
-from paved_slide import MPP, TILE_PX, PavedSlide, choose_squares, write_paved_slide
+from paved_slide import MPP, TILE_PX, PavedSlide, choose_bystanders, choose_squares, write_paved_slide
 from stages import profile_analysis
 from timing import Cost, describe_machine, keep_to_cores, measure_mitostroma, print_table
+
+from mitostroma.engine.loaded import LAYERS
+from mitostroma.geometry import Rgb
 
 GLASS_SLIDE_PX = 200_000
 DECODED_SQUARES = 150  # 10 mm²
@@ -26,34 +30,36 @@ class Benchmark:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.scratch = scratch
         self.cores = keep_to_cores(options.cores)
-        self.models = {"tissue_model": options.tissue_model, "mitosis_model": options.mitosis_model}
+        self.models = {f"{layer}_model": getattr(options, f"{layer}_model") for layer in LAYERS}
         self.squares = choose_squares(options.fields, options.split, scratch)
 
-    def slide(self, tissue_mm2: float, side_px: int = 0) -> PavedSlide:
-        path = self.scratch / f"{tissue_mm2:g}-{side_px}.svs"
-        return write_paved_slide(path, self.squares, tissue_mm2, side_px=side_px)
+    def slide(self, tissue_mm2: float, side_px: int = 0, around: Sequence[Rgb] = ()) -> PavedSlide:
+        path = self.scratch / f"{tissue_mm2:g}-{side_px}-{len(around)}.svs"
+        return write_paved_slide(path, self.squares, tissue_mm2, side_px=side_px, around=around)
 
     def analyze(self, source: Path, *options: object) -> Cost:
         models = [f"--{name.replace('_', '-')}={model}" for name, model in self.models.items()]
-        out = tempfile.mkdtemp(dir=self.scratch)
+        out = self.scratch / f"{source.name}.out"
         return measure_mitostroma(
             "analyze", source, "-o", out, "--workers", self.cores, "--device=cpu", *models, *options
         )
 
-    def against_openslide(self, slide: PavedSlide, cost: Cost) -> None:
+    def against_openslide(self, slide: PavedSlide, cost: Cost, what: str = "tumor") -> None:
         with openslide.OpenSlide(slide.path) as reader:
             start_s = time.perf_counter()
             for box in slide.tissue:
                 reader.read_region((box.x, box.y), 0, (box.width, box.height))
             read_s = time.perf_counter() - start_s
+        again_s = self.analyze(slide.path, "--hotspot-area", 3).wall_s
         rows = {
             "`mitostroma analyze`, the whole command": cost.wall_s,
+            "The same with another `--hotspot-area`, reports included": again_s,
             "OpenSlide, one thread, reading the tissue at full resolution": read_s,
             "Decoding its JPEG tiles directly, one thread": _decoding_s(slide, cv2.IMREAD_COLOR),
             "Decoding them at half size, one thread": _decoding_s(slide, cv2.IMREAD_REDUCED_COLOR_2),
         }
         print_table(
-            f"{slide.tissue_mm2:.0f} mm² of tissue at 40x",
+            f"{slide.tissue_mm2:.0f} mm² of {what} at 40x",
             ["Task", "Time (s)", "Per mm² (s)", "Against OpenSlide"],
             [
                 [task, f"{s:.1f}", f"{s / slide.tissue_mm2:.3f}", f"{s / read_s:.2f}×"]
@@ -105,10 +111,11 @@ class Benchmark:
             folder.mkdir()
             encoded = [cv2.imencode(".jpg", square[..., ::-1])[1].tobytes() for square in self.squares]
             for number in range(images):
-                (folder / f"{number}.jpg").write_bytes(encoded[number % len(encoded)])
-            cost = self.analyze(folder, "--mpp", MPP)
-            task = f"{images:,} JPEG images of 1,024 px a side, in one call"
-            rows.append([task, f"{cost.wall_s:.1f}", self._busy(cost), f"{cost.peak_mb:.0f}"])
+                ending = str(number).encode()  # or copies would share their findings
+                (folder / f"{number}.jpg").write_bytes(encoded[number % len(encoded)] + ending)
+            for task in (f"{images:,} JPEG images of 1,024 px a side, in one call", "The same call again"):
+                cost = self.analyze(folder, "--mpp", MPP)
+                rows.append([task, f"{cost.wall_s:.1f}", self._busy(cost), f"{cost.peak_mb:.0f}"])
         print_table("Small jobs", ["Task", "Time (s)", "Cores busy", "Peak memory (MB)"], rows)
 
     def _busy(self, cost: Cost) -> str:
@@ -142,8 +149,11 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--images", type=int, default=1000, help="small images in one call; 0 for none")
     parser.add_argument("--cores", type=int, default=2, help="cores to use")
-    parser.add_argument("--tissue-model", default="tissue", help="a bundled name or a folder")
-    parser.add_argument("--mitosis-model", default="mitosis", help="a bundled name or a folder")
+    parser.add_argument(
+        "--mixed", type=Path, nargs="+", help="manifests with stroma, fat and benign rows, for a second slide"
+    )
+    for layer in LAYERS:
+        parser.add_argument(f"--{layer}-model", default=layer, help="a bundled name or a folder")
     return parser.parse_args()
 
 
@@ -158,6 +168,11 @@ def main() -> None:
         costs = [(one, benchmark.analyze(one.path)) for one in (small, slide)]
         benchmark.against_openslide(*costs[1])
         benchmark.where_time_goes(slide)
+        if options.mixed:
+            mixed = benchmark.slide(options.mm2, around=choose_bystanders(options.mixed))
+            benchmark.against_openslide(
+                mixed, benchmark.analyze(mixed.path), "mostly stroma, fat and benign tissue"
+            )
         extras = [(options.mm2 * 10, 0)] * options.huge + [(options.mm2 / 10, GLASS_SLIDE_PX)] * options.glass
         for tissue_mm2, side_px in extras:
             extra = benchmark.slide(tissue_mm2, side_px)
