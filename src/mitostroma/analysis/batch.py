@@ -43,7 +43,7 @@ def analyze(
     per_region: bool = False,
     tma_map: PathLike | None = None,
     tissue_model: PathLike | Model = "tissue",
-    lesion_model: PathLike | Model | None = "none",
+    lesion_model: PathLike | Model | None = "lesion",
     mitosis_model: PathLike | Model = "mitosis",
     workers: int | None = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",

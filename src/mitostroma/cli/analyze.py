@@ -55,7 +55,7 @@ def analyze(
     tissue_model: Annotated[str, Option(metavar="M", help="A bundled name or a model's folder.")] = "tissue",
     lesion_model: Annotated[
         str, Option(metavar="M|none", help="The same, or none to take all epithelium for invasive.")
-    ] = "none",
+    ] = "lesion",
     mitosis_model: Annotated[
         str, Option(metavar="M", help="A bundled name or a model's folder.")
     ] = "mitosis",
