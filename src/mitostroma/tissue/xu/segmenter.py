@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.errors import ModelError
-from mitostroma.models.card import TissueClass
 from mitostroma.models.dense import channels_first
 from mitostroma.models.folder import CARD_NAME, Model
 from mitostroma.models.graph import Device
@@ -16,7 +15,7 @@ from mitostroma.tissue.xu.design import Design
 from mitostroma.tissue.xu.features import Features, Images, handcrafted, in_batches, without_color
 from mitostroma.tissue.xu.regions import find_regions, sub_images
 
-CLASSES: list[TissueClass] = ["epithelium", "stroma"]
+CLASSES = ["epithelium", "stroma"]
 REGIONS_IN_HAND = 1500  # bounds memory: an SVM holds a kernel value per region and support vector
 
 
