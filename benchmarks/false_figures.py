@@ -29,10 +29,10 @@ SKIN_SLIDE = "formats/slides/CMU-1-Small-Region.svs"
 def held_out(data: Path) -> dict[str, list[Sample]]:
     tissues: dict[str, list[Sample]] = {}
     manifests = [data / "mitosis/fields.csv", data / "tissue/fields.csv", data / "tissue/tiles.csv"]
-    for sample in read_manifests(manifests):
+    for sample in read_manifests([*manifests, data / "mitosis/midog-fields.csv", data / "lesion/images.csv"]):
         tissue = "carcinoma" if sample.points else "stroma" if sample.mask else sample.label
         is_held_out = sample.split == "test" or (sample.split == "val" and sample.points)
-        if is_held_out and tissue in ("carcinoma", "stroma", "lymphocytes", "debris"):
+        if is_held_out and tissue in ("carcinoma", "benign", "stroma", "lymphocytes", "debris"):
             tissues.setdefault(f"{tissue.capitalize()}, {sample.cohort} {sample.split}", []).append(sample)
     with open_slide(data / SKIN_SLIDE) as slide:
         skin = Sample(slide.path, case="skin", cohort="OpenSlide", split="test", mpp=slide.mpp)
@@ -66,7 +66,7 @@ def rate(counts: Counter) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="+", metavar="MODEL")
-    parser.add_argument("--data", type=Path, required=True, help="holds mitosis/, tissue/ and formats/")
+    parser.add_argument("--data", type=Path, required=True, help="holds the manifests' folders and formats/")
     parser.add_argument("--limit", type=int, help="use only so many images of each tissue")
     arguments = parser.parse_args()
     tissues = held_out(arguments.data)

@@ -17,6 +17,7 @@ from mitostroma.datasets import read_manifests
 from mitostroma.engine import available_cores
 from mitostroma.evaluation import Evaluation, Perturbation, Predictor, evaluate
 from mitostroma.geometry import Rgb
+from mitostroma.training.augment import STAINS, UNMIX
 
 Image = tuple[Rgb, float]  # with its µm/px as stated to the model
 
@@ -24,6 +25,11 @@ Image = tuple[Rgb, float]  # with its µm/px as stated to the model
 def stained(rgb: Rgb, mpp: float, *, factor: float) -> Image:
     table = np.rint(255 * (np.arange(256) / 255) ** factor).astype(np.uint8)
     return table[rgb], mpp
+
+
+def faded(rgb: Rgb, mpp: float, *, hematoxylin: float) -> Image:
+    amounts = -np.log(rgb.clip(1) / np.float32(255)) @ UNMIX.T * (hematoxylin, 1, hematoxylin)
+    return np.rint(255 * np.exp(-amounts @ STAINS.T).clip(0, 1)).astype(np.uint8), mpp
 
 
 def hue_shifted(rgb: Rgb, mpp: float, *, degrees: float) -> Image:
@@ -50,9 +56,12 @@ PERTURBATIONS: dict[str, Perturbation | None] = {
     "As they are": None,
     "Darker: optical density × 1.3": partial(stained, factor=1.3),
     "Paler: optical density × 0.7": partial(stained, factor=0.7),
+    "Faded: optical density × 0.35": partial(stained, factor=0.35),
+    "Faded: hematoxylin × 0.5": partial(faded, hematoxylin=0.5),
     "Redder: HSV hue + 10°": partial(hue_shifted, degrees=10),
     "Bluer: HSV hue − 10°": partial(hue_shifted, degrees=-10),
     "Blurred: Gaussian, σ = 0.5 µm": partial(blurred, sigma_um=0.5),
+    "Blurred: Gaussian, σ = 1 µm": partial(blurred, sigma_um=1),
     "JPEG quality 40, 4:2:0": partial(compressed, quality=40),
     "20x: averaged to 0.5 µm/px, if finer": partial(scanned_at, coarser_mpp=0.5),
     "Stated µm/px × 1.1": lambda rgb, mpp: (rgb, 1.1 * mpp),

@@ -10,6 +10,7 @@ import pkgutil
 import shutil
 import sys
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field, JsonValue
@@ -41,7 +42,11 @@ class Plan(Strict):
 
 def complete_card(model: Model, name: str, plan: Plan, manifests: list[Path]) -> None:
     trained = {(item.cohort, case) for item in model.card.training_data for case in item.cases}
-    held_out = [sample for sample in read_manifests(manifests) if (sample.cohort, sample.case) not in trained]
+    held_out = [
+        replace(sample, split="val") if sample.split == "train" else sample  # a recipe may hold out more
+        for sample in read_manifests(manifests)
+        if (sample.cohort, sample.case) not in trained
+    ]
     rows = evaluate(Predictor(model), held_out, workers=available_cores())
     changes = {
         "name": name,

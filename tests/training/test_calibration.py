@@ -1,8 +1,15 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from mitostroma.evaluation import Tally
-from mitostroma.training.calibration import cautious_false_rate, choose_threshold
+from mitostroma.training.calibration import (
+    cautious_false_rate,
+    choose_threshold,
+    fit_probabilities,
+    measure_errors,
+    weigh_equally,
+)
 
 
 def field(true_scores, false_scores, missed=0):
@@ -31,12 +38,28 @@ def test_the_threshold_counts_within_a_fifth_of_the_truth(seed):
     assert 80 <= (true >= threshold).sum() + (false >= threshold).sum() <= 120
 
 
-def test_slack_buys_fewer_false_figures_within_the_count():
+def test_a_small_cohort_weighs_as_much_as_a_large_one():
+    large, small = field([0.9] * 200, [0.6] * 30), field([0.5] * 10, [0.1] * 10)
+    assert choose_threshold(weigh_equally([large, small])) <= 0.5
+    large += small
+    assert choose_threshold(large) > 0.6
+
+
+def test_overconfident_scores_become_probabilities():
     random = np.random.default_rng(0)
-    true, false = random.beta(5, 2, 80), random.beta(2, 4, 100)
-    best, cautious = (choose_threshold(field(true, false), slack) for slack in (0, 0.5))
-    assert (false >= cautious).sum() < (false >= best).sum()
-    assert (true >= cautious).sum() + (false >= cautious).sum() >= 64
+    logits = random.normal(1, 2, 1500)
+    is_true = random.random(len(logits)) < expit(0.7 * logits - 1)
+    line = fit_probabilities(field(expit(logits[is_true]), expit(logits[~is_true])))
+    assert line == pytest.approx((0.7, -1), abs=0.15)
+
+
+def test_the_error_table_holds_the_recall_and_the_false_figures_at_the_threshold():
+    cohort = field([0.9] * 600 + [0.3] * 200, [0.6] * 100 + [0.1] * 400, missed=200)
+    cohort.count(counted_mm2=50)
+    errors = measure_errors([cohort], [], 0.5)
+    above = np.array(errors.from_scores) >= 0.5
+    assert (sum(errors.true_shares), above @ errors.true_shares) == pytest.approx((0.8, 0.6), abs=0.01)
+    assert (sum(errors.false_per_mm2), above @ errors.false_per_mm2) == pytest.approx((10, 2), abs=0.1)
 
 
 def test_the_false_rate_is_the_worst_cases():

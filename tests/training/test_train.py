@@ -22,7 +22,7 @@ from mitostroma.errors import InputError, UsageError
 from mitostroma.models.graph import Graph
 from mitostroma.training import job, loop
 from mitostroma.training.export import export, restore
-from mitostroma.training.mitosis.networks import CROP_PX, Referee
+from mitostroma.training.mitosis.networks import CROP_PX, REFEREE_PX, Referee, Screener, Verifier
 
 FIGURES_PX = [(40, 50), (110, 70), (60, 140), (150, 190), (200, 60), (210, 130)]
 QUICK = {
@@ -97,8 +97,24 @@ def test_reviewed_patches_alone_fine_tune_a_detector_and_keep_its_threshold(tmp_
     assert (model.folder / "referee.onnx").read_bytes() != (start.folder / "referee.onnx").read_bytes()
 
 
+def test_a_first_release_detector_is_fine_tuned_with_its_own_settings(manifest, tmp_path):
+    start = tmp_path / "start"
+    start.mkdir()
+    export(Screener((16, 32, 64, 64, 32)), start / "screener.onnx", (1, 3, 64, 64), any_size=True)
+    export(Verifier(48, pretrained=False), start / "verifier.onnx", (1, 3, 48, 48))
+    shutil.copy(load_model("mitosis").folder / "referee.onnx", start)
+    parameters = {"crop_px": 48, "screen_floor": 0.11, "second_look": 0.12, "views": 1}
+    card = {"format_version": 1, "name": "old", "task": "mitosis", "method": "mitosis", "runner": "cascade"}
+    card |= {"parameters": parameters, "mpp": 0.5, "threshold": 0.6, "usual_doubt_per_mm2": 7}
+    (start / "card.json").write_text(json.dumps(card))
+    settings = "fine_tune_steps = 1\nbatch = 8\nviews = 2"
+    tuned = train("mitosis", manifest, tmp_path / "model", settings, init=str(start)).card
+    assert tuned.parameters == parameters | {"views": 2, "sure": 1}
+    assert (tuned.usual_doubt_per_mm2, tuned.training_settings["screen_floor"]) == (7, 0.11)
+
+
 def test_a_bundled_graph_goes_into_torch_and_back(tmp_path):
-    model, referee = load_model("mitosis"), Referee(pretrained=False)
+    model, referee = load_model("mitosis"), Referee(REFEREE_PX, pretrained=False)
     restore(referee, model, "referee")
     export(referee, tmp_path / "again.onnx", (1, 3, CROP_PX, CROP_PX))
     crops = np.stack([tissue(CROP_PX, CROP_PX, seed=seed).T for seed in range(4)]).astype(np.float32)

@@ -86,9 +86,10 @@ def _local_rates(circles: CoarseCircles, cells: Cells, chances: Floats) -> Float
 
     def around(values: NDArray[np.floating]) -> Floats:
         square = (NEIGHBOURHOOD_CELLS, NEIGHBOURHOOD_CELLS)
-        return cv2.boxFilter(values.reshape(circles.bed_mm2.shape), -1, square, normalize=False).ravel()
+        sums = cv2.boxFilter(values.reshape(circles.bed_mm2.shape), -1, square, normalize=False)
+        return np.asarray(sums, float).ravel()
 
-    share_of_bed = around(circles.bed_mm2 / circles.bed_mm2.sum(dtype=float)).astype(float)
+    share_of_bed = around(circles.bed_mm2 / circles.bed_mm2.sum(dtype=float))
     found = around(np.bincount(cells, chances, circles.bed_mm2.size).astype(float))
     excess = found - chances.sum() * share_of_bed
     noise = (chances**2).sum() * share_of_bed  # also how much the excess grows with the local rate

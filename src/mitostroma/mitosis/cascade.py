@@ -6,7 +6,7 @@ from typing import Annotated
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from scipy.special import expit, logit
 
 from mitostroma.geometry import PixelBox, Points, Rgb
@@ -31,7 +31,9 @@ class CascadeParameters(Strict):
     crop_px: Annotated[int, Field(ge=16, le=128, multiple_of=2)]
     screen_floor: Probability  # weaker peaks of the screener are not judged
     second_look: Probability  # from this score on, the referee judges a candidate too
+    sure: Annotated[float, Field(gt=0, le=1)] = 1  # above this score, it takes no further view
     views: Annotated[int, Field(ge=1, le=8)]  # the referee's: see `judge`
+    calibration: tuple[PositiveFloat, float] = (1, 0)  # slope and intercept, from mean logit to log odds
 
 
 def screen(screener: Logits, rgb: Rgb, *, floor: float) -> Detections:
@@ -77,9 +79,10 @@ class CascadeDetector(Detector):
         return Detections(points_px[kept], scores[kept])
 
     def score(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """Average the verifier's logit with the referee's, view by view, while the mean stays high enough."""
-        logits = judge(self._verifier, crops)
-        for view in range(self._parameters.views):
-            close = logits >= logit(self._parameters.second_look)
+        """Average the verifier's logit with the referee's, view by view, while the call stays close."""
+        parameters, logits = self._parameters, judge(self._verifier, crops)
+        for view in range(parameters.views):
+            close = (logits >= logit(parameters.second_look)) & (logits <= logit(parameters.sure))
             logits[close] += (judge(self._referee, crops[close], view=view) - logits[close]) / (view + 2)
-        return np.asarray(expit(logits), np.float32)
+        slope, intercept = parameters.calibration
+        return np.asarray(expit(slope * logits + intercept), np.float32)

@@ -1,40 +1,90 @@
-"""Choosing a detector's threshold, and measuring its false figures, on val."""
+"""Turning a detector's scores into probabilities, choosing its threshold and measuring its errors, on val."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.special import expit, logit
 from scipy.stats import chi2
+from sklearn.linear_model import LogisticRegression
 
-from mitostroma.datasets import read_points
+from mitostroma.datasets import MITOSIS, Sample, read_points
+from mitostroma.detector_errors import DetectorErrors
 from mitostroma.errors import InputError
-from mitostroma.evaluation import Evaluation, Predictor, Tally, card_figures, score
+from mitostroma.evaluation import Evaluation, Prediction, Predictor, Tally, card_figures, score
+from mitostroma.evaluation.tally import THRESHOLDS
 from mitostroma.models.card import Card
 from mitostroma.models.folder import Model
 from mitostroma.models.interfaces import CANDIDATE_FLOOR
 from mitostroma.training.run import Run
 
-COUNT_TOLERANCE = 0.2
+F1_PER_COUNT_ERROR = 0.25  # a count that is off by a fifth weighs as 0.05 of F1
 SMOOTHING_LOGITS = 0.3  # F1 on a few dozen mitoses is jagged, and its highest spike is mostly luck
 FEWEST_TO_REPLACE = 10  # val mitoses needed to overrule the threshold of the model that was fine-tuned
 CASE_AREA_MM2 = 1.0  # smaller cases give no rate of their own
+BAND_LOGITS = np.arange(-3, 3)  # the error table's bands start this far from the threshold
+FEWEST_IN_BAND = 0.5  # added to each, so that a small val rules nothing out
+MOST_FOLDS = 10
+
+Predictions = Mapping[Sample, Prediction]
 
 
-def choose_threshold(tally: Tally, f1_slack: float = 0) -> float:
-    """Return the threshold of best smoothed F1 among those that count within 20 % of the truth.
-
-    With `f1_slack`, return the highest of them that loses no more F1 than that.
-    """
+def choose_threshold(tally: Tally) -> float:
+    """Return the threshold of best smoothed F1, less a penalty for a count that is off."""
     curve = tally.curve()
-    thresholds = curve.thresholds
-    step = np.median(np.diff(np.log(thresholds / (1 - thresholds))))
-    f1 = gaussian_filter1d(np.nan_to_num(curve.f1), SMOOTHING_LOGITS / abs(step), mode="nearest")
-    f1[thresholds < CANDIDATE_FLOOR] = -1
-    fair = np.abs(curve.hits + curve.false - curve.positives) <= COUNT_TOLERANCE * curve.positives
-    # A weak detector may count right only where it finds nothing right.
-    if 0 < 0.8 * f1.max() <= f1[fair].max(initial=0):
-        f1[~fair] = -1
-    return float(thresholds[f1 >= f1.max() - f1_slack].max() if f1_slack else thresholds[np.argmax(f1)])
+    miscount = np.abs(curve.hits + curve.false - curve.positives) / curve.positives
+    f1 = np.nan_to_num(curve.f1)
+    # Scaled by the best F1, since a weak detector may count right only where it finds nothing right.
+    merit = f1 - F1_PER_COUNT_ERROR * f1.max() * np.minimum(miscount, 1)
+    step = np.median(np.diff(logit(curve.thresholds)))
+    merit = gaussian_filter1d(merit, SMOOTHING_LOGITS / step, mode="nearest")
+    return float(curve.thresholds[np.argmax(np.where(curve.thresholds < CANDIDATE_FLOOR, -np.inf, merit))])
+
+
+def weigh_equally(cohorts: Iterable[Tally]) -> Tally:
+    """Pool cohorts as if each held the same number of mitoses."""
+    marked = [cohort for cohort in cohorts if cohort.positives.sum()]
+    pooled = Tally()
+    for cohort in marked:
+        weight = np.mean([other.positives.sum() for other in marked]) / cohort.positives.sum()
+        pooled += Tally(positives=weight * cohort.positives, negatives=weight * cohort.negatives)
+    return pooled
+
+
+def fit_probabilities(tally: Tally) -> tuple[float, float]:
+    """Return the slope and the intercept that turn a score's logit into a probability's (Platt 1999)."""
+    hits, false = tally.positives[1:], tally.negatives[1:]
+    if min(hits.sum(), false.sum()) < FEWEST_TO_REPLACE:
+        return 1, 0
+    logits, is_hit = np.tile(logit(THRESHOLDS), 2)[:, None], np.repeat([1, 0], len(THRESHOLDS))
+    line = LogisticRegression().fit(logits, is_hit, np.append(hits, false))
+    slope, intercept = round(float(line.coef_[0, 0]), 3), round(float(line.intercept_[0]), 3)
+    return (slope, intercept) if slope > 0 else (1, 0)
+
+
+def measure_errors(fields: Iterable[Tally], patches: Iterable[Tally], threshold: float) -> DetectorErrors:
+    """Average over cohorts. Those of patches tell only how true figures score."""
+    edges = expit(logit(threshold) + BAND_LOGITS).round(4)
+    edges = np.unique(np.append(edges[edges > 1.5 * CANDIDATE_FLOOR], CANDIDATE_FLOOR))
+    starts, fields = np.searchsorted(THRESHOLDS, edges, "right"), list(fields)
+    shares = [
+        (np.add.reduceat(cohort.positives, starts) + FEWEST_IN_BAND)
+        / (cohort.positives.sum() + FEWEST_IN_BAND * (len(edges) + 1))
+        for cohort in (*fields, *patches)
+        if cohort.positives.sum()
+    ]
+    false_per_mm2 = [
+        (np.add.reduceat(cohort.negatives, starts) + FEWEST_IN_BAND) / cohort.counts["counted_mm2"]
+        for cohort in fields
+        if cohort.counts["counted_mm2"]
+    ]
+    return DetectorErrors(
+        from_scores=edges.tolist(),
+        true_shares=np.mean(shares, axis=0).round(5).tolist(),
+        false_per_mm2=np.mean(false_per_mm2, axis=0).round(3).tolist(),
+    )
 
 
 def cautious_false_rate(cases: Iterable[Tally]) -> float:
@@ -54,33 +104,75 @@ def require_val_fields(run: Run) -> None:
         )
 
 
-def calibrate_detector(run: Run, card: Card, *, f1_slack: float = 0) -> Card:
-    """Return the card with a threshold, a false-positive rate and figures from val, in the time left."""
+def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) -> Card:
+    """Return the card with a threshold, its errors and figures from val, in the time left.
+
+    With `to_probabilities` its runner takes the parameter `calibration`, which is set too.
+    """
     predictor = Predictor(Model(run.out, card, ""), alone=True)
-    fields = [sample for sample in run.split("val") if sample.points]
-    predictions = {
-        sample: predictor(sample) for sample in run.each("Threshold", fields, share=0.9, at_least=2)
-    }
-    total = Tally()
-    for sample, prediction in predictions.items():
-        total += score(card, sample, prediction)[0]
-    if total.curve().positives < (FEWEST_TO_REPLACE if run.init else 1):
+
+    def predict(title: str, samples: list[Sample], at_least: int) -> Predictions:
+        return {item: predictor(item) for item in run.each(title, samples, share=0.8, at_least=at_least)}
+
+    fields = predict("Threshold", [item for item in run.split("val") if item.points], 2)
+    if _pooled(card, fields).positives.sum() < (FEWEST_TO_REPLACE if run.init else 1):
         return _uncalibrated(run, card)
-    card = card.model_copy(update={"threshold": round(choose_threshold(total, f1_slack), 4)})
-    model = Model(run.out, card, "")
-    cohorts = {sample.cohort: Evaluation(model, sample.cohort, "val", "points") for sample in predictions}
+    patches = predict("Recall", [item for item in run.split("val") if item.label == MITOSIS], 0)
+    if to_probabilities:
+        line = fit_probabilities(_pooled(card, fields))
+        fields, patches = _rescored(fields, *line), _rescored(patches, *line)
+        card = card.model_copy(update={"parameters": card.parameters | {"calibration": list(line)}})
+    threshold = round(choose_threshold(_pooled(card, fields)), 4)
+    card = card.model_copy(update={"threshold": threshold})
+    cohorts = _cross_validate(Model(run.out, card, ""), fields)
+    measured = {
+        "errors": measure_errors(_by_cohort(card, fields), _by_cohort(card, patches), threshold),
+        "false_positives_per_mm2": cautious_false_rate(
+            case for row in cohorts for case in row.cases.values()
+        ),
+        "figures": card_figures(cohorts, ["f1", "precision", "recall", "count_bias_percent"]),
+    }
+    return card.model_copy(update=measured)
+
+
+def _by_cohort(card: Card, predictions: Predictions) -> list[Tally]:
+    cohorts: dict[str, Tally] = defaultdict(Tally)
     for sample, prediction in predictions.items():
-        cohorts[sample.cohort].add(sample.case, score(card, sample, prediction)[0])
-    rate = cautious_false_rate(case for cohort in cohorts.values() for case in cohort.cases.values())
-    figures = card_figures(cohorts.values(), ["f1", "precision", "recall"])
-    return card.model_copy(update={"false_positives_per_mm2": rate, "figures": figures})
+        cohorts[sample.cohort] += score(card, sample, prediction)[0]
+    return list(cohorts.values())
+
+
+def _pooled(card: Card, fields: Predictions) -> Tally:
+    return weigh_equally(_by_cohort(card, fields))
+
+
+def _rescored(predictions: Predictions, slope: float, intercept: float) -> Predictions:
+    return {
+        sample: replace(found, scores=expit(slope * logit(found.scores) + intercept))
+        for sample, found in predictions.items()
+    }
+
+
+def _cross_validate(model: Model, fields: Predictions) -> list[Evaluation]:
+    """Score each case at a threshold that was chosen without it, where other cases have mitoses."""
+    cohorts = {sample.cohort: Evaluation(model, sample.cohort, "val", "points") for sample in fields}
+    cases = sorted({sample.case for sample in fields})
+    for fold in range(min(len(cases), MOST_FOLDS)):
+        left_out, card = set(cases[fold::MOST_FOLDS]), model.card
+        others = _pooled(card, {item: found for item, found in fields.items() if item.case not in left_out})
+        if others.positives.sum():
+            card = card.model_copy(update={"threshold": choose_threshold(others)})
+        for sample in (item for item in fields if item.case in left_out):
+            cohorts[sample.cohort].add(sample.case, score(card, sample, fields[sample])[0])
+    return list(cohorts.values())
 
 
 def _uncalibrated(run: Run, card: Card) -> Card:
     limit = "Too few val mitoses were seen to choose a threshold on"
     if run.init:
         start = run.init.card
-        limit += ": it and the false-positive rate are those of the model that was fine-tuned"
-        card = card.model_copy(update=start.model_dump(include={"threshold", "false_positives_per_mm2"}))
+        limit += ": it and the errors are those of the model that was fine-tuned"
+        kept = {name: getattr(start, name) for name in ("threshold", "false_positives_per_mm2", "errors")}
+        card = card.model_copy(update=kept | {"parameters": start.parameters | card.parameters})
     run.say(f"{limit}.")
     return card.model_copy(update={"limits": [*card.limits, f"{limit}."]})

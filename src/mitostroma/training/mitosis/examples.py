@@ -27,7 +27,10 @@ from mitostroma.training.store import ImageStore, Stored, View
 MPP = 0.5  # so that 20x and 40x scans both work
 CLEAR_UM = 11  # nearer to a mitosis, a nucleus may be its other half
 SAME_FIGURE_UM = 5
-OVERSTAINED_SHARE = 0.15
+OVERSTAINED_SHARE = 0.12
+FADED_SHARE = 0.12
+DEFOCUSED_SHARE = 0.2
+LOG_ZOOM_OUT = (-0.45, 0.05, 0.5)  # least, likeliest and most: tumors differ this much in their cells
 PATCH_UM = 32
 NUCLEI_PER_MM2 = 1000
 MOST_PER_IMAGE = 400
@@ -108,10 +111,16 @@ class Examples:
         )
 
     def crop(
-        self, site: np.void, side_px: int, shift_px: NDArray[np.float64], random: np.random.Generator
+        self,
+        site: np.void,
+        side_px: int,
+        shift_px: NDArray[np.float64],
+        random: np.random.Generator,
+        boldness: float = 1,
     ) -> Rgb:
+        """`boldness` scales the changes of size, color and focus."""
         image, sample = self.images[site["image"]], self._run.samples[site["image"]]
-        zoom_out = MPP / image.mpp * np.exp(random.triangular(-0.35, 0, 0.3))
+        zoom_out = MPP / image.mpp * np.exp(boldness * random.triangular(*LOG_ZOOM_OUT))
         x_px, y_px = np.array([site["x"], site["y"]]) / image.mpp + shift_px * zoom_out
         view = View(x_px, y_px, side_px, zoom_out, random.uniform(0, 360), random.random() < 0.5)
         rgb = (
@@ -121,9 +130,11 @@ class Examples:
         )
         # In a thick or overstained section every nucleus is as dark as a mitosis is elsewhere.
         hematoxylin = random.uniform(1.2, 1.9) if random.random() < OVERSTAINED_SHARE else 1
+        if random.random() < FADED_SHARE:
+            hematoxylin = random.uniform(0.45, 0.85)
         densities = self._tones.densities(sample, random)
-        rgb = restain(rgb, densities, random, self._stain_variation, hematoxylin=hematoxylin)
-        return rescan(rgb, random, max_blur_px=1.2)
+        rgb = restain(rgb, densities, random, boldness * self._stain_variation, hematoxylin=hematoxylin)
+        return rescan(rgb, random, max_blur_px=boldness * (2.4 if random.random() < DEFOCUSED_SHARE else 1.2))
 
     def _as_patch(self, image: _Image, view: View, random: np.random.Generator) -> Rgb:
         """A patch's crops are mirrored at its edge. Unless all crops may be, that gives them away."""

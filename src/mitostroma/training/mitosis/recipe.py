@@ -1,28 +1,28 @@
 """Train the screener in rounds on its own mistakes, then the verifier and the referee on what it proposes."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import logsigmoid
 
 from mitostroma.datasets import LOOKALIKE, MITOSIS
 from mitostroma.errors import InputError
-from mitostroma.mitosis.cascade import SCREEN_FIELD_PX, CascadeParameters
+from mitostroma.mitosis.cascade import SCREEN_FIELD_PX
 from mitostroma.models.card import Card
-from mitostroma.strict import Strict
 from mitostroma.training.calibration import calibrate_detector, require_val_fields
 from mitostroma.training.encoder import adamw
 from mitostroma.training.export import export, restore
 from mitostroma.training.loop import Stage, as_batch, fit, predictor
 from mitostroma.training.mitosis.examples import MPP, Examples, Kind, Sites
-from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Verifier
+from mitostroma.training.mitosis.networks import CROP_PX, REFEREE_PX, Referee, Screener, Verifier
 from mitostroma.training.mitosis.sampler import Sampler
+from mitostroma.training.mitosis.settings import CASCADE, RANGE, Settings
 from mitostroma.training.mitosis.validation import ValCrops
 from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
@@ -30,37 +30,21 @@ from mitostroma.training.run import Run
 EXPORT_S = 12
 MINING_FLOOR = 0.06
 MOST_SITES = 200_000
-F1_SLACK = 0.02  # given up for fewer false figures, which a hot spot collects
 SCREENER_RATE_FACTOR = 3
+REFEREE_BOLDNESS = 0.8  # it judges by fine detail, which the boldest changes wipe out
+MARKED_SHARE = 0.95  # of true figures: see `_loss`
 HEAD_STARTS = {"verifier": (0.8, 0.0), "referee": (1.3, -1.0)}  # see `_head_starts`
 SHARES = {
-    Kind.FIELD_MITOSIS: 0.13,
-    Kind.PATCH_MITOSIS: 0.23,
-    Kind.NOT_MITOSIS: 0.30,
-    Kind.NOT_EPITHELIUM: 0.11,
-    Kind.UNMARKED: 0.15,
-    Kind.RIM: 0.08,
+    Kind.FIELD_MITOSIS: 0.10,
+    Kind.PATCH_MITOSIS: 0.30,
+    Kind.NOT_MITOSIS: 0.24,
+    Kind.NOT_EPITHELIUM: 0.09,
+    Kind.UNMARKED: 0.14,
+    Kind.RIM: 0.13,
 }
 
 Batch = tuple[NDArray[np.uint8], NDArray[np.float64]]
 MakeBatch = Callable[[Examples, Sites, np.random.Generator], Batch]
-
-
-class Settings(Strict):
-    screener_steps: int = Field(3000, ge=1)  # in each round
-    screener_rounds: int = Field(3, ge=1)
-    verifier_steps: int = Field(9000, ge=1)
-    referee_steps: int = Field(12000, ge=1)
-    fine_tune_steps: int = Field(600, ge=1)  # for each network
-    batch: int = Field(64, ge=8)  # the screener takes twice as many
-    learning_rate: float = Field(1.5e-3, gt=0)
-    fine_tune_learning_rate: float = Field(1e-4, gt=0)
-    stain_variation: float = Field(1.2, ge=0, le=3)
-    negatives_from_epithelium: bool = False  # of masks: more labs' nuclei, but a few are unmarked mitoses
-    screen_floor: float = Field(0.2, gt=0, lt=1)
-    second_look: float = Field(0.25, gt=0, lt=1)
-    usual_doubt_per_mm2: float = Field(10, gt=0)
-    views: int = Field(3, ge=1, le=8)
 
 
 @dataclass(frozen=True)
@@ -87,7 +71,8 @@ class _Trainer:
         batch, rate = settings.batch, settings.learning_rate
         if run.init:
             steps, rate = settings.fine_tune_steps, settings.fine_tune_learning_rate
-        make_batch: MakeBatch = _verifier_batch
+        boldness = REFEREE_BOLDNESS if isinstance(network, Referee) else 1
+        make_batch: MakeBatch = partial(_verifier_batch, boldness=boldness)
         if isinstance(network, Screener):
             batch, rate, make_batch = 2 * batch, SCREENER_RATE_FACTOR * rate, _screener_batch
         head_starts = _head_starts(run, name)
@@ -99,7 +84,7 @@ class _Trainer:
             logits = network(as_batch(crops, run.device)).float().ravel()
             sampler.learn(drawn, logits)
             logits = logits + torch.from_numpy(head_starts[sites["image"]]).to(logits)
-            return binary_cross_entropy_with_logits(logits, torch.from_numpy(targets).to(logits))
+            return _loss(logits, torch.from_numpy(targets).to(logits))
 
         readings = int(np.clip(run.deadline.left_s * share / 15, 2, 10))
         stage = Stage(name=name, steps=steps, share=share, readings=readings, freeze_norms=bool(run.init))
@@ -107,12 +92,15 @@ class _Trainer:
 
 
 def train(run: Run, settings: Settings) -> Card:
+    if run.init:
+        settings = settings.starting_from(run.init)
+    run.samples = [
+        replace(row, split="val") if row.cohort in settings.val_cohorts else row for row in run.samples
+    ]
     require_val_fields(run)
-    screener, verifier, referee = (
-        Screener(),
-        Verifier(pretrained=not run.init),
-        Referee(pretrained=not run.init),
-    )
+    screener = Screener(settings.screener_widths)
+    verifier = Verifier(settings.verifier_px, pretrained=not run.init)
+    referee = Referee(REFEREE_PX, pretrained=False)
     networks = {"screener": screener, "verifier": verifier, "referee": referee}
     if run.init:
         for name, network in networks.items():
@@ -132,8 +120,10 @@ def train(run: Run, settings: Settings) -> Card:
     else:
         sites = marked
         for number in range(1, settings.screener_rounds + 1):
-            name = f"screener-{number}"
-            trainer.fit(name, screener, trainer.sampler(sites), steps=settings.screener_steps, share=0.06)
+            name, steps = f"screener-{number}", settings.screener_steps
+            if number < settings.screener_rounds:
+                steps = math.ceil(steps * number / (2 * settings.screener_rounds))
+            trainer.fit(name, screener, trainer.sampler(sites), steps=steps, share=0.06)
             sites = _mine(run, examples, screener, marked, name)
 
     # One sampler, so that the referee starts on what the verifier finds hard.
@@ -142,6 +132,8 @@ def train(run: Run, settings: Settings) -> Card:
         ("verifier", settings.verifier_steps, 0.3),
         ("referee", settings.referee_steps, 1),
     ):
+        if name == "referee" and not run.init:  # the verifier's crops cost a quarter as much
+            referee.encoder.load_state_dict(verifier.encoder.state_dict())
         validate = partial(val.measure, predictor(networks[name], run.device))
         trainer.fit(name, networks[name], sampler, steps=steps, share=share, validate=validate)
 
@@ -149,23 +141,24 @@ def train(run: Run, settings: Settings) -> Card:
     export(verifier, run.out / "verifier.onnx", (1, 3, CROP_PX, CROP_PX))
     export(referee, run.out / "referee.onnx", (1, 3, CROP_PX, CROP_PX))
     run.deadline = end
-    return calibrate_detector(run, _card(run, settings), f1_slack=F1_SLACK)
+    # Crowding changes scores after the cascade, so a line fitted to them would not hold within it.
+    return calibrate_detector(run, _card(run, settings), to_probabilities=not settings.usual_doubt_per_mm2)
 
 
 def _card(run: Run, settings: Settings) -> Card:
-    chosen = settings.model_dump(include=set(CascadeParameters.model_fields))
     return Card(
         name=run.out.resolve().name,
         description="Mitotic figures in H&E.",
         task="mitosis",
         runner="cascade",
-        parameters=CascadeParameters(crop_px=CROP_PX, **chosen).model_dump(),
+        parameters={"crop_px": CROP_PX, **settings.model_dump(include=CASCADE)},
         mpp=MPP,
         tile_px=1024,
         margin_px=32,
         threshold=0.5,  # until it is calibrated
         merge_um=15,
-        usual_doubt_per_mm2=settings.usual_doubt_per_mm2,
+        training_settings=settings.model_dump(mode="json"),
+        **settings.model_dump(include=RANGE),
     )
 
 
@@ -212,6 +205,12 @@ def _mine(run: Run, examples: Examples, screener: Screener, marked: Sites, purpo
     return run.remember(f"sites-{purpose}", mine)["sites"]
 
 
+def _loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy that allows for unmarked mitoses, so that one among the negatives does little harm."""
+    unmarked = torch.log1p(-MARKED_SHARE * logits.sigmoid())
+    return -(targets * logsigmoid(logits) + (1 - targets) * unmarked).mean()
+
+
 def _screener_batch(examples: Examples, sites: Sites, random: np.random.Generator) -> Batch:
     """A mitosis counts fully within 2 µm of a cell and not at all from 6 µm, which makes peaks precise."""
     positive = sites["kind"] <= Kind.PATCH_MITOSIS
@@ -224,8 +223,8 @@ def _screener_batch(examples: Examples, sites: Sites, random: np.random.Generato
     return np.stack(crops), targets
 
 
-def _verifier_batch(examples: Examples, sites: Sites, random: np.random.Generator) -> Batch:
-    crops = [examples.crop(site, CROP_PX, random.normal(0, 1.3, 2), random) for site in sites]
+def _verifier_batch(examples: Examples, sites: Sites, random: np.random.Generator, boldness: float) -> Batch:
+    crops = [examples.crop(site, CROP_PX, random.normal(0, 1.3, 2), random, boldness) for site in sites]
     return np.stack(crops), np.where(sites["kind"] <= Kind.PATCH_MITOSIS, 0.98, 0.005)
 
 

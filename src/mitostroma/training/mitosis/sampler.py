@@ -1,4 +1,4 @@
-"""Which sites go into a batch: a fixed share of each kind, and hard negatives more often than easy ones."""
+"""Which sites go into a batch: a fixed share of each kind, and hard ones more often than easy ones."""
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from mitostroma.training.mitosis.examples import Kind, Sites
 
 EASY_WEIGHT = 0.008
+EASY_MITOSIS_WEIGHT = 0.3
 FULL_SHARE_FROM = 200  # sites; a kind with fewer would be learnt by heart
 
 
@@ -47,7 +48,7 @@ class Sampler(nn.Module):
 
 def _weights(kind: Kind, belief: NDArray[np.float32]) -> NDArray[np.float32]:
     if kind <= Kind.PATCH_MITOSIS:
-        return np.ones_like(belief)
+        return EASY_MITOSIS_WEIGHT + np.minimum(1 - belief, 0.5)
     weights = EASY_WEIGHT + np.minimum(belief, 0.6)
     if kind >= Kind.UNMARKED:  # what keeps looking like a mitosis here may well be one
         weights *= ((0.85 - belief) / 0.3).clip(0.02, 1)
