@@ -3,11 +3,13 @@
 import subprocess
 import sys
 import threading
+import types
 from contextlib import ExitStack
 
 import dask
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
+from documented import code_blocks
 from outputs import public_files
 
 from mitostroma import analyze
@@ -69,6 +71,30 @@ def test_results_equal_the_local_ones_when_a_worker_is_killed(
     run("analyze", core, "-o", tmp_path / "out", "--scheduler", cluster.address, *tiny_options, timeout=600)
     assert doomed.returncode == -9
     assert public_files(tmp_path / "out") == unbroken
+
+
+def test_the_manuals_slurm_example_connects_with_tls(core, tiny, unbroken, tmp_path, monkeypatch):
+    class Loopback(LocalCluster):
+        def __init__(self, *, security, **_):
+            place = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tls"}
+            super().__init__(n_workers=1, threads_per_worker=1, processes=False, security=security, **place)
+
+        def adapt(self, **_):
+            assert self.scheduler_address.startswith("tls://127.0.0.1")
+
+    monkeypatch.setitem(sys.modules, "dask_jobqueue", types.SimpleNamespace(SLURMCluster=Loopback))
+    monkeypatch.setattr(
+        "mitostroma.analyze", lambda *_, **options: analyze(core, tmp_path, **options, **tiny), raising=False
+    )
+    (example,) = code_blocks("clusters.md", "python")
+    exec(example, {})
+    assert public_files(tmp_path) == unbroken
+
+
+def test_a_client_is_borrowed_and_left_open(field, tiny, tmp_path):
+    with Client(n_workers=1, processes=False, dashboard_address=None, set_as_default=False) as client:
+        assert analyze(field, tmp_path, scheduler=client, **tiny)[0].mitoses == 3
+        assert client.submit(abs, -1).result() == 1
 
 
 def test_a_lost_scheduler_fails_the_input_with_a_message(cluster, core, tiny, tmp_path):

@@ -8,8 +8,10 @@ import made_slides
 import onnxruntime
 import pytest
 import shapely
+import tifffile
 from made_regions import write_regions
 from outputs import PUBLIC_FILES, summary_rows
+from stored_results import rows, shapes
 from tiny_models import draw_figures
 
 import mitostroma
@@ -25,12 +27,12 @@ def test_one_bad_input_harms_no_other(run, field, tiny_options, tmp_path):
     made_slides.write_image(folder / "no scale.png", made_slides.tissue(200, 200))
     made_slides.write_svs(folder / "glass.svs", made_slides.glass(512, 512))
     done = run("analyze", folder, "-o", tmp_path / "out", *tiny_options, status=1)
-    rows = {row["slide"]: row for row in summary_rows(tmp_path / "out")}
-    assert [name for name, row in rows.items() if row["status"] == "ok"] == ["field.svs"]
-    assert rows["field.svs"]["mitoses"] == "3"
-    assert all((tmp_path / "out" / rows["field.svs"]["folder"] / name).is_file() for name in PUBLIC_FILES)
-    assert "--mpp" in rows["no scale.png"]["error"]
-    assert "no tissue found" in rows["glass.svs"]["error"]
+    by_name = {row["slide"]: row for row in summary_rows(tmp_path / "out")}
+    assert [name for name, row in by_name.items() if row["status"] == "ok"] == ["field.svs"]
+    assert by_name["field.svs"]["mitoses"] == "3"
+    assert all((tmp_path / "out" / by_name["field.svs"]["folder"] / name).is_file() for name in PUBLIC_FILES)
+    assert "--mpp" in by_name["no scale.png"]["error"]
+    assert "no tissue found" in by_name["glass.svs"]["error"]
     assert "Skipped" in done.stderr and "notes.txt" in done.stderr
     assert "cut [red].svs" in done.stdout
     assert "1 done, 3 failed" in done.stdout
@@ -143,13 +145,35 @@ def test_an_unforeseen_error_fails_only_its_input(field, core, tiny, tmp_path, m
     assert sound.status == "ok"
 
 
+def test_memory_that_runs_out_is_blamed_on_no_model(field, tiny, tmp_path, monkeypatch):
+    def run_out(*_):
+        raise RuntimeError("Non-zero status code returned while running Conv node: std::bad_alloc")
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", run_out)
+    [result] = analyze(field, tmp_path / "out", device="cpu", **tiny)
+    assert result.error.startswith(f"{field}: the memory ran out")
+
+
+def test_each_scene_has_its_result_and_the_case_pools_them(tiny, tmp_path):
+    with tifffile.TiffWriter(tmp_path / "two.ome.tif") as tiff:
+        for count in (1, 2):
+            rgb = draw_figures(made_slides.tissue(512, 512, seed=count), [(50, 50), (150, 100)][:count], 0.5)
+            tiff.write(rgb, tile=(256, 256), metadata={"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5})
+    (tmp_path / "list.csv").write_text("image,case\ntwo.ome.tif,P1")
+    first, second = analyze(tmp_path / "list.csv", tmp_path / "out", **tiny)
+    assert (first.mitoses, second.mitoses, second.slide) == (1, 2, "two.ome.tif [Scene 2]")
+    (figure_px,) = shapes(first.folder / "mitoses.geojson", "Mitosis")
+    assert figure_px.distance(shapely.Point(100, 100)) < 4
+    assert rows(tmp_path / "out" / "cases.csv")[0]["mitoses"] == "3"
+
+
 def test_regions_together_apart_and_cut_out(field, tiny, tmp_path):
-    shapes = {
+    drawn = {
         "left": ("Tumor", shapely.box(0, 0, 320, 320)),
         "right": ("Tumor", shapely.box(360, 0, 480, 200)),
         "duct": ("DCIS", shapely.box(80, 80, 120, 120)),
     }
-    options = {"roi": write_regions(tmp_path / "a.geojson", shapes), "roi_class": "Tumor", **tiny}
+    options = {"roi": write_regions(tmp_path / "a.geojson", drawn), "roi_class": "Tumor", **tiny}
     [together] = analyze(field, tmp_path / "together", **options)
     assert (together.mitoses, together.bed_source) == (3, "roi")
     assert together.tissue_mm2 == pytest.approx(0.16**2 + 0.06 * 0.1)
@@ -185,6 +209,12 @@ def test_a_microarray_is_reported_core_by_core(microarray, tiny, tmp_path, block
     assert not blocks_run
 
 
+def test_round_pieces_that_the_list_gives_to_one_case_are_one_patients(microarray, tiny, tmp_path):
+    (tmp_path / "list.csv").write_text(f"image,mpp,case\n{microarray},0.5,P1")
+    [result] = analyze(tmp_path / "list.csv", tmp_path / "out", **tiny)
+    assert (result.core, result.mitoses) == (None, 15)
+
+
 def test_a_region_never_pools_cores(microarray, tiny, tmp_path):
     roi = write_regions(tmp_path / "a.geojson", {"two": ("Tumor", shapely.box(1160, 50, 3350, 1140))})
     results = analyze(microarray, tmp_path / "out", mpp=0.5, roi=roi, **tiny)
@@ -203,10 +233,10 @@ def test_the_bundled_models_on_real_scanner_files(run, data, tmp_path):
 
 
 def test_a_region_that_is_gone_leaves_the_tables(field, tiny, tmp_path):
-    shapes = {name: ("Tumor", shapely.box(x, 0, x + 200, 400)) for name, x in (("left", 0), ("right", 300))}
-    roi, out = write_regions(tmp_path / "a.geojson", shapes), tmp_path / "out"
+    drawn = {name: ("Tumor", shapely.box(x, 0, x + 200, 400)) for name, x in (("left", 0), ("right", 300))}
+    roi, out = write_regions(tmp_path / "a.geojson", drawn), tmp_path / "out"
     analyze(field, out, roi=roi, per_region=True, **tiny)
-    write_regions(roi, {"left": shapes["left"], "renamed": shapes["right"]})
+    write_regions(roi, {"left": drawn["left"], "renamed": drawn["right"]})
     analyze(field, out, roi=roi, per_region=True, **tiny)
     assert [row["slide"] for row in summary_rows(out)] == [
         "field.svs [left]",

@@ -9,11 +9,13 @@ from tiny_models import tiny_tissue_model
 
 from mitostroma.errors import UsageError
 from mitostroma.models.graph import PROVIDERS, choose_device
+from mitostroma.results import load_results
 
 
 def install_gpu_build(monkeypatch, fault):
     class Session(onnxruntime.InferenceSession):
         def __init__(self, graph, options, providers, **keywords):
+            assert providers == [(PROVIDERS["cuda"], {"use_tf32": "0"})]
             if fault == "no device":
                 raise RuntimeError("CUDA failure 100: no CUDA-capable device is detected")
             super().__init__(graph, options, [PROVIDERS["cpu"]], **keywords)
@@ -44,6 +46,18 @@ def test_without_a_usable_gpu_cuda_is_an_error_and_auto_is_the_cpu(monkeypatch, 
 def test_auto_finds_a_gpu_that_works(monkeypatch):
     install_gpu_build(monkeypatch, None)
     assert [choose_device(requested) for requested in ("auto", "cuda", "cpu")] == ["cuda", "cuda", "cpu"]
+
+
+@pytest.mark.skipif(PROVIDERS["cuda"] in onnxruntime.get_available_providers(), reason="CUDA is there")
+@pytest.mark.parametrize(("listed", "said"), [("GPU 0: imitated", "has a GPU, but"), ("", "Device: cpu")])
+def test_the_device_is_printed_and_recorded_and_an_idle_gpu_is_named(run, tmp_path, listed, said):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{listed}'")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    slide, model = write_svs(tmp_path / "a.svs", tissue(256, 256)), tiny_tissue_model(tmp_path / "model")
+    options = ["--only", "tissue", "--tissue-model", model, "--lesion-model", "none"]
+    env = os.environ | {"PATH": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0"}
+    assert said in run("analyze", slide, "-o", tmp_path / "out", *options, env=env).stderr
+    assert load_results(tmp_path / "out")[0].device == "cpu"
 
 
 def test_onnx_runtime_keeps_no_identifier_or_events_for_its_telemetry(run, tmp_path):

@@ -59,7 +59,10 @@ def _lesions(labels: SparseMap, layer: Layer, probabilities: Mapping[Lesion, Spa
     invasive = measures.invasive_epithelium(
         labels, probabilities, threshold=threshold, left_out_um=left_out_um, put_in_um=shapely.Polygon()
     )
-    return Lesions(tuple(regions), invasive, measures.holds_invasive(labels, invasive, probabilities))
+    if not (holds_invasive := measures.holds_invasive(labels, invasive, probabilities)):
+        # The unsure rest is left out with the bed, and must be shown as that.
+        regions = measures.find_lesion_regions(labels, probabilities, threshold=min(threshold, 0.5))
+    return Lesions(tuple(regions), invasive, holds_invasive)
 
 
 def _candidates(layer: Layer, labels: SparseMap) -> Candidates:

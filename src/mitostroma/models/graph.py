@@ -81,6 +81,7 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # a plan for each size of tile costs 180 MB and saves no time
+        options.enable_cpu_mem_arena = False  # or each graph would keep the most that it ever needed
         options.log_severity_level = _FATAL
         options.add_session_config_entry("session.load_model_format", "ONNX")  # the one that is checked
         serialized, locations = _LOCATION.subn(b"nowhere!", serialized)

@@ -1,0 +1,83 @@
+"""The lesion layer through `analyze`, with a model that takes dark tissue for in situ."""
+
+import made_slides
+import numpy as np
+import pytest
+import shapely
+from made_regions import write_regions
+from stored_results import rows, shapes
+from tiny_models import draw_figures, tiny_tissue_model
+
+from mitostroma import analyze
+from mitostroma.errors import ModelError
+from mitostroma.review import Cancel, Draw
+from mitostroma.store import ResultFolder, ReviewSession
+
+CARCINOMA_UM, DUCT_UM = (200, 256), (850, 256)
+
+
+@pytest.fixture(scope="module")
+def models(tiny, tmp_path_factory):
+    card = {"task": "lesion", "classes": ["in_situ", "invasive"], "threshold": 0.7, "mpp": 2}
+    card["parameters"] = {"activation": "softmax", "mean": [0, -55, 0]}  # splits at a green of 70
+    return tiny | {"lesion_model": tiny_tissue_model(tmp_path_factory.mktemp("lesion"), **card)}
+
+
+def write_slide(path, nests):
+    """Write 0.5 mm² of stroma with a nest of 300 µm, and a figure in it, for each green value by place."""
+    grain = made_slides.tissue(2048, 1024)[..., 1:2] / 4 - 30
+    colors = np.full((1024, 2048, 3), (215, 165, 205))
+    for (x, y), green in nests.items():
+        colors[2 * y - 300 : 2 * y + 300, 2 * x - 300 : 2 * x + 300] = 150, green, 175
+    return made_slides.write_svs(path, draw_figures((colors + grain).astype(np.uint8), nests, 0.5))
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    return write_slide(tmp_path_factory.mktemp("mixed") / "mixed.svs", {CARCINOMA_UM: 100, DUCT_UM: 38})
+
+
+def test_in_situ_disease_is_in_no_figure_until_the_reader_puts_it_in(mixed, models, tmp_path, blocks_run):
+    [every] = analyze(mixed, tmp_path, **models | {"lesion_model": None})
+    assert (every.mitoses, every.in_situ_mm2) == (2, None)
+    blocks_run.clear()
+    [result] = analyze(mixed, tmp_path, **models)
+    assert {block.layer for block in blocks_run} == {"lesion"}
+    assert (result.mitoses, result.benign_mm2) == (1, 0)
+    assert result.epithelium_mm2 == pytest.approx(0.09, rel=0.05)
+    assert result.tumor_bed_mm2 + result.in_situ_mm2 == pytest.approx(every.tumor_bed_mm2)
+    (duct_px,) = shapes(result.folder / "tissue.geojson", "In situ")
+    assert duct_px.contains(shapely.Point(np.multiply(DUCT_UM, 2)))
+    assert len(shapes(result.folder / "tissue.geojson", "Epithelium")[0].geoms) == 2
+
+    session = ReviewSession(ResultFolder(result.folder))
+    ring_um = list(session.current().layout.lesions[0].shape_um.exterior.coords)
+    put_in = session.apply(step := Draw(kind="invasive", ring_um=ring_um)).figures
+    assert (put_in.mitoses, put_in.stroma_percent, put_in.in_situ_mm2) == (2, every.stroma_percent, 0)
+    assert session.apply(Cancel(kind="undo", target=step.id)).figures.mitoses == 1
+
+
+def test_a_users_region_is_taken_as_given_and_its_suspected_area_reported(mixed, models, tmp_path):
+    roi = write_regions(tmp_path / "a.geojson", {"all": ("Tumor", shapely.box(0, 0, 2048, 1024))})
+    [result] = analyze(mixed, tmp_path / "out", roi=roi, **models)
+    assert (result.mitoses, result.tumor_bed_mm2) == (2, result.tissue_mm2)
+    assert result.in_situ_mm2 > 0.08
+    assert "look in situ or benign" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize("hotspot_area", [2, 0.1])
+def test_a_slide_without_invasive_carcinoma_gets_no_figure(models, tmp_path, hotspot_area):
+    write_slide(tmp_path / "ducts.svs", {CARCINOMA_UM: 38, DUCT_UM: 38})
+    (tmp_path / "list.csv").write_text("image,case\nducts.svs,P1")
+    analyze(tmp_path / "list.csv", tmp_path / "out", hotspot_area=hotspot_area, **models)
+    for table in ("summary.csv", "cases.csv"):
+        (row,) = rows(tmp_path / "out" / table)
+        assert (row["reason"], row["stroma_percent"], row["mitotic_score"]) == ("no_invasive", "", "")
+        assert float(row["in_situ_mm2"]) > 0.16
+
+
+def test_a_model_of_another_task_is_refused(mixed, models, tmp_path):
+    with pytest.raises(ModelError, match="lesion model is needed"):
+        analyze(mixed, tmp_path, **models | {"lesion_model": models["tissue_model"]})
+    with pytest.raises(ModelError, match="is a lesion model"):
+        analyze(mixed, tmp_path, **models | {"tissue_model": models["lesion_model"]})
