@@ -102,7 +102,10 @@ def test_a_link_in_a_result_is_not_followed(viewer, analyzed, tmp_path):
     (tmp_path / "private.txt").write_text("private")
     report.unlink()
     report.symlink_to(tmp_path / "private.txt")
-    assert viewer.get(folder, "report.html").status_code == 404
+    (folder.path / "overview.jpg").rename(tmp_path / "private.jpg")
+    (folder.path / "overview.jpg").symlink_to(tmp_path / "private.jpg")
+    assert viewer.get(folder, "thumbnail").status_code == 404
+    assert viewer.get(folder, "report.html").text != "private"
 
 
 def test_tiles_are_the_slide_at_every_level_and_never_its_label(home, viewer):

@@ -183,7 +183,7 @@ class Library:
 
 def _revision(result: Result, review: Review) -> str:
     """The log only grows, so its length tells every change."""
-    shown = ascii((result.analysis_id, result.source, len(review.actions)))
+    shown = ascii((result.analysis_id, result.mpp, result.kept_in, result.source, len(review.actions)))
     return hashlib.sha256(shown.encode()).hexdigest()[:16]
 
 
