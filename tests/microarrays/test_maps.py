@@ -63,6 +63,7 @@ def test_headings_name_the_cores_and_brackets_mark_what_is_no_patients(read):
         ("P1,P2\nP3,#REF!", "cell B2 .*formula"),
         (",1,2\nA,P1,P2,torn\nB,P3,P4", "cell D2 .*'torn' stands in a column without a heading"),
         (",1,2\nA,P1,P2\nA,P3,P4", "cell A3 .*used twice"),
+        (",1,2\nA,P1,P2\nB,P3,P4\nTotal,310,42", "cell A4 .*'Total' is no heading"),
         ("row,column,case\nA,1,P1\nA,2,P2", "cell C1 .*heads a list"),
         ("1,2,3\n1,2,3\n4,5,6", "cell A1 .*headings or cases"),
         ('P1,P2\nP3,"P4\nleft"', "cell B2 .*several lines"),
@@ -72,7 +73,7 @@ def test_headings_name_the_cores_and_brackets_mark_what_is_no_patients(read):
         ("P1,P2" + "\n" * 200 + "P3,P4", "spans over 100"),
         ("P1," * 6000, "too many cells"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_map_names_the_cell(read, text, cause):
     with pytest.raises(InputError, match=f"map.csv.*{cause}"):

@@ -11,7 +11,7 @@ Labels = dict[int, str]  # a heading's letter or number, by its row (or column) 
 
 _HEADING = re.compile(r"((?:col(?:umn)?|row)[\s._]*|[crvxy](?=\d))?(\d{1,3}|[a-z])(?:\.0)?", re.IGNORECASE)
 _LOOSE_HEADING = re.compile(rf"{_HEADING.pattern}|[a-z]{{2}}|[\d.,]+\s*([µμum]m)?", re.IGNORECASE)
-_CAPTION = re.compile(r"^#|^sep=|\b(map|layout)\b|^(tma|block|array)[\s_-]*\w{0,3}$", re.IGNORECASE)
+_CAPTION = re.compile(r"^#|^```|^sep=|\b(map|layout)\b|^(tma|block|array)[\s_-]*\w{0,3}$", re.IGNORECASE)
 
 
 def split_headings(path: Path, grid: Grid) -> tuple[Labels, Labels, Grid]:
@@ -33,7 +33,8 @@ def split_headings(path: Path, grid: Grid) -> tuple[Labels, Labels, Grid]:
     corner = top, left
     has_both = (_counts_up(inner_across) and _counts_up(inner_down)) or any(
         # One kind of heading counts up, and the other gives coordinates or skips a line.
-        all(map(_LOOSE_HEADING.fullmatch, other.values())) and _are_headings(path, corner, line, inner)
+        sum(not _LOOSE_HEADING.fullmatch(text) for text in other.values()) < len(other) / 2
+        and _are_headings(path, corner, line, inner)
         for line, other in ((inner_across, inner_down), (inner_down, inner_across))
         if not _HEADING.fullmatch(grid.get(corner, ""))
     )
@@ -55,6 +56,9 @@ def split_headings(path: Path, grid: Grid) -> tuple[Labels, Labels, Grid]:
                 f"'{text}' stands in a {lacking} without a heading. Add one, or delete it.",
             )
     for line, cell_at in ((rows, lambda at: (at, left)), (columns, lambda at: (top, at))):
+        if odd := [at for at, text in line.items() if not _LOOSE_HEADING.fullmatch(text)]:
+            cause = f"'{line[odd[0]]}' is no heading like the others. Delete all but the array's grid."
+            raise cell_error(path, cell_at(odd[0]), cause)
         counts = Counter(map(_label, line.values()))
         if repeated := [at for at, text in line.items() if counts[_label(text)] > 1]:
             raise cell_error(
