@@ -17,6 +17,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "analyze": ("analyze", "analyze"),
     "inspect": ("inspect", "inspect"),
     "view": ("view", "view"),
+    "study": ("study", "study"),
     "remove": ("remove", "remove"),
     "train": ("train", "train"),
     "evaluate": ("evaluate", "evaluate"),

@@ -146,4 +146,7 @@ def _with_map(inputs: list[Input], tma_map: Path) -> list[Input]:
             f"--tma-map {tma_map.name} is the map of one slide, but there are {len(unmapped)}. Give a list "
             "with a tma_map column; sections of one block may name the same map there."
         )
-    return [entry if entry.tma_map or entry.exclude else replace(entry, tma_map=tma_map) for entry in inputs]
+    return [
+        entry if entry.tma_map or entry.exclude else replace(entry, tma_map=tma_map, case=None)
+        for entry in inputs
+    ]

@@ -47,7 +47,7 @@ def _input(row: Row, cases: Spellings, specimens: Spellings) -> Input:
     entry = Input(
         path=absolute(image or row.table.with_name(f"{row.table.name} line {row.line}")),
         roi=absolute(roi) if roi else None,
-        case=cases.first(row.cells["case"]) or None,
+        case=None if tma_map else cases.first(row.cells["case"]) or None,  # an array's own id is no patient's
         specimen=specimens.first(row.cells["specimen"]) or None,
         extra=row.extra,
         tma_map=absolute(tma_map) if tma_map else None,
