@@ -179,7 +179,7 @@ def test_one_map_serves_two_slides_only_where_a_list_says_so(tmp_path, make):
         collect_inputs([tmp_path / "in"], tma_map=given)
     with pytest.raises(UsageError, match="no such file"):
         collect_inputs([tmp_path / "c.svs"], tma_map=tmp_path / "in")
-    listed = make("list.csv", content="image,tma_map\nin/a.svs,own.csv\nin/b.svs,own.csv\nc.svs,")
+    listed = make("list.csv", content="image,TMA map\nin/a.svs,own.csv\nin/b.svs,own.csv\nc.svs,")
     assert [entry.tma_map for entry in collect_inputs([listed], tma_map=given)[0]] == [own, own, given]
     folder, gone = collect_inputs([make("list.csv", content="image,tma_map\nin,own.csv\nc.svs,gone.csv")])[0]
     assert "holds 2 slides" in folder.error

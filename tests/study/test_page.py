@@ -66,11 +66,12 @@ def test_the_page_and_the_table(run, out, tmp_path):
     glass = tmp_path / "glass.csv"
     glass.write_text("Case;Mitotic score;hotspot_count;age\np1;1;4;50\nP2;II;9;61\nP3;3;15;47\nP9;1;2;70\n")
     done = run("study", out, "--reference", glass, "--by", "hospital")
-    assert done.stdout.splitlines()[:4] == [
+    assert done.stdout.splitlines()[:5] == [
         "8 slides listed: 6 slides analyzed (1 excluded, 1 not_he)",
         "6 results: 5 results used (1 no case)",
         "7 cases: 4 with a stroma share (1 no_invasive, 1 excluded, 1 not_he)",
         "7 cases: 4 with an automatic mitotic score (1 no_invasive, 1 excluded, 1 not_he)",
+        "7 cases: 4 with a reviewed mitotic score (1 no_invasive, 1 excluded, 1 not_he)",
     ]
     assert "P9" in done.stderr
     assert "age" in done.stderr
@@ -100,7 +101,7 @@ def test_the_page_and_the_table(run, out, tmp_path):
         NASTY,
         "excluded: <i>folded",
         "<b>North 3 0 40.0 (30.0–50.0) 20.0–60.0",
-        "2 readers reviewed",
+        "reviewed by 2 readers",
     ):
         assert said in text
     assert "mitostroma 1, using the mitosis model 'detector' (SHA-256 00000000" in text

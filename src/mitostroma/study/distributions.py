@@ -80,7 +80,7 @@ def grouped(labels: Mapping[Subject, str]) -> Groups:
     words = [label for label, _ in counts.most_common() if label not in numbers]
     rare = set(words[MOST_GROUPS - 1 :]) if len(words) > MOST_GROUPS else set()
     members: dict[str, list[Subject]] = {group_of[label]: [] for label in order if label not in rare}
-    others, empty = [], [subject for subject in labels if subject not in named]
+    others, empty = list[Subject](), [subject for subject in labels if subject not in named]
     for subject, label in named.items():
         (others if label in rare else members[group_of[label]]).append(subject)
     groups = [*members.items(), (f"({len(rare)} others)", others), ("(empty)", empty)]

@@ -1,7 +1,7 @@
 """From the listed slides to the cases that have a figure, with the reason for each that fell away."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from mitostroma.store import Result
@@ -66,7 +66,18 @@ def flow(results: Sequence[Result], rows: Rows, *, unit: str, has_cases: bool) -
         missing = (str(row.get("reason") or "") for row in rows.values() if row.get(figure) is None)
         losses = _losses((reason, REASONS.get(reason, "see the notes in cases.csv")) for reason in missing)
         steps.append(Step(unit, len(rows), f"with {outcome}", losses))
+    unsigned = [row for row in rows.values() if row["reviewed_mitotic_score"] is None]
+    if len(unsigned) < len(rows):
+        losses = _losses(map(_why_unsigned, unsigned))
+        steps.append(Step(unit, len(rows), "with a reviewed mitotic score", losses))
     return steps
+
+
+def _why_unsigned(row: Mapping[str, object]) -> tuple[str, str]:
+    reason = str(row["reason"] or "")
+    if reason in ("not_assessable", "no_invasive") or (reason and row["hotspot_count"] is None):
+        return reason, REASONS.get(reason, reason)
+    return "", "not signed off" if row["reviewed_mitoses"] is None else "too little tumor after the review"
 
 
 def _first_cause(results: list[Result]) -> tuple[str, str]:

@@ -49,8 +49,8 @@ def describe_methods(results: Sequence[Result], comparisons: Sequence[Comparison
         _figures(methods, analyzed)
     if readers:
         methods.say(
-            f"{'One reader' if readers == 1 else f'{readers} readers'} reviewed results in the program's "
-            "viewer, starting from its outlines and candidate figures"
+            f"Results were reviewed by {'one reader' if readers == 1 else f'{readers} readers'} in the "
+            "program's viewer, starting from its outlines and candidate figures"
         )
     if any(not comparison.scale.is_ordinal for comparison in comparisons):
         methods.say(
@@ -87,7 +87,7 @@ def _bed(methods: Methods, results: Sequence[Result]) -> None:
     judged = sum(any(model.task == "lesion" for model in result.run.models) for result in found)
     gaps = _listed((f"{result.run.settings.bed_gap_um / 1000:g}" for result in sources("automatic")), "or")
     envelopes = {
-        "automatic": f"the epithelium closed over gaps of up to {gaps} mm",
+        "automatic": f"an automatic outline that bridges gaps of up to {gaps} mm between tumor nests",
         "whole image": "the whole of a small image or core",
         "roi": "a region supplied with the slide",
     }

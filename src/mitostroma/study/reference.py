@@ -39,11 +39,11 @@ def read_reference(path: Path, subjects: Collection[Subject]) -> Reference:
     for row, values in given:
         if not (case := row.text("case")):
             raise row.error("the row has scores but no case. Fill in its case, or delete the row.")
-        if not (subject := _subject(row, by_spelling.get(name_key(case)) or by_likeness[_likeness(case)])):
+        if not (found := _subject(row, by_spelling.get(name_key(case)) or by_likeness[_likeness(case)])):
             unknown.append(case)
             continue
         reader = readers.first(row.text("reader"))
-        known = raters[f"{REFERENCE} {reader}".strip()].setdefault(subject, {})
+        known = raters[f"{REFERENCE} {reader}".strip()].setdefault(found, {})
         for figure, value in values.items():
             if known.setdefault(figure, value) != value:
                 raise row.error(
