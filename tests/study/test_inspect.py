@@ -36,7 +36,7 @@ def test_a_list_gets_a_line_per_slide_with_what_would_fail(run, scans):
     for line, (row, (status, *words)) in zip(lines, expected.items(), strict=True):
         assert line.split()[:2] == [status, row.split(",")[0]]
         assert all(word in line for word in words), line
-    assert total == "9 slides: 3 ok, 5 would fail, 1 excluded."
+    assert total == "Of 9: 3 ok, 5 would fail, 1 excluded."
 
 
 def test_a_folder_takes_the_options_of_analyze(run, scans, tmp_path):

@@ -86,7 +86,7 @@ def _print_lines(checks: "list[Check]", skipped: int) -> None:
         print("  ".join(map(str.ljust, cells, widths)).rstrip())
     counts = Counter(check.status for check in checks)
     print(
-        f"\n{len(checks):,} slides: {counts['ok']:,} ok, {counts['fails']:,} would fail, "
+        f"\nOf {len(checks):,}: {counts['ok']:,} ok, {counts['fails']:,} would fail, "
         f"{counts['excluded']:,} excluded."
         + (f" {skipped:,} other files or repeats are skipped." if skipped else "")
     )

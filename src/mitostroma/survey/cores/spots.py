@@ -59,7 +59,8 @@ def find_spots(pieces: Shapes, *, is_known_array: bool) -> Spots | None:
     is_torn &= shapely.area(pieces) > np.pi / 8 * diameter**2  # over half, so never two of one core
     lattice = fit_lattice(centres_of(pieces[is_whole]), centres_of(pieces[is_torn]))
     is_close = np.linalg.norm(lattice.ruler.steps_um, axis=1).min() <= 4 * diameter
-    least_regularity = 0.9 if is_whole.sum() < 8 else 0.7  # a few pieces line up by chance more easily
+    # A few pieces line up by chance more easily. Beside four, there may be an orientation core.
+    least_regularity = np.interp(is_whole.sum(), (4, 5, 8), (0.9, 0.8, 0.7))
     is_regular = is_close and lattice.regularity >= least_regularity
     if not (is_known_array or is_regular) or np.isnan(lattice.places).all():
         return None
