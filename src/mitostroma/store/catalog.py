@@ -12,7 +12,7 @@ import shapely
 
 from mitostroma.slides import Slide
 from mitostroma.store import format1
-from mitostroma.store.folder import FAILURE, RESULT, RETIRED, REVIEW, ResultFolder
+from mitostroma.store.folder import FAILURE, RESULT, REVIEW, ResultFolder
 from mitostroma.store.output import plain_name, result_folders
 from mitostroma.store.records import StoreError
 from mitostroma.store.result import Result
@@ -95,7 +95,7 @@ class Catalog:
 
 def _is_in_use(folder: Path) -> bool:
     """A record that cannot be read is written again, in the folder that holds its review."""
-    return ResultFolder(folder).holds(RESULT, RETIRED, FAILURE) and _record(folder) is not None
+    return _record(folder) is not None
 
 
 def _record(folder: Path) -> Result | None:

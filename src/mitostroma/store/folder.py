@@ -1,10 +1,12 @@
 """One result's folder. It holds a result exactly when it holds `result.json`, which is written last."""
 
 import hashlib
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from mitostroma.errors import InputError
@@ -35,7 +37,7 @@ class ResultFolder:
 
     def holds(self, *names: str) -> bool:
         """Whether any of these files is there."""
-        return any((self.path / name).is_file() for name in names)
+        return any(os.path.isfile(f"{self.path}/{name}") for name in names)  # noqa: PTH113 (thrice as fast)
 
     def lock(self) -> AbstractContextManager[None]:
         """Hold it to change any file but a review, which has its own so that decisions never wait."""
@@ -57,7 +59,7 @@ class ResultFolder:
 
     def analysis(self, review: Review | None = None) -> Result:
         """Return the latest analysis that succeeded, or the earlier one on which `review` stays."""
-        is_retired = self.holds(RETIRED) and not self.holds(RESULT)
+        is_retired = not self.holds(RESULT) and self.holds(RETIRED)
         latest = self._read(self.path / (RETIRED if is_retired else RESULT))
         if review is None or (signed := review.signed_analysis) in (None, latest.analysis_id):
             return latest
@@ -197,10 +199,19 @@ class ResultFolder:
         return self.path / (f"review-{key}.json" if key else REVIEW)
 
     def _read(self, path: Path) -> Result:
-        with reading(path, remedy=ANALYZE_AGAIN) as (version, fields):
-            fields.pop("units", None)
-            fields = format1.upgrade_result(fields) if version == 1 else fields
-            return Result.model_validate(fields | {"folder": self.path})
+        content = None
+        with suppress(OSError):  # which `reading` words
+            content = path.read_bytes()
+        return _parse(self.path, path, content)
+
+
+@lru_cache(maxsize=256)
+def _parse(folder: Path, path: Path, content: bytes | None) -> Result:
+    """A run looks at each record several times, and must see at each what another run has done."""
+    with reading(path, content, remedy=ANALYZE_AGAIN) as (version, fields):
+        fields.pop("units", None)
+        fields = format1.upgrade_result(fields) if version == 1 else fields
+        return Result.model_validate(fields | {"folder": folder})
 
 
 def load_findings(result: Result) -> Findings:

@@ -31,10 +31,10 @@ def to_json(fields: Fields) -> str:
 
 
 @contextmanager
-def reading(path: Path, *, remedy: str) -> Iterator[tuple[int, Fields]]:
+def reading(path: Path, content: bytes | None = None, *, remedy: str) -> Iterator[tuple[int, Fields]]:
     """Yield a record's version and fields, and name the file if they turn out to be wrong."""
     try:
-        fields = json.loads(path.read_bytes())
+        fields = json.loads(path.read_bytes() if content is None else content)
         if not isinstance(fields, dict) or not isinstance(version := fields.pop("format_version", None), int):
             raise ValueError("it has no format version")
         if version > FORMAT_VERSION:
