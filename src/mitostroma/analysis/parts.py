@@ -66,6 +66,7 @@ def divide(run: Run, finder: Finder, source: Source) -> list[Part | Result]:
     # Cores come from different patients, unless the list gives the slide to one.
     if not source.tma_map and (source.case or finder.image_mm2 < LEAST_ARRAY_MM2):
         return list(parts)
+    array_picture(run.out, source).unlink(missing_ok=True)  # it would show the patients of an earlier map
     tma_map = read_map(source.tma_map) if source.tma_map else None
     cores = place_cores(finder.survey, tma_map, finder.slide)
     divided = list(_core_parts(run, parts[0], cores))
@@ -106,7 +107,11 @@ def _drawn_parts(run: Run, finder: Finder, source: Source) -> list[Part]:
 
 
 def _core_parts(run: Run, whole: Part, cores: list[Core]) -> Iterator[Part | Result]:
-    drawn_um = whole.drawn_um
+    drawn_um, lost = whole.drawn_um, "The map has a core here, but the slide has none."
+    if strays := [core.name for core in cores if core.name.startswith("extra-")]:
+        lost += (
+            f" It may be among the tissue that fits no position: {', '.join(strays)} in the array's picture."
+        )
     for core in cores:
         if whole.source.tma_map and core.case is None:
             continue  # a control, which is nobody's
@@ -114,8 +119,7 @@ def _core_parts(run: Run, whole: Part, cores: list[Core]) -> Iterator[Part | Res
             update={"region": core.name, "is_microarray_core": True, "case": core.case}
         )
         if core.outline_um is None:
-            note = "The map has a core here, but the slide has none."
-            yield Result(**dict(source), status="skipped", reason="lost_core", notes=(note,), folder=run.out)
+            yield Result(**dict(source), status="skipped", reason="lost_core", notes=(lost,), folder=run.out)
         elif drawn_um is None:
             yield replace(whole, source=source, within_um=core.outline_um)
         elif (inside_um := core.outline_um & drawn_um).area >= LEAST_SHARE_OF_CORE * core.outline_um.area:
