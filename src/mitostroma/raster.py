@@ -1,8 +1,10 @@
 """Coarse maps of a slide that cost what its tissue costs, however much glass surrounds it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator, MutableMapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from imagecodecs import zstd_decode, zstd_encode
 from numpy.typing import NDArray
 
 from mitostroma.geometry import PixelBox, Points
@@ -11,13 +13,40 @@ LABEL_MPP = 4.0  # half a nucleus: finer than any border that the training label
 CHUNK_PX = 256
 
 
+class PackedChunks(MutableMapping[PixelBox, NDArray[np.uint8]]):
+    """Chunks at a fraction of their memory, for a map that is held long and read seldom."""
+
+    def __init__(self) -> None:
+        self._packed: dict[PixelBox, bytes] = {}
+
+    def __getitem__(self, box: PixelBox) -> NDArray[np.uint8]:
+        return np.frombuffer(zstd_decode(self._packed[box]), np.uint8).reshape(CHUNK_PX, -1).copy()
+
+    def __setitem__(self, box: PixelBox, chunk: NDArray[np.uint8]) -> None:
+        self._packed[box] = bytes(zstd_encode(chunk.tobytes(), 1))
+
+    def __delitem__(self, box: PixelBox) -> None:
+        del self._packed[box]
+
+    def __iter__(self) -> Iterator[PixelBox]:
+        return iter(self._packed)
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+
 @dataclass
 class SparseMap:
     """A byte per pixel of the grid at `mpp`. Chunks that hold only zeros are not stored."""
 
     mpp: float
     extent: PixelBox
-    chunks: dict[PixelBox, NDArray[np.uint8]] = field(default_factory=dict)
+    chunks: MutableMapping[PixelBox, NDArray[np.uint8]] = field(default_factory=dict)
+
+    def packed(self) -> "SparseMap":
+        chunks = PackedChunks()
+        chunks.update(self.chunks)
+        return replace(self, chunks=chunks)
 
     def read(self, box: PixelBox) -> NDArray[np.uint8]:
         """Return a dense copy of `box`, which may reach beyond the extent."""
@@ -33,9 +62,12 @@ class SparseMap:
         for tile in inside.tiles(CHUNK_PX):
             shared = tile.intersection(inside)
             part = values[shared.relative_to(box).slices]
-            if tile in self.chunks or part.any():
-                chunk = self.chunks.setdefault(tile, np.zeros((CHUNK_PX, CHUNK_PX), np.uint8))
-                chunk[shared.relative_to(tile).slices] = part
+            if (chunk := self.chunks.get(tile)) is None:
+                if not part.any():
+                    continue
+                chunk = np.zeros((CHUNK_PX, CHUNK_PX), np.uint8)
+            chunk[shared.relative_to(tile).slices] = part
+            self.chunks[tile] = chunk
 
     def at(self, points_um: Points) -> NDArray[np.uint8]:
         """Return the value under each point."""

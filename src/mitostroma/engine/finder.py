@@ -69,13 +69,13 @@ class Finder:
     @cached_property
     def survey(self) -> Survey:
         name = stored_name("survey", self.slide, self._needs_he)
-        if stored := self._store.load(name):
-            facts = Facts.model_validate_json(str(stored["facts"]))
-            return Survey(unpack_map("ground", stored), unpack_map("colors", stored), facts)
-        made = survey(self.slide, needs_he=self._needs_he, threads=self._threads)
-        maps = pack_map("ground", made.ground) | pack_map("colors", made.colors)
-        self._store.save(name, maps | {"facts": np.array(made.facts.model_dump_json())})
-        return made
+        if not (stored := self._store.load(name)):
+            made = survey(self.slide, needs_he=self._needs_he, threads=self._threads)
+            stored = pack_map("ground", made.ground) | pack_map("colors", made.colors)
+            stored["facts"] = np.array(made.facts.model_dump_json())
+            self._store.save(name, stored)
+        ground, colors = (unpack_map(kind, stored).packed() for kind in ("ground", "colors"))
+        return Survey(ground, colors, Facts.model_validate_json(str(stored["facts"])))
 
     def check(self, region_um: shapely.Geometry | None, *, checks_stain: bool = True) -> None:
         """Refuse a region that holds no tissue, or another stain."""

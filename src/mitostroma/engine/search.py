@@ -46,12 +46,12 @@ class Layer:
     devices: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.maps = {name: SparseMap(LABEL_MPP, self.extent) for name in (*self.names, FAULTS)}
+        self.maps = {name: SparseMap(LABEL_MPP, self.extent).packed() for name in (*self.names, FAULTS)}
 
     def add(self, block: Block, output: Arrays) -> None:
         box = output_box(block, self.model.card.mpp)
         for name in self.maps.keys() & output.keys():
-            self.maps[name].write(box, np.maximum(self.maps[name].read(box), output[name]))
+            self.maps[name].write(box, output[name])
         if self.model.is_detector:
             self.points_um.append(output["points_um"])
             self.scores.append(output["scores"])
