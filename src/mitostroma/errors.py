@@ -13,12 +13,12 @@ class InputError(MitostromaError):
     """A slide, annotation, list or manifest cannot be used."""
 
 
-class TooCoarse(InputError):
-    """No model can be run at the image's scale."""
+class OutOfRange(InputError):
+    """No model can be run on such an image. `reason` is the word for it in the tables."""
 
-
-class TooSmall(InputError):
-    """The image is smaller than a nucleus."""
+    def __init__(self, message: str, reason: str = "failed") -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class ModelError(MitostromaError):

@@ -118,6 +118,7 @@ def test_too_coarse_for_mitoses_is_empty_with_the_reason(tiny, tmp_path):
     assert (row["status"], row["mitoses"], row["mitotic_score"]) == ("ok", "", "")
     assert 0 < float(row["stroma_percent"]) < 100
     assert "too coarse" in row["notes"]
+    assert row["reason"] == analyze(image, tmp_path / "out", mpp=4, **tiny)[0].reason == "too_coarse"
 
 
 def test_many_images_open_each_graph_once(tiny, tmp_path, monkeypatch):

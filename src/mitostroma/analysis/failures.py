@@ -2,26 +2,24 @@
 
 import errno
 from pathlib import Path
+from typing import cast
 
 import cv2
 
 from mitostroma.analysis.progress import log
-from mitostroma.errors import MitostromaError, TooCoarse, TooSmall
+from mitostroma.errors import MitostromaError, OutOfRange
 from mitostroma.figures import Reason
 from mitostroma.store import Result, Source
 from mitostroma.survey.mask import NotHE, NoTissue
 
-REASONS: dict[type[Exception], Reason] = {
-    NoTissue: "no_tissue",
-    NotHE: "not_he",
-    TooCoarse: "too_coarse",
-    TooSmall: "too_small",
-}
+REASONS: dict[type[Exception], Reason] = {NoTissue: "no_tissue", NotHE: "not_he"}
 
 
 def failure(source: Source, error: Exception, folder: Path, out: Path) -> Result:
     message = _explain(source.path, error, out).encode(errors="backslashreplace").decode()
-    reason = REASONS.get(type(error), "failed")
+    reason = (
+        cast(Reason, error.reason) if isinstance(error, OutOfRange) else REASONS.get(type(error), "failed")
+    )
     return Result(**dict(source), status="failed", reason=reason, error=message, folder=folder)
 
 

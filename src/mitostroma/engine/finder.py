@@ -15,7 +15,7 @@ from mitostroma.engine.plan import BLOCK_PX
 from mitostroma.engine.sampling import label_box
 from mitostroma.engine.search import Layer, OnProgress, search, stored_name
 from mitostroma.engine.workers import Workers, available_cores, local_workers
-from mitostroma.errors import TooCoarse, TooSmall, UsageError
+from mitostroma.errors import OutOfRange, UsageError
 from mitostroma.figures import Reason
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
 from mitostroma.measurement import Findings
@@ -47,12 +47,13 @@ class Finder:
         self.image_mm2 = slide.width_px * slide.height_px * slide.mpp**2 / UM2_PER_MM2
         first, *others = models
         if (side_um := min(slide.width_px, slide.height_px) * slide.mpp) < LEAST_SIDE_UM:
-            raise TooSmall(
+            raise OutOfRange(
                 f"{slide.path}: too small to analyze: {side_um:.3g} µm across, and the least is "
-                f"{LEAST_SIDE_UM} µm. Check its scale, or give a larger image."
+                f"{LEAST_SIDE_UM} µm. Check its scale, or give a larger image.",
+                "too_small",
             )
         if cause := why_too_coarse(slide, first.card):
-            raise TooCoarse(f"{slide.path}: {cause}. Check its scale, or use a finer scan.")
+            raise OutOfRange(f"{slide.path}: {cause}. Check its scale, or use a finer scan.", "too_coarse")
         self._classifies_patches = first.card.task == "patch"
         self.models, self._left_out = [first], dict[str, tuple[Reason, str]]()
         for model in [] if self._classifies_patches else others:
@@ -101,7 +102,9 @@ class Finder:
         }
         self._layers = {}
         for model in self.models:
-            if self._layers and (refusal := why_no_count(self.survey.facts, model.card)):
+            if refusal := why_no_count(self.facts, model.card):
+                if not self._layers:
+                    raise OutOfRange(f"{slide.path}: {refusal[1]}.", refusal[0])
                 self._left_out[model.layer] = refusal
             else:
                 checks_focus = not self._layers and not self._classifies_patches  # once, with the first
