@@ -18,7 +18,7 @@ from mitostroma.slides import Slide
 from mitostroma.store import Result, ResultFolder, ReviewSession, StoreError
 from mitostroma.store.arrays import pack_findings
 from mitostroma.store.crops import OVERVIEW, figure_crops, gallery_points_um
-from mitostroma.store.folder import FINDINGS, LABELS, MITOSES, REPORT, TISSUE, load_findings, open_slide_of
+from mitostroma.store.folder import FINDINGS, LABELS, MITOSES, REPORT, TISSUE, open_slide_of
 
 _STAMP_WITHIN_BYTES = 512  # of the report, which is written last
 
@@ -49,16 +49,14 @@ def publish(planned: Result, findings: Findings, slide: Slide) -> Result:
 def refresh(folder: ResultFolder, session: ReviewSession | None = None, *, with_tables: bool = True) -> None:
     """Bring the GeoJSON, the report and the tables in line with the first reader's sign-offs."""
     # The review can change again while its files are being written.
-    while _is_stale(folder, _shown(folder)[0]):
+    while _is_stale(folder, (seen := _shown(folder))[0]):
+        if with_tables:  # first, since the report's stamp says that all is done
+            rebuild_tables(folder.path.parent)
         with folder.lock():
-            result, review = _shown(folder)
-            if not _is_stale(folder, result):
-                return
-            if with_tables:
-                rebuild_tables(folder.path.parent)
-            measurer = (
-                session.measurer(result) if session else Measurer(load_findings(result), result.run.settings)
-            )
+            result, review = seen
+            if _stamp(_shown(folder)[0]) != _stamp(result) or not _is_stale(folder, result):
+                continue
+            measurer = (session or ReviewSession(folder)).measurer(result)
             shown = _as_signed(measurer, result, review)
             points_um = gallery_points_um(shown)
             if None in figure_crops(result.files, points_um):

@@ -74,11 +74,10 @@ class ResultFolder:
 
     def is_current(self, planned: Result) -> bool:
         """Whether a whole result is here that the same models, regions, settings and program gave."""
-        if not all(map(self.holds, (MITOSES, TISSUE, LABELS, REPORT, OVERVIEW))):
-            return False
         try:
             stored = self.analysis()
-            return stored.provenance == planned.provenance and bool(_packed_findings(stored))
+            is_whole = all(map(self.holds, (MITOSES, TISSUE, LABELS, REPORT, OVERVIEW)))
+            return is_whole and stored.provenance == planned.provenance and bool(_packed_findings(stored))
         except NewerFormat:
             raise
         except StoreError:
@@ -208,7 +207,10 @@ class ResultFolder:
 @lru_cache(maxsize=256)
 def _parse(folder: Path, path: Path, content: bytes | None) -> Result:
     """A run looks at each record several times, and must see at each what another run has done."""
-    with reading(path, content, remedy=ANALYZE_AGAIN) as (version, fields):
+    with reading(path, content, remedy=f"{ANALYZE_AGAIN} If this stays, move the folder away.") as (
+        version,
+        fields,
+    ):
         fields.pop("units", None)
         fields = format1.upgrade_result(fields) if version == 1 else fields
         return Result.model_validate(fields | {"folder": folder})
