@@ -1,4 +1,4 @@
-"""What the tissue mask and the stain, ink and focus checks make of labelled images.
+"""What the tissue mask and the light, stain, ink and focus checks make of labelled images.
 
 python benchmarks/tissue_mask.py MANIFEST...
 """
@@ -13,6 +13,7 @@ import numpy as np
 from mitostroma.datasets import read_manifests, read_mask
 from mitostroma.raster import LABEL_MPP
 from mitostroma.slides import open_slide
+from mitostroma.survey.light import seen
 from mitostroma.survey.mask import NotHE, NoTissue, check_survey, survey
 from mitostroma.survey.quality import find_blur
 
@@ -30,9 +31,12 @@ def main(manifests: list[Path]) -> None:
                 counts[type(refusal).__name__] += 1
                 continue
             extent = slide.extent(LABEL_MPP)
-            tissue, blurred = found.mask.read(extent) > 0, find_blur(slide, extent)
+            tissue, blurred = found.mask.read(extent) > 0, find_blur(seen(slide, found.facts), extent)
         counts.update(
             {"with ink": int("ink" in found.excluded_mm2()), "with blur": int((tissue & blurred).any())}
+        )
+        counts.update(
+            {"relit": int(bool(found.facts.white)), "with a surround": int(bool(found.facts.field_um))}
         )
         if sample.mask:
             labelled = read_mask(sample) > 0

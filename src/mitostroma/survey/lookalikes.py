@@ -43,12 +43,12 @@ def _has_red_chromogen(stained: NDArray, darkest: NDArray) -> bool:
         return True
     if is_pale.mean() < 0.05 or is_red.mean() < 0.02:
         return False
-    bluer, usual = np.percentile(pinkness[is_pale], [25, 50])
+    bluer, usual = np.percentile(pinkness[is_pale], [15, 50])
     dark = darkest[:, 1].mean() / max(darkest[:, 0].mean(), 0.01)
     is_warm = (
         blue[is_red].mean() > 0.5 * green[is_red].mean()
     )  # a camera that blues the stroma blues eosin too
-    return bool(bluer < 1.15 and usual < 1.45 and dark > (usual + 0.2 if is_warm else 3.2 * usual))
+    return bool(bluer < 1.15 and usual < 1.7 and dark > (usual + 0.2 if is_warm else 3.2 * usual))
 
 
 def _nuclear_blue(rgb: Rgb) -> float:
