@@ -6,7 +6,7 @@ OUT ?= build/demo/results
 BIN = $(VENV)/bin
 DEMO_SLIDE = build/demo/CMU-1-Small-Region.svs
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 # make demo [SLIDE=your.svs] [ARGS="--mpp 0.25"]
 demo: $(VENV)/.plain-installed
@@ -24,6 +24,12 @@ endif
 test: $(VENV)/.dev-installed
 	"$(BIN)/python" -m pytest $(ARGS)
 
+# The same tests, in an environment of their own that has each dependency at its lower bound.
+test-lowest:
+	mkdir -p build
+	sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)".*/\1==\2/p' pyproject.toml > build/lowest.txt
+	$(MAKE) test VENV="$(VENV)-lowest" PIP_OPTIONS="--constraint build/lowest.txt"
+
 lint: $(VENV)/.dev-installed
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
@@ -39,5 +45,5 @@ $(VENV)/.plain-installed: pyproject.toml | $(BIN)/pip
 	touch "$@"
 
 $(VENV)/.dev-installed: pyproject.toml | $(BIN)/pip
-	"$(BIN)/python" -m pip install --quiet --editable ".[train,cluster,dev]"
+	"$(BIN)/python" -m pip install --quiet $(PIP_OPTIONS) --editable ".[train,cluster,dev]"
 	touch "$@" "$(VENV)/.plain-installed"

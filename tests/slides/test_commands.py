@@ -11,7 +11,7 @@ import made_slides
 import numpy as np
 import pytest
 import tifffile
-from made_scanner_files import write_mirax
+from made_scanner_files import write_czi, write_mirax, write_zarr
 from outputs import summary_rows
 from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
 
@@ -48,6 +48,9 @@ def batch(run, models, tmp_path_factory):
     write("unscanned.svs", np.pad(FIELD, ((0, 500), (0, 500), (0, 0))))
     write("inked.svs", cv2.rectangle(FIELD.copy(), (700, 0), (1024, 768), (30, 140, 70), -1))
     write("blurred.svs", np.hstack([FIELD[:, :512], cv2.GaussianBlur(FIELD[:, 512:], (0, 0), 8)]))
+    write("dim.svs", (np.pad(FIELD, ((0, 200), (0, 0), (0, 0)), constant_values=242) * 0.6).astype(np.uint8))
+    write_zarr(folder / "stack.ome.zarr", [cv2.GaussianBlur(FIELD, (0, 0), 6), FIELD])
+    write_czi(folder / "scenes.czi", [(0, 300, FIELD[:, :512]), (2000, 0, FIELD[:512, 512:])])
     discs = [(200 + 400 * column, 200 + 400 * row, 150) for row, column in np.ndindex(2, 2)]
     write("array.svs", made_slides.on_glass(800, 800, discs, mpp=2), mpp=2)
     tifffile.imwrite(folder / "grey.ome.tif", FIELD[..., 1] * np.uint16(200), metadata={"PhysicalSizeX": 0.5})
@@ -86,7 +89,9 @@ def test_a_bad_slide_fails_with_its_cause_and_no_number(batch, name, message):
     assert message in row["error"]
 
 
-@pytest.mark.parametrize("name", ["one/slide.svs", "bounded.mrxs", "unscanned.svs"])
+@pytest.mark.parametrize(
+    "name", ["one/slide.svs", "bounded.mrxs", "unscanned.svs", "dim.svs", "stack.ome.zarr"]
+)
 def test_a_sound_slide_has_its_figures_in_place_whatever_surrounds_the_scan(batch, name):
     assert figures(batch, name) == (4, pytest.approx(FIELD_MM2, rel=0.02), 0)
     features = json.loads((batch[0] / batch[1][name][0]["folder"] / "mitoses.geojson").read_text())[
@@ -114,6 +119,10 @@ def test_damage_ink_and_blur_are_left_out_and_reported(batch, name, mitoses, sha
         pytest.approx(part * FIELD_MM2, abs=0.07 * share * FIELD_MM2 + 0.002) for part in (1 - share, share)
     ]
     assert figures(batch, name) == (mitoses, *areas)
+
+
+def test_each_scene_has_a_row(batch):
+    assert sorted(row["mitoses"] for row in batch[1]["scenes.czi"]) == ["1", "2"]
 
 
 def test_a_scan_too_coarse_for_mitoses_still_gives_the_stroma(batch):

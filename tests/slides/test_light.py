@@ -155,7 +155,7 @@ def test_a_faded_or_soft_slide_is_outside_a_detectors_range(surveyed, field):
         card = Card(name="a", task="mitosis", runner="heatmap", mpp=0.5, threshold=0.5, **limits)
         return (why_no_count(surveyed(rgb, 0.5)[0].facts, card) or [None])[0]
 
-    faded = restained(field, (HEMATOXYLIN, EOSIN), (np.multiply(HEMATOXYLIN, 0.15), np.multiply(EOSIN, 0.5)))
+    faded = restained(field, (HEMATOXYLIN, EOSIN), (np.multiply(HEMATOXYLIN, 0.15), np.multiply(EOSIN, 0.6)))
     soft = cv2.GaussianBlur(field, (0, 0), 2)
     reasons = [reason(rgb, least_hematoxylin=0.5, least_sharpness=0.55) for rgb in (field, faded, soft)]
     assert reasons == [None, "faded", "out_of_focus"]

@@ -16,7 +16,7 @@ from mitostroma.slides.tiles import DamagedTile
 
 _FULL_SCALES = (1, 255, 1023, 4095, 16383, 65535)
 _LEAST_USE = 0.7  # of a full scale, by the brightest pixels of an image that was exposed for it
-_USUAL_GLASS = 0.95
+_BRIGHTEST = 0.98  # of white, where those pixels are put otherwise
 _WHITE_TILES = 64
 _PRIMARIES = {"red": "ff0000", "green": "00ff00", "blue": "0000ff"}
 
@@ -35,7 +35,7 @@ def white_level(parts: Sequence[NDArray]) -> float:
     lit = values[(values > 0) & ((values < top) | (top not in _FULL_SCALES))]
     brightest = float(np.percentile(lit, 99.5)) if len(lit) else max(top, 1)
     fitting = (full for full in _FULL_SCALES if _LEAST_USE * full <= brightest <= full)
-    return next(fitting, brightest / _USUAL_GLASS)
+    return next(fitting, brightest / _BRIGHTEST)
 
 
 def white_of_tiles(places: Sequence[Sequence[int]], samples_at: Callable[[int, int], NDArray]) -> float:

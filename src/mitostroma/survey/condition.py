@@ -26,10 +26,11 @@ def condition(close_ups: Sequence[Rgb]) -> Facts:
         return Facts()
     darkness = [float(ABSORBANCE[int(np.percentile(patch[::2, ::2, 0], 0.5))]) for patch in patches]
     richest = [patches[at] for at in np.argsort(darkness)[len(patches) // 2 :]]
+    hematoxylin = round(float(np.percentile(darkness, 75)), 3)
     return Facts(
-        hematoxylin=round(float(np.percentile(darkness, 75)), 3),
+        hematoxylin=hematoxylin,
         sharpness=round(float(np.median([_sharpness(patch) for patch in richest])), 3),
-        not_he=why_only_like_he(patches),
+        not_he=why_only_like_he(patches, hematoxylin),
     )
 
 

@@ -1,5 +1,6 @@
 """What holds for a whole slide, and whether a detector was shown to work on such a slide."""
 
+from mitostroma.figures import Reason
 from mitostroma.models.card import Card
 from mitostroma.strict import Strict
 
@@ -27,9 +28,9 @@ class Facts(Strict):
         return tuple(notes)
 
 
-def why_no_count(facts: Facts, card: Card) -> tuple[str, str] | None:
+def why_no_count(facts: Facts, card: Card) -> tuple[Reason, str] | None:
     """Return a reason and its sentence if the slide lies outside the detector's range."""
-    limits = (
+    limits: tuple[tuple[Reason, float | None, float | None, str, str], ...] = (
         ("out_of_focus", facts.sharpness, card.least_sharpness, "the slide is out of focus", "Scan it again"),
         ("faded", facts.hematoxylin, card.least_hematoxylin, "its hematoxylin is faded", "Stain it again"),
     )

@@ -14,10 +14,11 @@ ABSORBANCE = -np.log(np.arange(256, dtype=np.float32).clip(1) / USUAL_WHITE)
 
 _LEAST_PX = 2 * 256**2  # at 0.5 µm/px; less tissue than this may be all blood
 _SWAPPED = -0.15  # real fields from nine labs lie between about 0 and 2.5
+_FADED = 0.35
 _BLUEST_SWAPPED = 0.4  # nuclei bluer than this were never the red ones of a real slide
 
 
-def why_only_like_he(close_ups: Sequence[Rgb]) -> str | None:
+def why_only_like_he(close_ups: Sequence[Rgb], hematoxylin: float) -> str | None:
     """Judge squares of tissue at 0.5 µm/px."""
     if sum(patch[..., 0].size for patch in close_ups) < _LEAST_PX:
         return None
@@ -28,7 +29,10 @@ def why_only_like_he(close_ups: Sequence[Rgb]) -> str | None:
     darkest = stained[stained[:, 1] >= np.percentile(stained[:, 1], 97)]
     if _has_red_chromogen(stained, darkest):
         return "it is red in places and has no eosin between them, like an immunostain with a red chromogen"
-    if _blueness(darkest) < _BLUEST_SWAPPED and np.median([*map(_nuclear_blue, close_ups)]) < _SWAPPED:
+    spread, spots = np.transpose([_signs_of_order(patch) for patch in close_ups])
+    if hematoxylin < _FADED or np.median(spots) > -_SWAPPED:
+        return None  # with hardly any hematoxylin, red spreads little in the right order too
+    if _blueness(darkest) < _BLUEST_SWAPPED and np.median(spread + spots) < _SWAPPED:
         return "its nuclei are redder than what surrounds them, as if its red and blue channels were swapped"
     return None
 
@@ -51,8 +55,8 @@ def _has_red_chromogen(stained: NDArray, darkest: NDArray) -> bool:
     return bool(bluer < 1.15 and usual < 1.7 and dark > (usual + 0.2 if is_warm else 3.2 * usual))
 
 
-def _nuclear_blue(rgb: Rgb) -> float:
-    """Positive in H&E under any light, and as negative once red and blue are swapped.
+def _signs_of_order(rgb: Rgb) -> tuple[float, float]:
+    """Return two measures that are positive in H&E, and as negative once red and blue are swapped.
 
     Hematoxylin and eosin differ more in red than in blue, and small dark spots are the bluer.
     """
@@ -62,12 +66,12 @@ def _nuclear_blue(rgb: Rgb) -> float:
     )
     pixels = _stained(absorbance.reshape(-1, 3))
     if len(pixels) < 200 or pixels[:, 1].std() < 0.01:
-        return 0
+        return 0, 0
     covariance = np.cov(pixels.T)
     red, _, blue = np.diag(covariance) - covariance[1] ** 2 / covariance[1, 1] + 1e-6  # apart from green
     nuclei = spots[spots[:, 1] >= np.percentile(spots[:, 1], 98)]
     around = pixels[pixels[:, 1] <= np.percentile(pixels[:, 1], 60)]
-    return float(np.log(red / blue) / 2 + 2 * (_blueness(nuclei) - _blueness(around)))
+    return float(np.log(red / blue) / 2), 2 * (_blueness(nuclei) - _blueness(around))
 
 
 def _stained(absorbances: NDArray) -> NDArray:
