@@ -91,6 +91,13 @@ def test_usual_light_and_an_image_without_glass_are_left_as_they_are(surveyed, s
         assert np.array_equal(view, np.rint(rgb)) and (found.facts.notes, found.excluded_mm2()) == ((), {})
 
 
+@pytest.mark.parametrize(("color", "grain"), [((213, 162, 203), 0), ((215, 185, 208), 0.2)])
+def test_smooth_stroma_is_not_taken_for_glass_under_pink_light(surveyed, color, grain):
+    rgb = made_slides.tissue(500, 500, mpp=1) * 0.8
+    rgb[:, 150:] = color + grain * (rgb[:, 150:, 1:2] - 110).clip(-25, 25)
+    assert surveyed(rgb)[0].facts.white is None
+
+
 @pytest.fixture(scope="module")
 def corrected(tmp_path_factory):
     path = made_slides.write_image(

@@ -16,6 +16,8 @@ USUAL_WHITE = 242  # of scanners' glass, and so of the images that models learn 
 _USUAL_LEAST, _USUAL_SPREAD = 224, 12  # glass within these levels is left as it is
 _DARKEST_GLASS = 60
 _DEEPEST_TINT = 0.6  # a lamp's weakest color over its strongest
+_PINK, _PINKEST_LIGHT = 0.96, 0.84  # green over red and blue
+_GRAIN = 0.6  # 8-bit levels
 _LEAST_GLASS = 0.003  # of the image
 _CELLS = 24  # a side of the image: each gives its brightest flat pixel
 _LATTICE = 9
@@ -81,10 +83,12 @@ def find_white(overview: Overview) -> list[list[Levels]] | None:
 
     colors = smooth[rows, columns][is_glass] / brightness[rows, columns][is_glass, None]
     tint = np.median(colors[colors[:, 1] >= np.percentile(colors[:, 1], 90) - 0.01], axis=0)
-    if tint[1] < 0.96 * tint[[0, 2]].mean() and _has_whiter_gaps(
-        overview, ~is_clear, tint[1] * surface.max()
-    ):
-        tint = np.ones(3)  # the glass has a pink haze, not the light
+    if (pinkness := tint[1] / tint[[0, 2]].mean()) < _PINK:
+        if pinkness < _PINKEST_LIGHT or _has_grain(overview, is_clear):
+            return None  # hyaline stroma, mucin or colloid
+        if (gaps := _green_of_gaps(overview, ~is_clear)) > 1.05 * tint[1] * surface.max():
+            # Gaps in the tissue are whiter, so the pink is a haze and not the light's.
+            tint = np.full(3, max(gaps / 1.05 / surface.max(), 1))
     white = surface[..., None] * tint
     if white.min() >= _USUAL_LEAST and np.ptp(white, axis=2).max() <= _USUAL_SPREAD and len(white) == 1:
         return None
@@ -127,10 +131,18 @@ def _terms(places: NDArray) -> NDArray[np.float64]:
     return np.column_stack([np.ones_like(x), x, y, x * x, x * y, y * y])
 
 
-def _has_whiter_gaps(overview: Overview, is_tissue: NDArray[np.bool_], green: float) -> bool:
+def _has_grain(overview: Overview, is_clear: NDArray[np.bool_]) -> bool:
+    """Tell by the smoothest quarter of each close-up, in detail that is coarser than a camera's noise."""
+    greens = (patch[..., 1].astype(np.float32) for patch in overview.close_ups(is_clear, 1.0, count=8))
+    details = (np.abs(cv2.blur(green, (2, 2)) - cv2.blur(green, (6, 6))) for green in greens)
+    grains = [np.percentile(cv2.blur(detail, (15, 15)), 25) for detail in details]
+    return bool(grains and min(grains) > _GRAIN)
+
+
+def _green_of_gaps(overview: Overview, is_tissue: NDArray[np.bool_]) -> float:
     patches = overview.close_ups(is_tissue, 1.0, count=8)
     tops = [np.percentile(patch[..., 1][patch.min(axis=2) < GLASS], 99.7) for patch in patches]
-    return bool(tops and np.percentile(tops, 75) > 1.05 * green)
+    return float(np.percentile(tops or [0], 75))
 
 
 def _multiplied(rgb: Rgb, gains: NDArray, x: NDArray, y: NDArray) -> Rgb:
