@@ -138,6 +138,13 @@ def test_violet_red_and_grey_pen_is_ink_and_a_pale_one_is_followed_from_the_glas
     assert is_ink[stroke[2::4, 2::4, 0]].mean() > 0.97 and not is_ink[abs(Y[2::4, 2::4, 0]) > 0.45].any()
 
 
+def test_a_pale_pen_is_followed_across_a_large_slide(surveyed):
+    is_tissue = np.pad(np.ones((200, 2200)), 120)
+    rgb = made_slides.paved(is_tissue, mpp=4).astype(float)
+    rgb[170:270] *= 0.75, 0.55, 0.9
+    assert surveyed(rgb, 4)[0].excluded_mm2() == {"ink": pytest.approx(0.42 * 9.76, rel=0.1)}
+
+
 @pytest.mark.parametrize(("surround", "rim"), [(12, 0.004), (30, 0.08), (0, 0.08)])
 def test_the_surround_of_an_eyepiece_is_outside_the_image(surveyed, section, surround, rim):
     shown = ((0.7 - RADIUS) / rim).clip(0, 1)

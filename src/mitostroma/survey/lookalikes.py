@@ -29,7 +29,7 @@ def why_only_like_he(close_ups: Sequence[Rgb], hematoxylin: float) -> str | None
     darkest = stained[stained[:, 1] >= np.percentile(stained[:, 1], 97)]
     if _has_red_chromogen(stained, darkest):
         return "it is red in places and has no eosin between them, like an immunostain with a red chromogen"
-    spread, spots = np.transpose([_signs_of_order(patch) for patch in close_ups])
+    spread, spots = np.transpose([_signs_of_order(patch) for patch in close_ups[:12]])
     if hematoxylin < _FADED or np.median(spots) > -_SWAPPED:
         return None  # with hardly any hematoxylin, red spreads little in the right order too
     if _blueness(darkest) < _BLUEST_SWAPPED and np.median(spread + spots) < _SWAPPED:

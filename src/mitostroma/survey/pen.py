@@ -70,7 +70,7 @@ def _pens_on_glass(overview: Overview, white: NDArray) -> list[tuple[NDArray, Ma
     is_film = is_flat & _within(rgb, white * np.where(_PALEST < 1, _PALEST, 2))
     if not is_film.any():
         return []
-    reach_px = 2 * round(40 / overview.mpp + 5) + 1
+    reach_px = 2 * round(20 / overview.mpp + 11) + 1  # across the stroke's edge, where nothing is flat
     is_glass = is_flat & (cv2.inRange(rgb, tuple((0.92 * white).tolist()), (255, 255, 255)) > 0)
     by_glass = cv2.dilate(is_glass.view(np.uint8), np.ones((reach_px, reach_px), np.uint8)) > 0
     _, parts, stats, _ = cv2.connectedComponentsWithStats(is_film.view(np.uint8))
