@@ -1,6 +1,5 @@
 """The tiles or strips of one TIFF page, decoded one at a time."""
 
-import mmap
 import threading
 from pathlib import Path
 
@@ -30,9 +29,6 @@ class SharedFile:
         with self._lock:
             self._file.seek(offset)
             return self._file.read(count)
-
-    def map(self) -> mmap.mmap:
-        return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
 
     def close(self) -> None:
         self._file.close()
@@ -125,11 +121,14 @@ class TiffPlane:
         return np.asarray(self._decode(data, index, jpegtables=self.page.jpegtables)[0])[0]
 
     def _raw_samples(self, column: int, row: int) -> NDArray:
-        """The file is mapped anew each time, so that what was read does not stay in the process."""
+        """Only the tile's rows are mapped, and anew each time, so that they do not stay in the process."""
+        planes, _, height, width, samples = self.page.shaped
         dtype = np.dtype(self.page.dtype).newbyteorder(self.page.parent.byteorder)
-        whole = np.ndarray(self.page.shaped, dtype, self._file.map(), self._offsets.item(0))
-        rows, columns = (slice(at * _RAW_TILE_PX, (at + 1) * _RAW_TILE_PX) for at in (row, column))
-        return np.concatenate(whole[:, 0, rows, columns], axis=2, dtype=self.page.dtype)
+        left, top = column * _RAW_TILE_PX, row * _RAW_TILE_PX
+        shape = min(_RAW_TILE_PX, height - top), width, samples
+        starts = self._offsets[0] + (np.arange(planes) * height + top) * width * samples * dtype.itemsize
+        bands = (np.memmap(self._file.path, dtype, "r", start, shape) for start in starts.tolist())
+        return np.dstack([np.array(band[:, left : left + _RAW_TILE_PX], self.page.dtype) for band in bands])
 
     def _ends_early(self) -> bool:
         return bool(((self._offsets + self._counts)[self._counts > 0] > self._file.size).any())
