@@ -35,6 +35,7 @@ class Plan(Strict):
     manifests: list[str]  # under DATA; their val and test rows give the card's figures
     # Each is "module:function" in this folder, which makes one more manifest from (samples, folder).
     made_manifests: list[str] = Field([])
+    made_only: bool = False  # the made manifests replace the others
     figures: dict[str, list[str]]  # by kind of label, the figures that the card states
     limits: list[str]
     settings: dict[str, JsonValue] = Field({})  # as for `train --settings`
@@ -80,6 +81,8 @@ def main() -> None:
         pkgutil.resolve_name(maker)(read_manifests(manifests), arguments.out / f"{name}-labels")
         for maker in plan.made_manifests
     ]
+    if plan.made_only:
+        manifests, made = made, []
     with Progress(transient=True) as progress:
         model = job.train(
             name,

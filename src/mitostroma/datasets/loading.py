@@ -41,7 +41,7 @@ def read_mask(sample: Sample) -> NDArray[np.uint8]:
 
 
 def read_outlines(sample: Sample) -> NDArray[np.bool_]:
-    """Return which pixels of the image as stored belong to a mitosis."""
+    """Return which pixels of the image as stored belong to a mitosis, or deserve its lesion label."""
     return _aligned_plane(sample, sample.outlines, "outlines") != 0
 
 

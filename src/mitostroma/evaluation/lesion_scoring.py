@@ -1,9 +1,10 @@
 """Lesion models against one label per image: how much of the epithelium stays in the tumor bed."""
 
+import cv2
 import numpy as np
 
 from mitostroma.classes import Lesion, Tissue
-from mitostroma.datasets import LESIONS_OF_LABEL, Sample
+from mitostroma.datasets import LESIONS_OF_LABEL, Sample, read_outlines
 from mitostroma.evaluation.metrics import Values, ratio
 from mitostroma.evaluation.mistakes import Mistake, shrunk
 from mitostroma.evaluation.prediction import Prediction
@@ -19,7 +20,10 @@ def score_lesion(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mi
     if prediction.tissue is None or prediction.lesion is None:
         count_call(tally, is_positive=is_positive, is_right=False, score=float(not is_positive))
         return tally, []
-    called = prediction.lesion[prediction.tissue == Tissue.EPITHELIUM]
+    is_scored = prediction.tissue == Tissue.EPITHELIUM
+    if sample.outlines:
+        is_scored &= cv2.resize(read_outlines(sample).astype(np.uint8), is_scored.shape[::-1]) > 0
+    called = prediction.lesion[is_scored]
     kept = np.count_nonzero(called == Lesion.INVASIVE)
     tally.count(**{f"epithelium_{sample.label}": called.size, f"kept_{sample.label}": kept})
     if is_positive and len(may_be) > 1:  # in situ or invasive: neither answer is wrong

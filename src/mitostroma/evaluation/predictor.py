@@ -1,23 +1,28 @@
 """Running a model on a labelled image, by the same code as `analyze`."""
 
+import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 from PIL import Image
 
+from mitostroma.classes import Lesion
 from mitostroma.datasets import Sample
 from mitostroma.engine import LoadedModel, find
 from mitostroma.errors import InputError, ModelError
 from mitostroma.evaluation.prediction import Prediction, kind_of
 from mitostroma.geometry import Rgb
 from mitostroma.measurement import Findings, measure
-from mitostroma.measures import area_mm2
+from mitostroma.measures import area_mm2, cut_bed
+from mitostroma.measures.grid import sample as sample_map
 from mitostroma.measures.patch_score import LEVELS, call_patch, mean_probability
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device
@@ -28,15 +33,17 @@ from mitostroma.survey.mask import NoTissue
 
 # From an image and its µm/px to a changed image of the same field, and the µm/px to tell the model.
 Perturbation = Callable[[Rgb, float], tuple[Rgb, float]]
+Sampler = Callable[[SparseMap], NDArray[np.uint8]]  # a map's values at the image's pixels
 
+LARGEST_MAP_PX = 2048  # where no mask calls for every pixel: the image may be a whole slide
 _PROBABILITY_OF_BYTE = np.array([np.nan, *LEVELS], np.float32)
 
 
 class Predictor:
     """A model with its graphs open, to call on any number of samples from any number of threads.
 
-    A detector's figures count only in the tumor bed, which `tissue` finds: by default the bundled model.
-    With `alone` no tissue model runs, and they count on all tissue.
+    A detector's figures count only in the tumor bed, which `tissue` (by default the bundled model) and the
+    bundled lesion model find. With `alone` neither runs, and they count on all tissue.
     """
 
     def __init__(
@@ -50,16 +57,19 @@ class Predictor:
     ) -> None:
         self.model = model
         self._perturb = perturb
-        self._tissue = self._detector = None
-        if model.card.task != "mitosis":
+        self._tissue = self._lesion = self._detector = None
+        task = model.card.task
+        if task in ("tissue", "patch"):
             self._tissue = LoadedModel(model, "tissue", device)
             return
-        self._detector = LoadedModel(model, "mitosis", device)
-        if not alone:
+        if task == "mitosis":
+            self._detector = LoadedModel(model, "mitosis", device)
+        if task == "lesion" or not alone:
             tissue = tissue or load_model("tissue")
             if tissue.card.task != "tissue":
                 raise ModelError(f"{tissue.folder} is a {tissue.card.task} model. Give a tissue model.")
             self._tissue = LoadedModel(tissue, "tissue", device)
+            self._lesion = LoadedModel(model if task == "lesion" else load_model("lesion"), "lesion", device)
 
     def __call__(self, sample: Sample) -> Prediction:
         size_px = (1, 1)  # stands in for the size of an image that does not open
@@ -76,7 +86,18 @@ class Predictor:
         except InputError as error:
             return Prediction(size_px=size_px, refusal=str(error), no_tissue=isinstance(error, NoTissue))
         if self._detector is None:
-            return _with_maps(seen, findings, um_per_px)
+            step = 1 if sample.mask and not self._lesion else math.ceil(max(size_px) / LARGEST_MAP_PX)
+            columns, rows = (
+                ((np.arange(0, side_px, step) + 0.5) * step_um // LABEL_MPP).astype(int).clip(max=cells - 1)
+                for side_px, step_um, cells in zip(
+                    size_px,
+                    um_per_px,
+                    (findings.labels.extent.width, findings.labels.extent.height),
+                    strict=True,
+                )
+            )
+            with_maps = _with_lesions if self._lesion else _with_maps
+            return with_maps(seen, findings, partial(sample_map, x_px=columns, y_px=rows))
         alone = self._tissue is None or not self._needs_tissue(sample)
         return _with_figures(seen, findings, um_per_px, in_bed=not alone)
 
@@ -86,9 +107,14 @@ class Predictor:
 
     def _find(self, sample: Sample, slide: Slide) -> Findings:
         if self._needs_tissue(sample):
-            is_map = self._detector is None
+            is_map = not (self._detector or self._lesion)
             return find(
-                slide, tissue=self._tissue, mitosis=self._detector, workers=1, keeps_probability=is_map
+                slide,
+                tissue=self._tissue,
+                lesion=self._lesion,
+                mitosis=self._detector,
+                workers=1,
+                keeps_probability=is_map,
             )
         return find(slide, tissue=None, mitosis=self._detector, workers=1, is_all_tissue=True)
 
@@ -108,19 +134,20 @@ class Predictor:
                 yield slide, (stored.shape[1], stored.shape[0])
 
 
-def _with_maps(seen: Prediction, findings: Findings, um_per_px: NDArray[np.float64]) -> Prediction:
+def _with_lesions(seen: Prediction, findings: Findings, per_pixel: Sampler) -> Prediction:
+    if findings.lesions is None:  # too coarse for the lesion model, though not for the tissue model
+        return Prediction(size_px=seen.size_px, refusal="; ".join(findings.notes))
+    layout = measure(findings, Review()).layout
+    lesion = (per_pixel(layout.bed.labels) > 0) * np.uint8(Lesion.INVASIVE)
+    for kind in {region.kind for region in layout.lesions}:
+        shape_um = shapely.union_all([region.shape_um for region in layout.lesions if region.kind == kind])
+        lesion[per_pixel(cut_bed(findings.labels, shape_um).labels) > 0] = kind
+    return replace(seen, tissue=per_pixel(findings.labels), lesion=lesion)
+
+
+def _with_maps(seen: Prediction, findings: Findings, per_pixel: Sampler) -> Prediction:
     probability = findings.epithelium_probability
     assert probability is not None
-
-    def per_pixel(values: SparseMap) -> NDArray[np.uint8]:
-        columns, rows = (
-            ((np.arange(side_px) + 0.5) * step_um // LABEL_MPP).astype(int).clip(max=cells - 1)
-            for side_px, step_um, cells in zip(
-                seen.size_px, um_per_px, (values.extent.width, values.extent.height), strict=True
-            )
-        )
-        return values.read(values.extent)[rows][:, columns]
-
     return replace(
         seen,
         tissue=per_pixel(findings.labels),

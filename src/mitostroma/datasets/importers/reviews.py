@@ -1,8 +1,9 @@
-"""The figures that a review has decided, as patches. The results keep their pixels, so no slide is needed."""
+"""What reviews have decided: figures as patches, whose pixels the results keep, and corrected regions."""
 
 import io
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from mitostroma.datasets.importers.job import ImportJob
+from mitostroma.datasets.importers.review_regions import corrected_regions
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError, MitostromaError
@@ -32,32 +34,54 @@ class Figure:
 
 
 def import_reviews(job: ImportJob) -> None:
-    by_slide: defaultdict[Path, list[Figure]] = defaultdict(list)
+    by_slide: defaultdict[Path, list[tuple[Result, ResultFolder]]] = defaultdict(list)
     for review in (path for path in job.files if path.name == REVIEW and path.with_name(RESULT).is_file()):
-        try:
-            for figure in _decided_figures(job, ResultFolder(review.parent)):
-                by_slide[figure.result.path].append(figure)
-        except MitostromaError as error:
-            job.problems.append(str(error))
-    if not by_slide and not job.problems:
-        raise InputError(
-            f"{job.folder}: no figure has been decided. Give the folder that `mitostroma analyze -o` wrote, "
-            "after accepting or rejecting some figures in `mitostroma view`."
-        )
+        with _failing_alone(job):
+            folder = ResultFolder(review.parent)
+            result = folder.result()
+            by_slide[result.path].append((result, folder))
     guessed = {}
-    for slide, figures in by_slide.items():
+    for slide, reviewed in by_slide.items():
+        figures, regions = [], []
+        for result, folder in reviewed:
+            with _failing_alone(job):
+                figures += _decided_figures(job, folder)
+                regions += [(result, image) for image in corrected_regions(folder)]
+        if not (figures or regions):
+            continue
         named = job.folder / slide.name
-        slide_case = next((figure.result.case for figure in figures if figure.result.case), None)
+        slide_case = next((result.case for result, _ in reviewed if result.case), None)
         if slide_case is None:  # all regions and cores of the slide stay together: they may be one patient's
             slide_case = guessed[named] = job.case_of(named)
-        for figure in _once_each(job, figures):
+        for figure in _once_each(job, figures) if figures else []:
             mpp = figure.result.run.mpp
             x_px, y_px = (round(value / mpp) for value in figure.point_um)
             rgb = np.asarray(Image.open(io.BytesIO(figure.jpeg), formats=["JPEG"]))
             image = job.save_image(slide, f"_figure_x{x_px}_y{y_px}", rgb)
             case = figure.result.case or slide_case
             job.samples.append(Sample(image, case, COHORT, "train", mpp, label=figure.label))
+        for result, region in regions:
+            ending = "_{}_x{}_y{}".format(region.label, *region.corner_px)
+            image = job.save_image(slide, ending, region.rgb)
+            holds = job.save_image(slide, f"{ending}_outlines", region.holds * np.uint8(255))
+            case = result.case or slide_case
+            job.samples.append(
+                Sample(image, case, COHORT, "train", region.mpp, outlines=holds, label=region.label)
+            )
+    if not job.samples and not job.problems:
+        raise InputError(
+            f"{job.folder}: no figure has been decided, and no region corrected. Give the folder that "
+            "`mitostroma analyze -o` wrote, after reviewing some slides in `mitostroma view`."
+        )
     job.note_cases(guessed)
+
+
+@contextmanager
+def _failing_alone(job: ImportJob) -> Iterator[None]:
+    try:
+        yield
+    except MitostromaError as error:
+        job.problems.append(str(error))
 
 
 def _decided_figures(job: ImportJob, folder: ResultFolder) -> list[Figure]:

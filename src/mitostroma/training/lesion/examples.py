@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from mitostroma.classes import Lesion
 from mitostroma.datasets import LESIONS_OF_LABEL, Sample
 from mitostroma.geometry import Points, Rgb
-from mitostroma.training.augment import Tones, rescan, restain
+from mitostroma.training.augment import Tones
 from mitostroma.training.lesion.network import STRIDE_PX
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Pixels, Stored, View
+from mitostroma.training.tissue.wear import worn
 
 SPOTS_PER_IMAGE = 64
 # Labs that give only carcinoma give small fields. Other images are cut as small at times, or the mirrored
@@ -21,7 +22,6 @@ SPOTS_PER_IMAGE = 64
 SMALL_FIELD_UM = (260, 460)
 SMALL_FIELD_SHARE = 0.3
 JOINED_SHARE = 0.15  # of crops show two images side by side, as lesions lie on a slide
-OTHER_TISSUE_WEIGHT = 0.03  # against epithelium's 1: another tissue model may call it epithelium
 
 Floats = NDArray[np.float32]
 Example = tuple[Rgb, Floats, Floats]  # with each cell's weight, and a 1 for each class that it may be
@@ -57,7 +57,8 @@ class Examples:
     def batch(
         self, count: int, side_px: int, shares: dict[str, float], random: np.random.Generator
     ) -> Example:
-        groups, odds = [], []
+        groups: list[list[Source]] = []
+        odds: list[float] = []
         for label, cohorts in self.sources.items():
             # By the square root of their size, so that a small lab is seen without being learnt by heart.
             sizes = np.sqrt([len({source.sample.case for source in group}) for group in cohorts.values()])
@@ -91,21 +92,26 @@ class Examples:
         view = View(x, y, side_px, zoom_out, random.uniform(0, 360), random.random() < 0.5)
         cut = view.cut(pixels, interpolation=cv2.INTER_LINEAR)
         rgb = np.asarray(cv2.cvtColor(cut, cv2.COLOR_RGBA2RGB), np.uint8)
-        rgb = restain(rgb, self._tones.densities(source.sample, random), random, self._stain_variation)
+        rgb = worn(
+            rgb, self._tones.densities(source.sample, random), random, self._stain_variation, self._mpp
+        )
         cells = (side_px // STRIDE_PX,) * 2
         weights = cv2.resize(cut[..., 3], cells, interpolation=cv2.INTER_AREA) / np.float32(255)
-        weights += OTHER_TISSUE_WEIGHT
-        weights /= np.sqrt(weights.mean())  # a few small ducts count for nearly as much as a sheet of tumor
+        weights /= np.sqrt(
+            max(weights.mean(), 0.01)
+        )  # so that a few small ducts count beside a sheet of tumor
         may_be = [kind in LESIONS_OF_LABEL[source.sample.label or ""] for kind in Lesion.rows()]
         allowed = np.broadcast_to(np.array(may_be, np.float32), (*cells, len(may_be)))
-        return rescan(rgb, random, max_blur_px=0.8), weights, allowed
+        return rgb, weights, allowed
 
 
 def _joined(left: Example, right: Example, random: np.random.Generator) -> Example:
     cells = len(left[1])
     seam = int(random.integers(cells // 3, cells - cells // 3 + 1))
-    rgb, weights, allowed = (
-        np.hstack([first[:, : seam * scale], second[:, seam * scale :]])
-        for first, second, scale in zip(left, right, (STRIDE_PX, 1, 1), strict=True)
+    rgb, weights, allowed = right
+    kept_rgb, kept_weights, kept_allowed = left
+    return (
+        np.hstack([kept_rgb[:, : seam * STRIDE_PX], rgb[:, seam * STRIDE_PX :]]),
+        np.hstack([kept_weights[:, :seam], weights[:, seam:]]),
+        np.hstack([kept_allowed[:, :seam], allowed[:, seam:]]),
     )
-    return rgb, weights, allowed

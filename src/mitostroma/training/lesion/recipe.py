@@ -12,7 +12,7 @@ from scipy.special import softmax
 from torch import Tensor
 
 from mitostroma.classes import Lesion
-from mitostroma.datasets import LESIONS_OF_LABEL, Sample, read_image
+from mitostroma.datasets import LESIONS_OF_LABEL, Sample, read_image, read_outlines
 from mitostroma.errors import InputError, ModelError
 from mitostroma.geometry import Rgb
 from mitostroma.models.card import Card
@@ -33,6 +33,7 @@ CROPS_PX = (128, 128, 192)  # one for each batch: small ones vary more, large on
 STORED_FINER = 0.8  # than the network's scale, so that turning a crop loses no detail
 # An image holds other lesions than its label's. Added to the probability, this caps what such cells cost.
 LABEL_DOUBT = 0.02
+OTHER_TISSUE_WEIGHT = 8  # against epithelium's 255: another tissue model may call it epithelium
 SHARES = dict.fromkeys(LESIONS_OF_LABEL, 0.2) | {"normal": 0.14, "in_situ": 0.22, "invasive": 0.44}
 
 Reading = tuple[str, Rgb, Pixels]  # a val image's label, pixels and epithelium
@@ -67,13 +68,18 @@ class EpitheliumFinder:
         self._graph = DenseGraph(model, "cpu", channels=len(model.card.classes))
 
     def __call__(self, sample: Sample, mpp: float) -> tuple[Rgb, Pixels]:
-        """Return the image at `mpp`, and each pixel's probability of epithelium as 0–255."""
+        """Return the image at `mpp`, and each pixel's weight in 0–255: its probability of epithelium."""
         rgb = read_image(sample, self._card.mpp)
         maps, stride_px = self._graph(rgb)
-        cells = np.uint8(255 * maps[..., self._card.classes.index("epithelium")])
+        cells = (255 * maps[..., self._card.classes.index("epithelium")]).astype(np.uint8)
         epithelium = cv2.resize(cells, None, fx=stride_px, fy=stride_px)[: rgb.shape[0], : rgb.shape[1]]
+        epithelium = epithelium.clip(OTHER_TISSUE_WEIGHT)
+        if sample.outlines:
+            epithelium *= cv2.resize(read_outlines(sample).astype(np.uint8), rgb.shape[1::-1])
         size = [max(round(side * self._card.mpp / mpp), 1) for side in rgb.shape[1::-1]]
-        both = np.asarray(cv2.resize(np.dstack([rgb, epithelium]), size, interpolation=cv2.INTER_AREA))
+        both = np.asarray(
+            cv2.resize(np.dstack([rgb, epithelium]), size, interpolation=cv2.INTER_AREA), np.uint8
+        )
         return both[..., :3], both[..., 3]
 
 

@@ -24,6 +24,7 @@ from mitostroma.training.augment import Tones, rescan, restain
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Pixels, Stored, View
 from mitostroma.training.tissue.network import STRIDE_PX
+from mitostroma.training.tissue.wear import worn
 
 CROP_PX = 128
 DISC_RADIUS_UM = 15  # around a mitosis, taken as epithelium
@@ -101,6 +102,7 @@ class Examples:
     def __init__(self, run: Run, *, mpp: float, stain_variation: float) -> None:
         """Images are kept at `mpp`, unless they are coarser."""
         self._run, self._mpp, self._stain_variation = run, mpp, stain_variation
+        self.wears = True  # a teacher only ever labels the images as they are, and is spared this
         self.store = ImageStore(run.scratch)
         self._tones = Tones()
         self.fields: list[Source] = []  # whose unlabelled parts a network may guess
@@ -120,7 +122,7 @@ class Examples:
         spots_px, labelled_um2 = self._spots(sample, labels), np.count_nonzero(labels) * mpp**2
         if kind not in SMALL:  # masks leave clear spaces unlabelled, which a network fills with stroma
             labels[_find_empty(rgb, mpp) & (labels == 0)] = Tissue.OTHER
-        half = [max(side // 2, 1) for side in labels.shape[::-1]]
+        half = max(rgb.shape[1] // 2, 1), max(rgb.shape[0] // 2, 1)
         targets = self.store.add(np.asarray(cv2.resize(ONE_HOT[labels], half, interpolation=cv2.INTER_AREA)))
         source = Source(sample, kind, mpp, self.store.add(rgb), targets, spots_px, labelled_um2)
         if kind not in SMALL:
@@ -192,8 +194,12 @@ class Examples:
                 *(self._cut(piece, CROP_PX // across, mpp, random) for piece in pieces), strict=True
             )
         )
-        rgb = restain(rgb, self._tones.densities(source.sample, random), random, self._stain_variation)
-        return rescan(rgb, random, max_blur_px=0.9), targets
+        densities = self._tones.densities(source.sample, random)
+        if self.wears:
+            return worn(rgb, densities, random, self._stain_variation, mpp), targets
+        return rescan(
+            restain(rgb, densities, random, self._stain_variation), random, max_blur_px=0.9
+        ), targets
 
     def _cut(self, source: Source, side_px: int, mpp: float, random: np.random.Generator) -> Example:
         zoom_out, size_px = mpp / source.mpp, np.array([source.rgb.width_px, source.rgb.height_px])

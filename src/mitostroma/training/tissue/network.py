@@ -1,6 +1,7 @@
 """The tissue network, and the larger teacher that can label images for it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import timm
 import torch
@@ -85,7 +86,7 @@ class TeacherEncoder(nn.Module):
 def teacher_optimizer(teacher: TissueNetwork, learning_rate: float) -> torch.optim.Optimizer:
     """The pretrained trunk learns more slowly than the decoder, or it forgets what makes it a teacher."""
     trunk = set(teacher.encoder.parameters())
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [p for p in teacher.encoder.parameters() if p.requires_grad], "lr": learning_rate / 6},
         {"params": [p for p in teacher.parameters() if p not in trunk]},
     ]

@@ -72,6 +72,7 @@ def train(run: Run, settings: Settings) -> Card:
             rgb, targets = examples.batch(settings.batch, at_mpp, SHARES | settings.shares, random)
             return _loss(pupil(as_batch(rgb, run.device)).float(), as_batch(targets, run.device) / 255)
 
+        examples.wears = pupil is network
         validate = partial(_accuracy, predictor(pupil, run.device), _read_val(run, at_mpp))
         fit(run, stage, pupil, optimizer, loss, validate)
 
@@ -90,7 +91,7 @@ def train(run: Run, settings: Settings) -> Card:
             teacher, teacher_mpp = network, mpp
             first = Stage(name="labels", steps=settings.steps // 2, share=0.49, readings=6)
             teach(network, first, adamw(network, settings.learning_rate), mpp)
-        for source in run.each("Labelling the fields", examples.fields, share=0.15, at_least=0):
+        for source in run.each("Labelling the fields", examples.fields, share=0.25, at_least=0):
             rgb, zoom = examples.store.read(source.rgb), source.mpp / teacher_mpp
             examples.add_guess(source, _guess(predictor(teacher, run.device), rgb, zoom, settings.guess_from))
         steps = settings.steps if settings.teacher_steps else settings.steps // 2
@@ -158,7 +159,7 @@ def _probabilities(predict: Any, rgb: Rgb) -> NDArray[np.float32]:
 
 def _guess(predict: Any, rgb: Rgb, zoom: float, sure_from: float) -> NDArray[np.float32]:
     """Return the probabilities of each pixel, or zeros where the network is unsure."""
-    scaled = np.asarray(cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
+    scaled = np.asarray(cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC), np.uint8)
     seen = cv2.resize(_probabilities(predict, scaled), rgb.shape[1::-1])
     return np.asarray(seen * (seen.max(axis=2, keepdims=True) >= sure_from), np.float32)
 
