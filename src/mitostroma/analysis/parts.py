@@ -1,17 +1,20 @@
 """Dividing an input into the parts that each get a result: its scenes, the user's regions, or cores."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import shapely
 
 from mitostroma.analysis.run import Run
-from mitostroma.annotations import select_regions
+from mitostroma.annotations import Region, select_regions
 from mitostroma.engine import Finder
 from mitostroma.engine.search import PROGRAM_VERSION
 from mitostroma.errors import InputError
 from mitostroma.files import write_bytes
+from mitostroma.inputs import Input
+from mitostroma.slides import Slide, scenes_of
 from mitostroma.store import Provenance, Result, Source
 from mitostroma.store.output import array_picture
 from mitostroma.store.result import ModelRecord
@@ -56,6 +59,32 @@ class Part:
         )
 
 
+def scenes_to_analyze(entry: Input) -> list[str | None]:
+    if entry.error:
+        raise InputError(entry.error)
+    scenes = scenes_of(entry.path)
+    if len(scenes) > 1 and (given := entry.roi or entry.tma_map):
+        raise InputError(
+            f"{entry.path}: it holds {len(scenes)} scenes, and {given.name} could be of any. Export the one "
+            "scene as a file of its own."
+        )
+    return scenes
+
+
+def regions_on(
+    slide: Slide, roi: Path, classes: Sequence[str], excluded: Sequence[str], *, per_region: bool = False
+) -> list[Region]:
+    return select_regions(
+        roi,
+        mpp=slide.mpp,
+        slide_size_px=(slide.width_px, slide.height_px),
+        roi_classes=classes,
+        exclude_classes=excluded,
+        per_region=per_region,
+        origin_px=slide.origin_px,
+    )
+
+
 def divide(run: Run, finder: Finder, source: Source) -> list[Part | Result]:
     """Return the parts of one scene. A core that is lost comes as its result."""
     parts = _drawn_parts(run, finder, source)
@@ -83,15 +112,8 @@ def divide(run: Run, finder: Finder, source: Source) -> list[Part | Result]:
 def _drawn_parts(run: Run, finder: Finder, source: Source) -> list[Part]:
     if source.roi is None:
         return [Part(source, finder)]
-    slide = finder.slide
-    regions = select_regions(
-        source.roi,
-        mpp=slide.mpp,
-        slide_size_px=(slide.width_px, slide.height_px),
-        roi_classes=run.roi_classes,
-        exclude_classes=run.exclude_classes,
-        per_region=run.per_region,
-        origin_px=slide.origin_px,
+    regions = regions_on(
+        finder.slide, source.roi, run.roi_classes, run.exclude_classes, per_region=run.per_region
     )
     return [
         Part(

@@ -8,13 +8,12 @@ from dataclasses import replace
 from functools import partial
 
 from mitostroma.analysis.failures import failure
-from mitostroma.analysis.parts import Part, divide
+from mitostroma.analysis.parts import Part, divide, scenes_to_analyze
 from mitostroma.analysis.run import Run
 from mitostroma.engine import Finder
-from mitostroma.errors import InputError
 from mitostroma.inputs import Input
 from mitostroma.report import publish, refresh
-from mitostroma.slides import open_slide, scenes_of
+from mitostroma.slides import open_slide
 from mitostroma.store import Result, ResultFolder, Source
 from mitostroma.store.layers import LayerStore
 from mitostroma.store.output import layer_store
@@ -54,14 +53,7 @@ def _parts_of(
         yield Result(**dict(source), status="skipped", reason="excluded", notes=notes, folder=run.out)
         return
     try:
-        if entry.error:
-            raise InputError(entry.error)
-        scenes = scenes_of(entry.path)
-        if len(scenes) > 1 and (given := entry.roi or entry.tma_map):
-            raise InputError(
-                f"{entry.path} holds {len(scenes)} scenes, and {given.name} could be of any. Export the one "
-                "scene as a file of its own."
-            )
+        scenes = scenes_to_analyze(entry)
     except Exception as error:
         yield failure(source, error, run.out, run.out)
         return

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mitostroma.annotations import select_regions
+from mitostroma.analysis.parts import regions_on, scenes_to_analyze
 from mitostroma.engine import Finder, LoadedModel, available_cores
 from mitostroma.engine.finder import why_too_coarse
-from mitostroma.errors import InputError, MitostromaError
+from mitostroma.errors import MitostromaError
 from mitostroma.inputs import Input
-from mitostroma.slides import describe_slide, fingerprint_of, open_slide, scenes_of
+from mitostroma.slides import describe_slide, fingerprint_of, open_slide
 from mitostroma.survey.cores import place_cores, read_map
 from mitostroma.tables import name_key
 
@@ -52,18 +52,10 @@ def check_inputs(inputs: Sequence[Input], options: Options) -> list[Check]:
 
 
 def _check_input(entry: Input, options: Options) -> list[Check]:
-    if entry.exclude or entry.error:
-        return [
-            Check(entry.path, entry.case, exclude=entry.exclude, errors=[entry.error] if entry.error else [])
-        ]
+    if entry.exclude:
+        return [Check(entry.path, entry.case, exclude=entry.exclude)]
     try:
-        scenes = scenes_of(entry.path)
-        if len(scenes) > 1 and (given := entry.roi or entry.tma_map):
-            raise InputError(
-                f"{entry.path}: it holds {len(scenes)} scenes, and {given.name} could be of any. Export the "
-                "one scene as a file of its own."
-            )
-        return [_check_scene(entry, scene, options) for scene in scenes]
+        return [_check_scene(entry, scene, options) for scene in scenes_to_analyze(entry)]
     except MitostromaError as error:
         return [Check(entry.path, entry.case, errors=[str(error)])]
 
@@ -93,16 +85,7 @@ def _check_scene(entry: Input, scene: str | None, options: Options) -> Check:
 def _check_regions(finder: Finder, entry: Input, options: Options) -> list[str]:
     if entry.roi is None:
         return []
-    slide = finder.slide
-    regions = select_regions(
-        entry.roi,
-        mpp=slide.mpp,
-        slide_size_px=(slide.width_px, slide.height_px),
-        roi_classes=options.roi_classes,
-        exclude_classes=options.exclude_classes,
-        per_region=False,
-        origin_px=slide.origin_px,
-    )
+    regions = regions_on(finder.slide, entry.roi, options.roi_classes, options.exclude_classes)
     return [note for region in regions for note in region.notes]
 
 
