@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 
 MPP = 3.7  # of the plain image that `store` writes
 SIZE_UM = 5600, 2000
+CENTRE_UM = 2800, 1000
 FIRST, SECOND = cluster(900, 950, 9), cluster(4500, 950, 8)
 NEAR_MISS = 1200.0, 1200.0
 
@@ -25,6 +26,10 @@ def two_clusters(*more_um, shift_um=0, **others):
         paint(labels, left, 0, left + 100, SIZE_UM[1], STROMA)
     points_um = np.vstack([NEAR_MISS, FIRST, SECOND, *more_um]) + shift_um
     return findings_of(labels, points_um, [0.4, *np.linspace(0.99, 0.6, len(points_um) - 1)], **others)
+
+
+def corners(left, top, right, bottom):
+    return [(left, top), (right, top), (right, bottom), (left, bottom)]
 
 
 def row_of(folder):
@@ -113,13 +118,30 @@ class SlidePage:
         middle = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
         return (middle + np.subtract(point_um, centre_um) / mpp).tolist()
 
-    def drag_around(self, corners_um, centre_um):
-        first, *others = (self.on_screen(corner, centre_um) for corner in corners_um)
+    def drag(self, points_um, centre_um=CENTRE_UM):
+        first, *others = (self.on_screen(point, centre_um) for point in points_um)
         self.page.mouse.move(*first)
         self.page.mouse.down()
-        for corner in others:
-            self.page.mouse.move(*corner)
+        for point in others:
+            self.page.mouse.move(*point)
         self.page.mouse.up()
+
+    def trace(self, corners_um, centre_um=CENTRE_UM):
+        self.page.keyboard.down("Shift")
+        self.drag(corners_um, centre_um)
+        self.page.keyboard.up("Shift")
+        self.press("Enter")
+
+    def click_on(self, *points_um, centre_um=CENTRE_UM):
+        for point_um in points_um:
+            self.page.mouse.click(*self.on_screen(point_um, centre_um))
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name)
+
+    def answers(self, *, yes):
+        """Answer the next question that the page asks."""
+        self.page.once("dialog", lambda dialog: dialog.accept() if yes else dialog.dismiss())
 
     def has_loaded(self, selector):
         self.page.wait_for_function(

@@ -267,3 +267,23 @@ def test_a_sign_off_reaches_the_summary_even_if_the_viewer_was_killed_at_once(se
     decide(session, "accept", FIRST)
     sign(session)
     assert rebuild_tables(session.folder.path.parent)[0].reviewed_mitotic_score == 3
+
+
+def test_a_tab_overrules_no_step_of_another_that_it_has_not_shown(session):
+    def take(step, tab, steps_shown):
+        return session.apply(step.model_copy(update={"tab": tab, "steps_shown": steps_shown}))
+
+    accept, reject = (Decide(kind=kind, point_um=tuple(FIRST[0])) for kind in ("accept", "reject"))
+    take(accept, "one", 0)
+    take(Enter(kind="tubules", points=1), "one", 0)
+    take(Decide(kind="accept", point_um=tuple(FIRST[0])), "other", 0)  # they agree
+    for step in (reject, Enter(kind="tubules", points=2), SignOff(part="bed", name="A")):
+        with pytest.raises(ReviewError, match="Another tab"):
+            take(step, "other", 0)
+    take(reject, "other", 2)
+    with pytest.raises(ReviewError, match="Another tab"):
+        take(Cancel(kind="undo", target=accept.id), "one", 3)
+    take(SignOff(part="bed", name="Reviewer A"), "other", 3)
+    take(Decide(kind="accept", point_um=tuple(FIRST[1])), "one", 3)
+    with pytest.raises(ReviewError, match="Reviewer A has just signed"):
+        take(Draw(kind="exclude", ring_um=((0, 0), (90, 0), (90, 90))), "one", 3)

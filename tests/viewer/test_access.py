@@ -38,6 +38,7 @@ def test_every_address_needs_the_token(viewer, first):
     for path in [
         "/",
         "/summary.csv",
+        "/cases.csv",
         "/static/slide.js",
         *(f"/results/{first.path.name}/{p}" for p in PARTS),
     ]:

@@ -5,29 +5,53 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from playwright.sync_api import expect
 from stored_results import store
-from viewing import FIRST, MPP, SECOND, SlidePage, row_of, two_clusters
+from viewing import FIRST, MPP, SECOND, SlidePage, corners, row_of, two_clusters
 
 from mitostroma.cohort import rebuild_tables
 from mitostroma.review import Decide, SignOff
 from mitostroma.store import ReviewSession
 
 
-def test_a_killed_viewer_keeps_what_it_saved_and_the_page_says_what_it_did_not(tmp_path, start, visit):
+def test_verdicts_wait_for_a_viewer_that_hangs_or_is_killed_and_started_again(tmp_path, start, visit):
     folder = store(tmp_path, two_clusters())
     viewer = start(tmp_path / "out")
     hand = SlidePage(visit(viewer.page_of(folder)))
-    hand.press("r", "r", "a")
-    hand.shows(saving="✓ Saved", count=7)
-    viewer.stop(signal.SIGKILL)
-    hand.press("r")
-    hand.shows(
-        banners=re.compile("Not saved. The viewer is not running"), position="Figure 4 of 9", saving=""
-    )
+    hand.has_loaded("#proposed img")
+    viewer.process.send_signal(signal.SIGSTOP)
+    try:
+        hand.press("r", "r")
+        hand.shows(banners=re.compile("does not answer.*2 verdicts are not saved"))
+    finally:
+        viewer.process.send_signal(signal.SIGCONT)
+    hand.shows(saving="✓ Saved", count=7, banners="")
 
-    hand = SlidePage(visit(start(tmp_path / "out").page_of(folder)))
-    hand.shows(count=7, progress_text="3 of 9 figures decided", position="Figure 4 of 9")
+    viewer.stop(signal.SIGKILL)
+    hand.press("r", "a", "r", "z")
+    hand.shows(banners=re.compile("is not running.*4 verdicts are not saved"), position="Figure 5 of 9")
+    visit(start(tmp_path / "out").link)
+    hand.shows(count=6, progress_text="4 of 9 figures decided", banners="", saving="✓ Saved")
+    hand.press("z")
+    hand.shows(progress_text="3 of 9 figures decided")
+
+
+def test_a_drawing_waits_while_the_review_cannot_be_written(viewer, analyzed, visit):
+    hand = SlidePage(visit(viewer.page_of(folder := analyzed())))
+    (lock := folder.path / ".review.lock").unlink(missing_ok=True)
+    lock.mkdir()
+    hand.press("o", "e")
+    hand.trace(corners(700, 700, 1400, 1400))
+    hand.shows(banners=re.compile("cannot be saved.*1 change is not saved"))
+    lock.rmdir()
+    hand.shows(count=8, banners="")
+
+
+def test_a_step_whose_answer_was_lost_is_taken_once(viewer, analyzed):
+    seen = viewer.get(folder := analyzed(), "state").json()
+    for step in ({"kind": "sign", "part": "bed", "name": "A"}, {"kind": "undo", "target": "sign"}):
+        for _ in range(2):
+            assert viewer.send(folder, step | {"id": step["kind"]}, seen=seen).json()["is_logged"]
+    assert len(folder.review().actions) == 2
 
 
 def test_a_sign_off_that_never_reached_the_tables_does_at_the_next_start(tmp_path, start):
@@ -40,16 +64,27 @@ def test_a_sign_off_that_never_reached_the_tables_does_at_the_next_start(tmp_pat
     assert "signed off by Reviewer A" in (folder.path / "report.html").read_text(encoding="utf-8")
 
 
-def test_two_tabs_see_each_other_and_undo_only_their_own(viewer, analyzed, visit):
-    address = viewer.page_of(analyzed())
-    one, other = SlidePage(visit(address)), SlidePage(visit(address))
+def test_two_tabs_undo_only_their_own_and_never_overrule_each_other_unseen(viewer, analyzed, visit):
+    one = SlidePage(visit(viewer.page_of(folder := analyzed())))
     one.press("r")
-    other.press("ArrowRight", "r", "r")
+    with one.page.expect_popup() as opened:  # it gets a copy of the tab's storage, as a duplicate does
+        one.page.evaluate("window.open(location.href)")
+    other = SlidePage(opened.value)
+    other.page.reload()
+    other.shows(position="Figure 2 of 9")
+    other.page.route("**/state?*", lambda route: route.fulfill(status=204))  # between two of its polls
+    other.press("z")
+    one.press("r")
+    one.shows(count=7)
+    other.press("a")
+    other.shows(banners=re.compile("Not saved: “Mitosis” for figure 2. Another tab has changed that"))
+    assert [step.kind for step in folder.review().actions] == ["reject", "reject"]
+
+    other.press("r")
+    one.page.reload()
     one.shows(count=6)
     one.press("z")
-    for tab in (one, other):
-        tab.shows(count=7)
-        expect(tab.page.locator("#proposed .tile").first).to_have_accessible_name("1: Undecided")
+    one.shows(count=7, notice="Undone: “Not a mitosis” for figure 2")
 
 
 def test_two_viewers_at_once_lose_no_decision(home, viewer, analyzed, start):
@@ -69,11 +104,17 @@ def test_a_tab_cannot_sign_what_it_has_not_shown(viewer, analyzed):
     assert "another tab" in reply.text
 
 
-def test_a_new_analysis_leaves_a_signed_result_as_it_is(viewer, analyzed, visit):
+def test_a_new_analysis_leaves_a_signed_result_as_it_is_until_she_opens_it(viewer, analyzed, visit):
     viewer.sign_all(folder := analyzed())
     analyzed(two_clusters((1000, 1100), shift_um=3))
-    SlidePage(visit(viewer.page_of(folder))).shows(stage="Reviewed", count=9)
+    hand = SlidePage(visit(viewer.page_of(folder)))
+    hand.shows(stage="Reviewed", count=9)
     assert (row_of(folder)["hotspot_count"], row_of(folder)["reviewed_hotspot_count"]) == ("10", "9")
+    hand.answers(yes=True)
+    hand.button("Open the new analysis").click()
+    hand.shows(stage="Sign-off lapsed", count=10, progress_text="9 of 10 figures decided", banners="")
+    hand.press("z")
+    hand.shows(stage="Reviewed", count=9)
 
 
 def test_a_position_from_before_a_change_of_scale_is_refused(viewer, analyzed):

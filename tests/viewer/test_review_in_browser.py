@@ -1,6 +1,5 @@
 """Reviewing with keys and mouse, in a real browser."""
 
-import json
 import re
 
 import made_slides
@@ -10,16 +9,14 @@ import shapely
 from label_maps import cluster
 from outputs import summary_rows
 from playwright.sync_api import expect
-from stored_results import shapes, store
+from stored_results import shapes
 from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
-from viewing import FIRST, SIZE_UM, SlidePage, row_of, two_clusters
+from viewing import SlidePage, corners, row_of, two_clusters
 
 from mitostroma import figures
-from mitostroma.cohort import rebuild_tables
 from mitostroma.measurement import Findings, Settings
-from mitostroma.store import Result, ResultFolder
+from mitostroma.store import ResultFolder
 
-CENTRE_UM = np.divide(SIZE_UM, 2)
 REVIEWED = (
     "reviewer",
     "reviewed_hotspot_count",
@@ -30,15 +27,11 @@ REVIEWED = (
 )
 
 
-def corners(left, top, right, bottom):
-    return [(left, top), (right, top), (right, bottom), (left, bottom)]
-
-
 def test_from_the_slide_to_the_reviewed_score_in_the_summary(tmp_path, run, start, visit):
     figures_um, out = cluster(700, 700, 16, spacing_um=90), tmp_path / "out"
     rgb = draw_figures(made_slides.paved(np.ones((3400, 3400), bool)), figures_um, 0.5)
     slide = made_slides.write_svs(tmp_path / "tumor.svs", rgb)
-    models = [f"--tissue-model={tiny_tissue_model(tmp_path / 't')}"]
+    models = ["--lesion-model=none", f"--tissue-model={tiny_tissue_model(tmp_path / 't')}"]
     run("analyze", slide, "-o", out, *models, f"--mitosis-model={tiny_mitosis_model(tmp_path / 'm')}")
     (automatic,) = summary_rows(out)
     folder = ResultFolder(out / automatic["folder"])
@@ -49,13 +42,14 @@ def test_from_the_slide_to_the_reviewed_score_in_the_summary(tmp_path, run, star
     page.get_by_role("link", name="Review next slide").click()
     hand = SlidePage(page)
     hand.shows(stage="Unreviewed", count=16, score=3, cutoffs="2 fewer would score 2")
+    hand.shows(position="Figure 1 of 16", scale="20 µm")  # it opens on the first figure, as at 40x
     hand.has_loaded("#map img, #crop img")
     expect(page.get_by_role("button", name="Sign off the mitoses")).to_be_disabled()
 
     hand.press("r", "r", "r", "r")
     hand.shows(stage="In progress", count=12, score=2, position="Figure 5 of 16")
     hand.press("z")
-    hand.shows(count=13, position="Figure 4 of 16")
+    hand.shows(count=13, position="Figure 4 of 16", notice="Undone: “Not a mitosis” for figure 4")
 
     # The map now has the fourth figure at its middle.
     fourth_um = np.array(viewer.get(folder, "state").json()["spots"][0]["figures"][3][:2])
@@ -63,16 +57,20 @@ def test_from_the_slide_to_the_reviewed_score_in_the_summary(tmp_path, run, star
     hand.press("m")
     page.mouse.click(*hand.on_screen(missed_um, fourth_um))
     hand.shows(count=14, verdict="Added mitosis")
+    hand.click_on(missed_um + 7, centre_um=fourth_um)
+    hand.shows(notice="That cell is counted already.", count=14)
     hand.press("Escape")
     page.locator("#proposed .tile").nth(3).click()
     hand.press(*"a" * 13)
     hand.shows(count=14, score=2, progress_text="17 of 17 figures decided")
 
-    page.get_by_role("group", name="Tubule formation").get_by_text("3").click()
+    page.get_by_role("group", name="Tubule formation").get_by_text("3").dblclick()
     page.get_by_role("group", name="Nuclear pleomorphism").get_by_text("2").click()
     hand.shows(grade="Grade 2", grade_sum="3 + 2 + 2 = 7 points, provisional")
     assert summary_rows(out) == [automatic]
 
+    hand.press("Enter")
+    hand.shows(position=re.compile("Near miss 1"))
     hand.press("Enter")
     page.keyboard.type("Reviewer A")  # letters that are also shortcuts
     hand.press("Enter", "Enter")
@@ -98,58 +96,99 @@ def test_from_the_slide_to_the_reviewed_score_in_the_summary(tmp_path, run, star
     assert viewer.ask("/summary.csv").content == (out / "summary.csv").read_bytes()
 
 
-def test_the_best_reviewed_hot_spot_counts_and_a_near_miss_only_if_accepted(viewer, analyzed, visit):
+def test_enter_leads_through_the_near_misses_and_a_rival_hot_spot_to_the_sign_off(viewer, analyzed, visit):
     folder = analyzed()
-    hand = SlidePage(visit(viewer.page_of(folder)))
+    hand = SlidePage(page := visit(viewer.page_of(folder)))
     hand.press(*"rrraaaaaa")
-    hand.shows(count=6, score=1, advice=re.compile("Hot spot 2 has a provisional 8.*raise the score to 2"))
-    hand.page.get_by_role("button", name="Look at the near misses").click()
-    hand.shows(position="Near miss 1 of 1")
+    hand.shows(count=6, score=1, advice=re.compile("Hot spot 2 could raise the score"))
+    expect(hand.button("Sign off the mitoses")).to_be_disabled()
+    hand.press("Enter")
+    expect(page.locator("#sheet .tile")).to_be_visible()
+    hand.shows(position="Near miss 1 of 1", go_on=re.compile("Review hot spot 2"))
     hand.press("a")
-    hand.shows(count=7, cutoffs="1 more would score 2")
+    hand.shows(count=7, cutoffs="1 more would score 2", near_count="1 near miss, 1 accepted")
 
     hand.press("Enter", *"a" * 8)
     hand.shows(count=8, score=2, count_unit="in 2 mm², hot spot 2")
-    hand.page.get_by_role("button", name="Sign off the mitoses").click()  # without a name
-    expect(hand.page.locator("#name:invalid")).to_be_visible()
+    hand.button("Hot spot 1").click()
+    hand.press("n", "Enter")
+    expect(page.get_by_label("Your name")).to_be_focused()
+    hand.button("Sign off the mitoses").click()  # without a name
+    expect(page.locator("#name:invalid")).to_be_visible()
     hand.sign("mitoses")
     row = row_of(folder)
     assert (row["reviewed_hotspot_count"], row["reviewed_stroma_percent"]) == ("8", "")
 
-    hand.page.get_by_role("button", name="Withdraw the sign-off of the mitoses").click()
-    hand.shows(count_state="Not signed")
-    assert row_of(folder)["reviewer"] == ""
 
-
-def test_a_held_key_decides_one_figure(viewer, analyzed, visit):
+def test_a_held_key_or_a_double_click_decides_one_figure_and_clear_has_a_button(viewer, analyzed, visit):
     hand = SlidePage(visit(viewer.page_of(analyzed())))
     for _ in range(5):
         hand.page.keyboard.down("r")
-    hand.press("ArrowRight")
-    hand.shows(count=8, progress_text="1 of 9 figures decided", position="Figure 3 of 9")
+    hand.page.locator("#reject").dblclick()
+    hand.press("ArrowLeft")
+    hand.shows(count=7, progress_text="2 of 9 figures decided", position="Figure 2 of 9")
+    hand.button("Clear").click()
+    hand.shows(count=8, position="Figure 2 of 9")
 
 
-def test_excluding_drawing_the_bed_and_pinning(viewer, analyzed, visit):
+def test_no_slip_changes_a_sign_off_and_a_withdrawal_can_be_undone(viewer, analyzed, visit):
+    folder = analyzed()
+    hand = SlidePage(page := visit(viewer.page_of(folder)))
+    hand.press(*"a" * 9)
+    page.get_by_label("Your name").fill("Reviewer A")
+    hand.button("Sign off the mitoses").dblclick()
+    hand.shows(count_state="Signed off")
+    hand.answers(yes=False)
+    hand.press("ArrowLeft", "r", "a")
+    hand.shows(count_state="Signed off", count=9)
+
+    hand.button("Withdraw the sign-off of the mitoses").dblclick()
+    hand.shows(count_state="Not signed")
+    assert row_of(folder)["reviewer"] == ""
+    hand.press("z")
+    hand.shows(count_state="Signed off", notice="Undone: withdrawing the sign-off of the mitoses")
+    assert row_of(folder)["reviewed_hotspot_count"] == "9"
+
+    hand.answers(yes=True)
+    page.get_by_role("group", name="Tubule formation").get_by_text("1").click()
+    hand.shows(stage="Sign-off lapsed")
+    page.locator("#sign-mitoses").get_by_text("Dismiss").click()
+    hand.shows(stage="In progress")
+    kinds = [step.kind for step in folder.review().actions[9:]]
+    assert kinds == ["sign", "withdraw", "undo", "tubules", "withdraw"]
+
+
+def test_drawing_removing_and_taking_that_back(viewer, analyzed, visit):
     folder = analyzed()
     hand = SlidePage(page := visit(viewer.page_of(folder)))
     hand.shows(count=9, stroma="24.7 %", bed_state="Automatic")
+    hand.press("o", "e")
+    hand.trace([(2000, 300), (2500, 800), (3000, 1300)])
+    hand.shows(notice=re.compile("encloses nothing"))
+    hand.press("z")
+    hand.trace(corners(700, 700, 1400, 1400))
+    hand.shows(count=8, drawn="Exclusion 1Remove")
+    assert float(page.locator("#bed-area").inner_text().split()[0]) == pytest.approx(11.16 - 0.49, abs=0.05)
 
     hand.press("e")
-    hand.drag_around(corners(700, 700, 1400, 1400), CENTRE_UM)
-    hand.shows(count=8, drawn=re.compile("Excluded region 1"))
-    assert float(page.locator("#bed-area").inner_text().split()[0]) == pytest.approx(11.2 - 0.49, abs=0.05)
-    page.get_by_role("button", name="Remove").click()
-    hand.shows(count=9, drawn="")
-
-    hand.press("p")
-    page.mouse.click(*hand.on_screen((2800, 1000), CENTRE_UM))
-    hand.shows(count=0, score=1, spots=re.compile("^Pinned hot spot"))
-    page.get_by_role("button", name="Unpin").click()
-    hand.shows(count=9)
+    hand.click_on((2000, 300), (3000, 300))
+    hand.press("Control+z", "Control+z", "Control+z")
+    hand.click_on(*corners(2000, 300, 2600, 900), (2000, 300))
+    expect(page.locator("#map .drawing-name")).to_have_text(["Exclusion 1", "Exclusion 2"])
+    hand.button("Remove Exclusion 1").hover()
+    expect(page.locator("#map .lit")).to_have_count(1)
+    hand.button("Remove Exclusion 1").dblclick()
+    hand.shows(count=9, drawn="Exclusion 2Remove")
+    hand.press("z")
+    hand.shows(count=8, drawn="Exclusion 1RemoveExclusion 2Remove", notice="Undone: removing “Exclusion 1”")
+    hand.press("Shift+Z")
+    hand.shows(count=9, drawn="Exclusion 2Remove", notice="Redone: removing “Exclusion 1”")
 
     hand.press("b")
-    for corner in corners(3050, 100, 5350, 1900):
-        page.mouse.click(*hand.on_screen(corner, CENTRE_UM))
+    hand.click_on((3050, 100), (5350, 100))
+    hand.drag([(3000, 1500), (2500, 1500), (2000, 1500)])  # which moves the slide, and saves nothing
+    hand.press("o")
+    hand.click_on((5350, 1900), (3050, 1900))
     hand.press("Enter")
     hand.shows(count=8, bed_state="Drawn")
     hand.sign("bed")
@@ -160,29 +199,56 @@ def test_excluding_drawing_the_bed_and_pinning(viewer, analyzed, visit):
     assert np.multiply(bed.bounds, 3.7) == pytest.approx((3050, 100, 5350, 1900), abs=25)
 
 
-def test_a_bed_beyond_what_was_analyzed_says_so_and_counts_nothing(viewer, analyzed, visit):
-    folder = analyzed(two_clusters(region_um=shapely.box(0, 0, 2800, 2000)))
+def test_when_the_pin_moves_no_key_decides_a_figure_that_the_slide_does_not_show(viewer, analyzed, visit):
+    folder = analyzed()
     hand = SlidePage(visit(viewer.page_of(folder)))
-    hand.press("b")
-    hand.drag_around(corners(3200, 200, 5200, 1800), CENTRE_UM)
+    hand.press("o", "p")
+    hand.click_on((2800, 1000))
+    hand.shows(count=0, score=1, spots=re.compile("^Pinned"))
+    hand.button("Unpin").click()
+    hand.shows(count=9, advice=re.compile("There are figures to decide"))
+    hand.press("r", "Enter")
+    hand.shows(position="Figure 1 of 9", scale="200 µm")
+    viewer.act(folder, "pin", point_um=(4500, 950))
+    hand.shows(count=8)
+    hand.press("r", "Enter", "r")
+    hand.shows(count=7)
+    assert [step.kind for step in folder.review().actions] == ["pin", "pin", "pin", "reject"]
+
+
+def test_a_slide_without_a_bed_is_closed_with_a_verdict(viewer, analyzed, visit):
+    folder = analyzed(two_clusters(region_um=shapely.box(0, 0, 2800, 2000)))
+    hand = SlidePage(page := visit(viewer.page_of(folder)))
+    hand.press("o", "b")
+    hand.trace(corners(3200, 200, 5200, 1800))
     hand.shows(count="–", score="–", stroma="–", bed_notes=re.compile("beyond what was analyzed"))
-    hand.press("z")
-    hand.shows(count=9)
+    hand.press("Enter")
+    page.keyboard.type("Reviewer A")
+    hand.press("Enter")
+    expect(hand.button("No invasive tumor")).to_be_focused()
+    hand.button("Not assessable").click()
+    expect(page.locator("#reason:invalid")).to_be_visible()
+    page.get_by_label("Reason").fill("<b>folded</b>, a rim")
+    hand.button("Not assessable").click()
+    hand.shows(stage="Reviewed", advice=re.compile("Not assessable: <b>folded</b>, a rim"))
+    assert row_of(folder)["reason"] == "not_assessable"
+    report = viewer.get(folder, "report.html").text
+    assert "Not assessable" in report
+    assert "hot spot" not in report.lower()
 
 
 def test_each_layer_changes_the_picture(viewer, analyzed, visit):
     hand = SlidePage(page := visit(viewer.page_of(analyzed())))
-    beside_switches = page.locator("#map").bounding_box()
-    beside_switches["width"] = page.locator("#layers").bounding_box()["x"] - 1
+    hand.press("o")
 
     def picture():
         hand.has_loaded("#map img")
-        return page.screenshot(clip=beside_switches)
+        return page.screenshot(clip=page.locator("#map").bounding_box() | {"height": 480})
 
     assert picture() == picture()
     for name in ("Tissue map", "Tumor bed", "Stroma field", "Hot spot", "Mitoses", "Density"):
         before = picture()
-        page.locator("#layers").get_by_label(name).click()
+        page.locator("#layers").get_by_role("checkbox", name=name).click()
         assert picture() != before, name
 
 
@@ -193,39 +259,3 @@ def test_a_slide_without_a_search_for_mitoses_needs_only_its_bed_signed(viewer, 
     hand.sign("bed")
     hand.shows(stage="Reviewed")
     assert float(row_of(folder)["reviewed_stroma_percent"]) == pytest.approx(25, abs=0.5)
-
-
-def test_the_cohort_sorts_filters_and_keeps_names_as_text(tmp_path, start, visit):
-    name, out = '<img src=x onerror="document.title=1">&amp;{{7}}.png', tmp_path / "out"
-    odd = store(tmp_path, two_clusters(), name, case="<b>case</b>")
-    store(tmp_path, two_clusters(FIRST + 15), "high.png")
-    broken = ResultFolder(out / "broken-0123456789")
-    broken.save_failure(
-        Result(path=tmp_path / "broken.svs", folder=broken.path, status="failed", error="<i>damaged</i>")
-    )
-    rebuild_tables(out)
-    viewer = start(out)
-    viewer.sign_all(odd)
-    viewer.act(odd, "sign", part="bed", name="<script>name</script>")
-
-    page = visit(viewer.link)
-    names = page.locator("tbody tr:visible .name")
-    for order in ([name, "high.png", "broken.svs"], ["high.png", name, "broken.svs"]):  # 9 and 18 figures
-        page.get_by_role("button", name="Hot spot").click()
-        assert [cell.get_attribute("data-sort") for cell in names.all()] == order
-    for group, shown in {"To review 1": "high.png", "Failed 1": "broken.svs", "Reviewed 1": name}.items():
-        page.get_by_role("button", name=group).click()
-        expect(names).to_have_text([shown])
-    for text in ("<b>case</b>", "<i>damaged</i>", "<script>name</script>"):
-        expect(page.locator("table")).to_contain_text(text)
-    scores = page.get_by_role("img", name="Slides by Mitotic score").locator("title").all_text_contents()
-    assert scores[1:] == ["2: 1 signed off, 0 automatic", "3: 0 signed off, 1 automatic"]
-
-    page.get_by_role("link", name=name).click()
-    SlidePage(page).shows(sign_bed=re.compile("<script>name</script>"))
-    expect(page.locator("h1")).to_have_text(name)
-    page.goto(viewer.page_of(odd, "report.html"))
-    expect(page.locator("h1")).to_have_text(name)
-    assert (
-        json.loads((odd.path / "review.json").read_text())["actions"][-1]["name"] == "<script>name</script>"
-    )

@@ -8,15 +8,30 @@ import typer
 
 def view(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder that `analyze -o` wrote.")],
+    reader: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Keep this reader's review apart from the first one.")
+    ] = None,
+    blind: Annotated[
+        bool,
+        typer.Option("--blind", help="Show no automatic figure or confidence, and no other reader's work."),
+    ] = False,
+    sample: Annotated[
+        float | None, typer.Option(metavar="FRACTION", help="Offer this share of the cases, always the same.")
+    ] = None,
     port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, show_default=False, help="By default any free one.")
+        int, typer.Option(metavar="N", min=0, max=65535, show_default=False, help="By default a free one.")
     ] = 0,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the link.")] = False,
 ) -> None:
     """Look at the results in the browser, review them and sign them off."""
-    from mitostroma.viewer import serve
+    if reader is not None and not (reader := " ".join(reader.split())):
+        raise typer.BadParameter("give a name, or leave it out for the first reader", param_hint="--reader")
+    if sample is not None and not 0 < sample <= 1:
+        raise typer.BadParameter("give a share over 0 and up to 1, such as 0.2", param_hint="--sample")
+    from mitostroma.viewer import Reading, serve
 
     def announce(link: str) -> None:
-        print(f"Open {link}\nWhoever has this link can review. Stop with Ctrl-C.", flush=True)
+        whose = f"as {reader}" if reader else "as the first reader"
+        print(f"Open {link}\nWhoever has this link can review, {whose}. Stop with Ctrl-C.", flush=True)
 
-    serve(out, port=port, opens_browser=not no_browser, announce=announce)
+    serve(out, Reading(reader, blind, sample), port=port, opens_browser=not no_browser, announce=announce)

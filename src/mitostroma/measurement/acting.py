@@ -3,9 +3,10 @@
 import numpy as np
 
 from mitostroma.measurement.measurer import Measurement, Measurer
-from mitostroma.measurement.mitoses import Mitoses
+from mitostroma.measurement.mitoses import SAME_FIGURE_UM, Mitoses
 from mitostroma.measurement.notes import about_review
 from mitostroma.review import Action, Cancel, Decide, Enter, Pin, Review, ReviewError, SignOff, Withdraw
+from mitostroma.review.clashes import check_no_clash
 from mitostroma.review.signatures import signatures
 from mitostroma.review.steps import Seen
 
@@ -32,8 +33,10 @@ def take_action(measurer: Measurer, review: Review, action: Action, analysis_id:
         raise ReviewError(
             f"There are not {area_mm2:g} mm² of bed within 2.5 mm of that point. Pin it elsewhere."
         )
-    is_same = isinstance(action, Decide) and np.array_equal(after.mitoses.verdicts, before.mitoses.verdicts)
-    return before if is_same else after
+    if isinstance(action, Decide) and np.array_equal(after.mitoses.verdicts, before.mitoses.verdicts):
+        return before
+    check_no_clash(review, action, same_figure_um=SAME_FIGURE_UM)
+    return after
 
 
 def with_what_is_seen(sign_off: SignOff, shown: Measurement, analysis_id: str) -> SignOff:

@@ -12,6 +12,10 @@ COLORS = {
     "Hot spot": (0, 130, 70),
     "Mitosis": (0, 255, 255),  # far from H&E and from every class
 }
+# Lines also differ in their dashes, and regions in their hatching, for any color vision and for grey print.
+DASHES = {"Tumor bed": "none", "Stroma field": "10 7", "Hot spot": "none"}
+NOT_INVASIVE = [row for row in Lesion.rows() if not row.is_bed]
+HATCH_ANGLES = {row.title: 45 + 180 * at / len(NOT_INVASIVE) for at, row in enumerate(NOT_INVASIVE)}
 PALETTE = np.array([(*row.color, 255 * bool(row)) for row in Tissue], np.uint8)
 
 

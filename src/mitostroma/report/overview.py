@@ -62,7 +62,8 @@ def read_overview(slide: Slide, labels: SparseMap) -> tuple[bytes, Bounds]:
     return encode_jpeg(slide.read_marked(box, mpp)[0], quality=OVERVIEW_QUALITY), box.bounds_um(mpp)
 
 
-def draw_overview(shown: Measurement, bounds_um: Bounds) -> Overview:
+def draw_overview(shown: Measurement, bounds_um: Bounds, *, is_plain: bool) -> Overview:
+    """A plain one has no outlines or marks: it is for a slide that the reader has closed without figures."""
     labels = shown.findings.labels
     left, top, right, bottom = bounds_um
     mpp = max(max(right - left, bottom - top) / OVERVIEW_PX, labels.mpp / 4)
@@ -76,14 +77,14 @@ def draw_overview(shown: Measurement, bounds_um: Bounds) -> Overview:
         shapes["Stroma field"] = shown.field.shape_um
     if shown.chosen and shown.chosen.circle:
         shapes["Hot spot"] = shown.chosen.circle.shape_um
-    points_um = shown.mitoses.points_um[shown.mitoses.counted]
+    points_um = shown.mitoses.points_um[shown.mitoses.counted & (not is_plain)]
     return Overview(
         left=left,
         top=top,
         width=right - left,
         height=bottom - top,
         class_map_png=_class_map(labels, shown.bed.labels, bounds_um, mpp),
-        outlines={name: _path(shape) for name, shape in shapes.items()},
+        outlines={} if is_plain else {name: _path(shape) for name, shape in shapes.items()},
         mitoses="".join(f"M{x:.0f} {y:.0f}h.01" for x, y in points_um.tolist()),
         mitosis_count=len(points_um),
         scale_bar_um=_round_length((right - left) / 4),

@@ -1,8 +1,10 @@
 """`report.html`: one page that needs no other file, no script and no network."""
 
 import base64
+import math
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
@@ -11,14 +13,18 @@ from mitostroma.classes import Tissue
 from mitostroma.figures import FIGURES
 from mitostroma.measurement import Measurement
 from mitostroma.measures import highest_counts
-from mitostroma.report.colors import COLORS
+from mitostroma.report.colors import COLORS, DASHES, HATCH_ANGLES
 from mitostroma.report.overview import draw_overview
 from mitostroma.report.patch_figures import patch_section
 from mitostroma.review import Review, signatures
+from mitostroma.review.signatures import VERDICTS
 from mitostroma.store import Result
 from mitostroma.store.crops import CROP_UM, OVERVIEW, figure_crops
 
 MAX_GALLERY = 200
+# What one sheet of A4 has room for.
+PRINTED_TILES = 20
+PRINTED_NOTE_LINES, LETTERS_PER_LINE = 12, 125
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ def render_page(result: Result, review: Review, shown: Measurement, *, stamp: st
     """`shown` is what is signed of `review`, and otherwise automatic."""
     assert result.overview_bounds_um is not None
     probability = shown.findings.epithelium_probability
+    notes = list(dict.fromkeys([*result.review.notes, *(() if result.review.verdict else shown.notes)]))
+    lines = accumulate(math.ceil(len(note) / LETTERS_PER_LINE) for note in notes)
     return _template().render(
         stamp=stamp,
         result=result,
@@ -41,8 +49,10 @@ def render_page(result: Result, review: Review, shown: Measurement, *, stamp: st
         cutoffs=shown.cutoffs,
         spot=shown.chosen,
         limits=highest_counts(result.run.settings.hotspot_area_mm2),
-        notes=list(dict.fromkeys([*result.review.notes, *shown.notes])),
-        overview=draw_overview(shown, result.overview_bounds_um),
+        has_lesion_model=shown.findings.lesions is not None,
+        notes=notes,
+        printed_notes=sum(count <= PRINTED_NOTE_LINES for count in lines),
+        overview=draw_overview(shown, result.overview_bounds_um, is_plain=bool(result.review.verdict)),
         overview_jpeg=(result.files / OVERVIEW).read_bytes(),
         gallery=_gallery(result, shown),
         patch_section=None if probability is None else patch_section(probability),
@@ -58,7 +68,7 @@ def _gallery(result: Result, measurement: Measurement) -> list[Tile]:
     tiles = []
     for index, jpeg in zip(shown, figure_crops(result.files, mitoses.points_um[shown]), strict=True):
         x, y = mitoses.points_um[index] / result.run.mpp
-        caption = str(mitoses.verdicts[index]) or f"{mitoses.scores[index]:.2f}"
+        caption = str(mitoses.verdicts[index]) or f"Confidence {mitoses.scores[index]:.2f}"
         tiles.append(Tile(jpeg, caption, f"{x:.0f}, {y:.0f}"))
     return tiles
 
@@ -85,8 +95,14 @@ def _template() -> Template:
         "area": _area,
         "base64": lambda raw: base64.b64encode(raw).decode(),
     }
-    colors = {name: f"#{bytes(rgb).hex()}" for name, rgb in COLORS.items()}
-    return environment.get_template(
-        "report.html",
-        globals={"colors": colors, "crop_um": CROP_UM, "declared": FIGURES, "classes": Tissue.rows()},
-    )
+    environment.globals |= {
+        "colors": {name: f"#{bytes(rgb).hex()}" for name, rgb in COLORS.items()},
+        "dashes": DASHES,
+        "hatch_angles": HATCH_ANGLES,
+        "classes": Tissue.rows(),
+        "declared": FIGURES,
+        "verdicts": VERDICTS,
+        "crop_um": CROP_UM,
+        "printed_tiles": PRINTED_TILES,
+    }
+    return environment.get_template("report.html")

@@ -22,7 +22,7 @@ SECTION = Markup("""<section id="patch-scores">
 <div style="display:flex;flex-wrap:wrap;gap:1.5em;align-items:end">
 <figure style="margin:0;flex:1 1 16em;max-width:26em">
 <img alt="Heat map of the score" src="data:image/png;base64,{heat_map}"
- style="width:100%;max-height:26em;object-fit:contain;image-rendering:pixelated">
+ style="width:100%;object-fit:contain;image-rendering:pixelated">
 <figcaption>Heat map: red is epithelium (3), blue is stroma (−3), blank was not analyzed.</figcaption>
 </figure>
 <figure style="margin:0;flex:1 1 16em;max-width:26em">

@@ -26,6 +26,9 @@ class ReviewError(MitostromaError):
 class Step(Strict):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12], max_length=64)
     time: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    # From a browser: which tab took the step, and how many steps of the log it was showing.
+    tab: str | None = Field(None, max_length=64)
+    steps_shown: int | None = Field(None, ge=0)
 
     def scaled(self, factor: float) -> Self:
         return self

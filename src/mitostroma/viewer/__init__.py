@@ -1,5 +1,6 @@
 """Review in the browser."""
 
+from mitostroma.viewer.reading import Reading
 from mitostroma.viewer.server import serve
 
-__all__ = ["serve"]
+__all__ = ["Reading", "serve"]

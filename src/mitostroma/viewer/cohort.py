@@ -1,119 +1,134 @@
-"""The cohort page's rows and plots, from the stored results alone: no slide is opened or measured."""
+"""The first page's cases and slides, from the stored results alone: no slide is opened or measured."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
+from typing import Any
 
-import numpy as np
-
-from mitostroma.cohort import load_results
-from mitostroma.figures import Part
+from mitostroma.cohort import case_rows
+from mitostroma.cohort.cases import by_case
+from mitostroma.cohort.pooling import Member, pool_figures
+from mitostroma.figures import FIGURES, REVIEWED, Figures
 from mitostroma.store import Result
 from mitostroma.store.folder import RESULT
+from mitostroma.viewer.blind import MOSTLY_AUTOMATIC
 
-DENSITY_BINS = 10
+STAGES = {  # the most urgent first
+    "lapsed": "Sign-off lapsed",
+    "started": "In progress",
+    "unreviewed": "Unreviewed",
+    "reviewed": "Reviewed",
+    "failed": "Failed",
+    "skipped": "Skipped",
+}
 
-Stage = Literal["failed", "lapsed", "started", "unreviewed", "reviewed"]
-STAGES: tuple[Stage, ...] = ("lapsed", "started", "unreviewed", "reviewed", "failed")  # the most urgent first
+
+@dataclass(frozen=True)
+class Cell:
+    value: float | None
+    text: str
+    is_signed: bool = False
+    automatic: str = ""  # where the review has put that aside
 
 
 @dataclass(frozen=True)
 class Row:
+    """A slide, or a case with its first slide as `result`."""
+
     result: Result
-    stage: Stage
-    unsigned: tuple[Part, ...] = ()
-    can_open: bool = True  # also after a failure, if an earlier result is there
+    stage: str
+    cells: dict[str, Cell]
+    grade: int | None
+    notes: tuple[str, ...]
 
     @property
-    def needs_review(self) -> bool:
-        return bool(self.unsigned)
-
-    def is_signed(self, part: Part) -> bool:
-        return part in self.result.review.figures
-
-    @property
-    def hotspot_count(self) -> int | None:
-        return self.result.reviewed_hotspot_count if self.is_signed("mitoses") else self.result.hotspot_count
-
-    @property
-    def score(self) -> int | None:
-        return self.result.reviewed_mitotic_score if self.is_signed("mitoses") else self.result.mitotic_score
-
-    @property
-    def stroma_percent(self) -> float | None:
-        return self.result.reviewed_stroma_percent if self.is_signed("bed") else self.result.stroma_percent
+    def can_open(self) -> bool:
+        """Also after a failure, if an earlier result is there."""
+        return self.result.status == "ok" or (
+            self.stage == "failed" and (self.result.folder / RESULT).is_file()
+        )
 
 
 @dataclass(frozen=True)
-class Bar:
-    label: str
-    signed: int
-    automatic: int
-
-
-@dataclass(frozen=True)
-class Histogram:
-    title: str
-    bars: list[Bar]
-    edges: list[str]  # empty where the bars are classes and carry their own labels
+class Group:
+    case: Row | None  # None for a slide that belongs to no case
+    slides: list[Row]
 
     @property
-    def tallest(self) -> int:
-        return max(bar.signed + bar.automatic for bar in self.bars)
+    def head(self) -> Row:
+        return self.case or self.slides[0]
 
 
-def read_rows(out: Path) -> list[Row]:
-    return [_row(result) for result in load_results(out)]
-
-
-def repeated_names(rows: Sequence[Row]) -> set[str]:
-    return {name for name, count in Counter(row.result.slide for row in rows).items() if count > 1}
-
-
-def next_to_review(rows: Sequence[Row], *, after: str) -> Row | None:
-    names = [row.result.folder.name for row in rows]
-    at = names.index(after) if after in names else len(rows)
-    return next((row for row in (*rows[at + 1 :], *rows[:at]) if row.needs_review), None)
-
-
-def histograms(rows: Sequence[Row]) -> list[Histogram]:
-    scores = [(row.score, row.is_signed("mitoses")) for row in rows]
-    densities = [(row.result.mitoses_per_mm2, False) for row in rows]
-    stroma = [(row.stroma_percent, row.is_signed("bed")) for row in rows]
-    step = _round_step(max((value or 0 for value, _ in densities), default=0) / DENSITY_BINS)
-    plots = [
-        Histogram("Mitotic score", _bars(scores, [0.5, 1.5, 2.5, 3.5], ["1", "2", "3"]), []),
-        _histogram("Mitoses per mm², automatic", densities, np.arange(DENSITY_BINS + 1) * step),
-        _histogram("Stroma, %", stroma, np.arange(11) * 10.0),
+def columns(*, is_blind: bool) -> list[str]:
+    return [
+        name for name in ("tumor_bed_mm2", *REVIEWED.values()) if not (is_blind and name in MOSTLY_AUTOMATIC)
     ]
-    return [plot for plot in plots if plot.tallest]
 
 
-Values = Sequence[tuple[float | None, bool]]  # each with whether it is signed
+def in_order(results: Sequence[Result]) -> list[Result]:
+    """As the page lists them at first."""
+    return [result for members in by_case(results) for result in members] + [r for r in results if not r.case]
 
 
-def _histogram(title: str, values: Values, edges: np.ndarray) -> Histogram:
-    names = [f"{edge:g}" for edge in edges]
-    return Histogram(title, _bars(values, edges.tolist(), map("{} to {}".format, names, names[1:])), names)
+def groups(results: Sequence[Result], *, is_blind: bool) -> Iterator[Group]:
+    for members, pooled in zip(by_case(results), case_rows(results), strict=True):
+        yield Group(_case(members, pooled, is_blind), [_slide(result, is_blind) for result in members])
+    yield from (Group(None, [_slide(result, is_blind)]) for result in results if not result.case)
 
 
-def _bars(values: Values, edges: list[float], labels: Iterable[str]) -> list[Bar]:
-    signed, automatic = (
-        np.histogram([value for value, flag in values if value is not None and flag == wanted], edges)[0]
-        for wanted in (True, False)
-    )
-    return [Bar(*bar) for bar in zip(labels, signed.tolist(), automatic.tolist(), strict=True)]
+def repeated_names(results: Sequence[Result]) -> set[str]:
+    return {name for name, count in Counter(result.slide for result in results).items() if count > 1}
 
 
-def _round_step(at_least: float) -> float:
-    return next(
-        step * 10.0**power for power in range(9) for step in (1, 2, 5) if step * 10**power >= at_least
-    )
+def _slide(result: Result, is_blind: bool) -> Row:
+    review = result.review
+    signed = {
+        name: getattr(review.figures[figure.part], name)
+        for name, figure in FIGURES.items()
+        if figure.part in review.figures
+    }
+    cells = _cells(result, signed, is_put_aside=_has_other_bed(result), is_blind=is_blind)
+    return Row(result, _stage(result), cells, review.grade, review.notes + (() if is_blind else result.notes))
 
 
-def _row(result: Result) -> Row:
-    if result.status != "ok":
-        return Row(result, "failed", can_open=(result.folder / RESULT).is_file())
-    return Row(result, result.review.stage, result.review.unsigned)
+def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) -> Row:
+    signed = {name: pooled[column] for column, name in REVIEWED.items() if pooled[column] is not None}
+    if "stroma_percent" in signed:
+        beds = [Member(r, r.review.figures["bed"]) for r in members if "bed" in r.review.figures]
+        signed["tumor_bed_mm2"] = pool_figures(beds).tumor_bed_mm2
+    automatic = Figures.model_construct(**{name: pooled.get(name) for name in FIGURES})
+    cells = _cells(automatic, signed, is_put_aside=any(map(_has_other_bed, members)), is_blind=is_blind)
+    stages = [stage for stage in STAGES if stage in set(map(_stage, members))]
+    stage = "started" if stages[:2] == ["unreviewed", "reviewed"] else stages[0]
+    notes = (pooled["notes"],) if pooled["notes"] and not is_blind else ()
+    return Row(members[0], stage, cells, pooled["grade"], notes)
+
+
+def _stage(result: Result) -> str:
+    return result.review.stage if result.status == "ok" else result.status
+
+
+def _has_other_bed(result: Result) -> bool:
+    signed = result.review.figures.values()
+    return bool(result.review.verdict) or any(bed.tumor_bed_mm2 != result.tumor_bed_mm2 for bed in signed)
+
+
+def _cells(
+    automatic: Figures, signed: Mapping[str, Any], *, is_put_aside: bool, is_blind: bool
+) -> dict[str, Cell]:
+    """A row's figures come from one bed: once another is signed, the automatic ones stand aside."""
+    automatic, cells = Figures() if is_blind else automatic, {}
+    for name in columns(is_blind=is_blind):
+        found = _text(name, getattr(automatic, name))
+        if name == "mitotic_score":
+            found = automatic.score_range or ("uncertain" if automatic.mitotic_score_low else "")
+        if name in signed or is_put_aside:
+            text = _text(name, signed.get(name))
+            cells[name] = Cell(signed.get(name), text, name in signed, "" if found == text else found)
+        else:
+            cells[name] = Cell(getattr(automatic, name), found)
+    return cells
+
+
+def _text(name: str, value: float | None) -> str:
+    return "" if value is None else f"{value:.{FIGURES[name].decimals}f}"

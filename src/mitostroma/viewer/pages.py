@@ -10,8 +10,13 @@ from jinja2.utils import htmlsafe_json_dumps
 from starlette.responses import HTMLResponse
 from xstatic.pkg import leaflet
 
-from mitostroma.report import COLORS
+from mitostroma.classes import Tissue
+from mitostroma.figures import FIGURES
+from mitostroma.report.colors import COLORS, DASHES, HATCH_ANGLES, NOT_INVASIVE
+from mitostroma.review.signatures import VERDICTS
 from mitostroma.store import Result
+from mitostroma.viewer.cohort import STAGES
+from mitostroma.viewer.library import Library
 
 STATIC = Path(__file__).with_name("static")
 # Not left to `mimetypes`: the Windows registry may call a script plain text, which browsers then refuse.
@@ -21,12 +26,12 @@ ASSETS = {
     "leaflet.js": Path(leaflet.BASE_DIR, "leaflet-src.esm.js"),
     "leaflet.css": Path(leaflet.BASE_DIR, "leaflet.css"),
 }
-# Apart in lightness too, so that they differ with any color vision and on any stain.
-VERDICT_COLORS = {"Confirmed": (0, 235, 200), "Rejected": (25, 25, 25)}
+# With the undecided figures' cyan, these differ in hue and in lightness, and their rings in width.
+VERDICT_COLORS = {"Confirmed": (255, 225, 0), "Rejected": (25, 25, 25)}
 
 
 class Pages:
-    def __init__(self, token: str) -> None:
+    def __init__(self, token: str, library: Library) -> None:
         self._token = token
         # Modules import each other by plain names, and this map adds the token.
         scripts = [f"/static/{name}" for name in ASSETS if name.endswith(".js")]
@@ -48,6 +53,15 @@ class Pages:
             "url": self.url,
             "result_url": self.result_url,
             "import_map": import_map,
+            "library": library,
+            "reading": library.reading,
+            "declared": FIGURES,
+            "stages": STAGES,
+            "verdicts": VERDICTS,
+            "tissues": Tissue.rows(),
+            "lesions": NOT_INVASIVE,
+            "dashes": DASHES,
+            "hatch_angles": HATCH_ANGLES,
             "colors": {name: f"#{bytes(rgb).hex()}" for name, rgb in (COLORS | VERDICT_COLORS).items()},
         }
 

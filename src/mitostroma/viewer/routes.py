@@ -15,54 +15,56 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from mitostroma.errors import MitostromaError
-from mitostroma.review import Action, Cancel
+from mitostroma.review import Action
 from mitostroma.review.steps import Position
 from mitostroma.store.crops import CROP_UM, OVERVIEW
 from mitostroma.store.folder import REPORT
-from mitostroma.store.output import SUMMARY
+from mitostroma.store.output import CASES, SUMMARY
 from mitostroma.strict import describe_faults
-from mitostroma.viewer import cohort, density, tiles
+from mitostroma.viewer import cohort, density, plots, tiles
 from mitostroma.viewer.access import Access, Guard
-from mitostroma.viewer.opened import Library, OpenResult, Snapshot
+from mitostroma.viewer.blind import Json, blinded
+from mitostroma.viewer.library import Library
+from mitostroma.viewer.opened import OpenResult, Snapshot
+from mitostroma.viewer.outlines import describe_outlines
 from mitostroma.viewer.pages import ASSETS, MEDIA_TYPES, Pages
-from mitostroma.viewer.state import describe_outlines, describe_state, version_of
+from mitostroma.viewer.state import describe_state, version_of
 
 THUMBNAIL_PX = 160
 ACTION: TypeAdapter[Action] = TypeAdapter(Action)
 POSITION, SCALE = TypeAdapter(Position), TypeAdapter(float)
+ORDER: TypeAdapter[list[str] | None] = TypeAdapter(list[str] | None)
 # The page puts what a picture depends on into its address.
 CACHED = {"Cache-Control": "private, max-age=3600"}
 REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 
 
-def build_app(out: Path, access: Access) -> Starlette:
-    library = Library(out)
-
+def build_app(library: Library, access: Access) -> Starlette:
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[dict[str, object]]:
         threading.Thread(target=library.catch_up).start()
-        yield {"library": library, "pages": Pages(access.token)}
+        yield {"library": library, "pages": Pages(access.token, library)}
         await run_in_threadpool(library.finish)
 
     routes = [
         Route("/", cohort_page),
-        Route("/summary.csv", summary),
         Route("/static/{name}", asset),
         Route("/results/{name}/", slide_page),
-        Route("/results/{name}/next", next_slide),
-        Route("/results/{name}/report.html", report),
+        Route("/results/{name}/next", next_slide, methods=["POST"]),
         Route("/results/{name}/thumbnail", thumbnail),
         Route("/results/{name}/tiles/{layer}/{level:int}/{column:int}/{row:int}", tile),
         Route("/results/{name}/crop", crop),
         Route("/results/{name}/outlines", outlines),
         Route("/results/{name}/state", state),
         Route("/results/{name}/actions", take_action, methods=["POST"]),
-        Route("/results/{name}/actions/{id}", undo_action, methods=["DELETE"]),
     ]
+    if not library.reading.is_blind:  # these files hold the automatic figures, and the first reader's
+        routes += [Route(f"/{name}", table) for name in (SUMMARY, CASES)]
+        routes.append(Route("/results/{name}/report.html", report))
     return Starlette(
         routes=routes,
         middleware=[Middleware(Guard, access)],
@@ -76,6 +78,8 @@ def explain(request: Request, error: Exception) -> Response:
         status, message = error.status_code, error.detail
     elif isinstance(error, ValidationError):
         status, message = 422, f"That cannot be done ({describe_faults(error)})."
+    elif isinstance(error.__cause__ or error, OSError):  # such as a full disk: the page tries again
+        status, message = 503, str(error)
     else:
         status, message = 409, str(error)
     if "text/html" in request.headers.get("accept", ""):
@@ -84,25 +88,25 @@ def explain(request: Request, error: Exception) -> Response:
 
 
 def cohort_page(request: Request) -> Response:
-    out = _library(request).out
-    rows = cohort.read_rows(out)
+    results, is_blind = _library(request).results(), _library(request).reading.is_blind
+    groups = list(cohort.groups(results, is_blind=is_blind))
     return _pages(request).render(
         "cohort.html",
-        out=out,
-        rows=rows,
-        plots=cohort.histograms(rows),
-        repeated_names=cohort.repeated_names(rows),
-        stages=cohort.STAGES,
+        groups=groups,
+        rows=[row for group in groups for row in group.slides],
+        columns=cohort.columns(is_blind=is_blind),
+        plots=plots.histograms([group.head for group in groups]),
+        repeated_names=cohort.repeated_names(results),
     )
 
 
-def summary(request: Request) -> Response:
-    library = _library(request)
+def table(request: Request) -> Response:
+    library, name = _library(request), request.url.path.removeprefix("/")
     if problem := library.finish():
         raise HTTPException(409, problem)
     library.catch_up()
-    headers = {"Content-Disposition": f'attachment; filename="{SUMMARY}"'}
-    return Response(_own_file(library.out, SUMMARY), headers=headers, media_type="text/csv")
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(_own_file(library.out, name), headers=headers, media_type="text/csv")
 
 
 def asset(request: Request) -> Response:
@@ -118,9 +122,17 @@ def slide_page(request: Request) -> Response:
     return _pages(request).render("slide.html", result=result, crop_um=CROP_UM, density=density)
 
 
-def next_slide(request: Request) -> Response:
-    row = cohort.next_to_review(cohort.read_rows(_library(request).out), after=request.path_params["name"])
-    return RedirectResponse(_pages(request).result_url(row.result) if row else _pages(request).url("/"), 303)
+async def next_slide(request: Request) -> Response:
+    """Take the folders as the first page last listed them, and return the address to go on with."""
+    order, library, pages = ORDER.validate_json(await request.body()), _library(request), _pages(request)
+
+    def find() -> Response:
+        names = order or [result.folder.name for result in cohort.in_order(library.results())]
+        at = names.index(current) if (current := request.path_params["name"]) in names else len(names)
+        result = library.first_to_review(names[at + 1 :] + names[:at])
+        return _json(pages.result_url(result) if result else pages.url("/"))
+
+    return await run_in_threadpool(find)
 
 
 def report(request: Request) -> Response:
@@ -148,8 +160,10 @@ def tile(request: Request) -> Response:
         raise HTTPException(404)
     wanted = tiles.Tile.at(level, column, row, slide_mpp=run.mpp)
     if layer == "tissue":
-        return Response(tiles.label_tile(snapshot.findings.labels, wanted), 200, CACHED, "image/png")
-    if layer == "density":
+        return Response(
+            tiles.label_tile(snapshot.measurement.findings.labels, wanted), 200, CACHED, "image/png"
+        )
+    if layer == "density" and not _library(request).reading.is_blind:
         return Response(density.density_tile(snapshot.density, wanted), media_type="image/png")
     if layer != "slide":
         raise HTTPException(404)
@@ -168,7 +182,7 @@ def crop(request: Request) -> Response:
 
 
 def outlines(request: Request) -> Response:
-    return _json(describe_outlines(_opened(request).snapshot()))
+    return _json(describe_outlines(_opened(request).snapshot().measurement))
 
 
 def state(request: Request) -> Response:
@@ -177,7 +191,7 @@ def state(request: Request) -> Response:
     snapshot = opened.snapshot()
     if request.query_params.get("known") == version_of(snapshot, opened.warnings()):
         return Response(status_code=204)
-    return _state(opened, snapshot)
+    return _json(_state(request, snapshot))
 
 
 async def take_action(request: Request) -> Response:
@@ -188,15 +202,11 @@ async def take_action(request: Request) -> Response:
     )
 
     def take() -> Response:
-        opened = _opened(request)
-        return _state(opened, opened.apply(action, seen_revision=revision, seen_mpp=mpp))
+        after = _opened(request).apply(action, seen_revision=revision, seen_mpp=mpp)
+        is_logged = any(step.id == action.id for step in after.measurement.review.actions)
+        return _json(_state(request, after) | {"is_logged": is_logged})
 
     return await run_in_threadpool(take)
-
-
-def undo_action(request: Request) -> Response:
-    opened = _opened(request)
-    return _state(opened, opened.undo(Cancel(kind="undo", target=request.path_params["id"])))
 
 
 def _library(request: Request) -> Library:
@@ -211,8 +221,9 @@ def _opened(request: Request) -> OpenResult:
     return _library(request).open(request.path_params["name"])
 
 
-def _state(opened: OpenResult, snapshot: Snapshot) -> Response:
-    return _json(describe_state(snapshot, opened.warnings()))
+def _state(request: Request, snapshot: Snapshot) -> Json:
+    described = describe_state(snapshot, _opened(request).warnings())
+    return blinded(described) if _library(request).reading.is_blind else described
 
 
 def _json(content: object) -> Response:

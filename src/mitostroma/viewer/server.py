@@ -12,20 +12,26 @@ import uvicorn
 
 from mitostroma.cohort import load_results
 from mitostroma.errors import UsageError
-from mitostroma.store import ResultFolder
+from mitostroma.store import Result, ResultFolder
 from mitostroma.store.folder import FAILURE, RESULT
 from mitostroma.viewer.access import ADDRESS, Access
+from mitostroma.viewer.library import Library
+from mitostroma.viewer.reading import Reading
 from mitostroma.viewer.routes import build_app
 
+OWN_PORTS = range(20_000, 32_000)  # under those that systems hand out, and over those that browsers block
 
-def serve(out: Path, *, port: int, opens_browser: bool, announce: Callable[[str], None]) -> None:
-    """Serve the results in `out`. `announce` gets the link once it works; port 0 is any free one."""
-    _check_has_results(out)
-    with _listen(port) as listener, suppress(KeyboardInterrupt):
+
+def serve(
+    out: Path, reading: Reading, *, port: int, opens_browser: bool, announce: Callable[[str], None]
+) -> None:
+    """Serve the results in `out`. `announce` gets the link once it works; port 0 is a free one."""
+    library = Library(out.absolute(), reading, _results_in(out))
+    with _listen(port) if port else _listen_as_before(library) as listener, suppress(KeyboardInterrupt):
         access = Access(listener.getsockname()[1])
         # The access log would hold the token, and no proxy stands before us whose headers could be trusted.
         config = uvicorn.Config(
-            build_app(out.absolute(), access),
+            build_app(library, access),
             log_level="warning",
             access_log=False,
             proxy_headers=False,
@@ -37,11 +43,19 @@ def serve(out: Path, *, port: int, opens_browser: bool, announce: Callable[[str]
         uvicorn.Server(config).run([listener])
 
 
-def _check_has_results(out: Path) -> None:
+def _results_in(out: Path) -> list[Result]:
     if ResultFolder(out).holds(RESULT, FAILURE):
         raise UsageError(f"{out} is one result. Give the folder that holds it: {out.resolve().parent}")
-    if not out.is_dir() or not load_results(out):
+    if not out.is_dir() or not (results := load_results(out)):
         raise UsageError(f"{out} holds no results. Give the folder that `mitostroma analyze -o` wrote.")
+    return results
+
+
+def _listen_as_before(library: Library) -> socket.socket:
+    """Only on the same port can the browser tell a tab with unsaved verdicts of the new start."""
+    with suppress(UsageError):
+        return _listen(OWN_PORTS[int(library.identity, 16) % len(OWN_PORTS)])
+    return _listen(0)
 
 
 def _listen(port: int) -> socket.socket:

@@ -6,19 +6,14 @@ from collections.abc import Mapping
 from dataclasses import asdict
 
 import numpy as np
-import shapely
 
 from mitostroma.measurement import Measurement, Mitoses, Spot
 from mitostroma.measurement.notes import about_bed
 from mitostroma.measures import highest_counts
-from mitostroma.measures.outlines import polygons_of
 from mitostroma.review import Draw, signatures
 from mitostroma.store import Result
+from mitostroma.viewer.blind import Json
 from mitostroma.viewer.opened import Snapshot
-
-OUTLINE_TOLERANCE_UM = 2.0
-
-Json = dict[str, object]
 
 
 def version_of(snapshot: Snapshot, warnings: Mapping[str, str]) -> str:
@@ -27,47 +22,38 @@ def version_of(snapshot: Snapshot, warnings: Mapping[str, str]) -> str:
 
 
 def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
-    result, measurement, candidates = snapshot.result, snapshot.measurement, snapshot.findings.candidates
+    result, measurement = snapshot.result, snapshot.measurement
     review, spots = measurement.review, measurement.spots
-    drawn = review.all_of(Draw)
     bed_notes = list(about_bed(measurement.layout))
     return {
         "version": version_of(snapshot, warnings),
         "revision": snapshot.revision,
+        "steps": len(review.actions),
         "analysis": _digest(result.findings_sha256, result.run),
-        "outlines": _digest(result.findings_sha256, result.run, [draw.id for draw in drawn]),
+        "outlines": _digest(result.findings_sha256, result.run, [draw.id for draw in review.all_of(Draw)]),
+        "has_later_analysis": result.kept_in is not None,
         "warnings": warnings,
         "slide": _slide(result),
-        "threshold": candidates.threshold if candidates else None,
+        "has_candidates": measurement.findings.candidates is not None,
         "automatic": result.figures.model_dump() | {"score_range": result.score_range},
         "figures": measurement.figures.model_dump(),
         "highest_counts": highest_counts(result.run.settings.hotspot_area_mm2),
         "cutoffs": measurement.cutoffs and asdict(measurement.cutoffs),
-        "spots": [_spot(measurement.mitoses, spot) for spot in spots],
+        "spots": [_spot(measurement, spot) for spot in spots],
         "chosen": spots.index(measurement.chosen) if measurement.chosen else None,
-        "is_started": bool(review.in_force()),
-        "has_pin": review.pin_um is not None,
+        "pin_um": review.pin_um,
         "marks": _figures(measurement.mitoses, _marked(measurement)),
-        "drawn": [{"id": draw.id, "kind": draw.kind, "ring_um": draw.ring_um} for draw in drawn],
         "tubules": review.entered("tubules"),
         "pleomorphism": review.entered("pleomorphism"),
         "grade": measurement.grade,
+        "stage": snapshot.reviewed.stage,
         "sign_offs": {
-            part: sign.step.model_dump(mode="json", include={"id", "name", "time"}) | {"lapsed": sign.lapsed}
+            part: sign.step.model_dump(mode="json", include={"name", "time", "verdict", "reason"})
+            | {"lapsed": sign.lapsed}
             for part, sign in signatures(review).items()
         },
         "bed_notes": bed_notes,
         "notes": [note for note in measurement.notes if note not in bed_notes],
-    }
-
-
-def describe_outlines(snapshot: Snapshot) -> Json:
-    """The shapes that no decision changes, which can be too large to send with each one."""
-    measurement, findings = snapshot.measurement, snapshot.findings
-    return {
-        "bed": _rings(measurement.bed.envelope_um),
-        "field": _rings(measurement.field.shape_um if measurement.field else None),
-        "analyzed": _rings(findings.region_um),
     }
 
 
@@ -80,16 +66,17 @@ def _slide(result: Result) -> Json:
     }
 
 
-def _spot(mitoses: Mitoses, spot: Spot) -> Json:
+def _spot(measurement: Measurement, spot: Spot) -> Json:
     return {
         "circle": spot.circle and asdict(spot.circle),
         "area_mm2": spot.area_mm2,
         "is_pinned": spot.is_pinned,
+        "is_rival": spot in measurement.rivals,
         "count": spot.count,
         "score": spot.score,
         "undecided": spot.undecided,
-        "figures": _figures(mitoses, spot.figures),
-        "near_misses": _figures(mitoses, spot.near_misses),
+        "figures": _figures(measurement.mitoses, spot.figures),
+        "near_misses": _figures(measurement.mitoses, spot.near_misses),
     }
 
 
@@ -108,13 +95,6 @@ def _figures(mitoses: Mitoses, indices: np.ndarray) -> list[tuple[object, ...]]:
     confidences = [None if math.isnan(score) else score for score in scores]
     verdicts, counted = mitoses.verdicts[indices].tolist(), mitoses.counted[indices].tolist()
     return list(zip(x_um, y_um, confidences, verdicts, counted, strict=True))
-
-
-def _rings(shape_um: shapely.Geometry | None) -> list[object]:
-    if shape_um is None:
-        return []
-    rings = shapely.get_rings(shapely.get_parts(polygons_of(shape_um.simplify(OUTLINE_TOLERANCE_UM))))
-    return [shapely.get_coordinates(ring).round(1).tolist() for ring in rings]
 
 
 def _digest(*parts: object) -> str:

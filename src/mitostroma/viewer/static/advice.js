@@ -1,23 +1,20 @@
-// What to do next, shown in place of the current figure when there is none.
-import { currentFigure, currentSpot, select, undecidedIn } from "./cursor.js";
+// What to do next. Enter does it, and it is shown in place of the current figure when there is none.
+import { currentFigure, currentSpot, selectSpot, undecidedIn } from "./cursor.js";
 import { byId, counted, element } from "./dom.js";
 import { spotName } from "./gallery.js";
+import { hasUnseenNearMisses, showNearMisses } from "./near-misses.js";
 import { isSigned, onChange, review } from "./review.js";
+import { verdictText } from "./signing.js";
 
-/** The hot spots that are not reviewed and would replace the count if their figures were confirmed. */
-export function rivals() {
-  const { spots, chosen } = review.state;
-  return spots.filter((spot) => spot.undecided && spot.count > spots[chosen].count);
-}
-
-export const couldRaiseScore = (spot) => spot.score > review.state.figures.mitotic_score;
-
-export function addAdvice({ openSpot, startSigning }) {
+export function addAdvice(startSigning) {
+  const signing = { label: "Go to sign-off", run: startSigning };
+  const goOn = () => advise(signing).steps?.[0].run();
   let shown = null;
+  byId("go-on").addEventListener("click", goOn);
   onChange(() => {
+    const { title, lines = [], steps = [] } = advise(signing);
     byId("advice").hidden = Boolean(currentFigure());
-    if (currentFigure()) return;
-    const { title, lines, steps = [] } = advise(openSpot, startSigning);
+    byId("go-on").firstElementChild.textContent = steps[0]?.label ?? title;
     const signature = JSON.stringify([review.state.version, title, lines, steps]);
     if (signature === shown) return;
     shown = signature;
@@ -26,39 +23,31 @@ export function addAdvice({ openSpot, startSigning }) {
     );
     byId("advice").replaceChildren(element("h2", {}, title), ...lines.map((line) => element("p", {}, line)), ...buttons);
   });
+  return goOn;
 }
 
-function advise(openSpot, startSigning) {
-  const { spots, threshold } = review.state;
+function advise(signing) {
+  const { spots, figures, stage } = review.state;
   const spot = currentSpot();
+  const open = (other) => ({ label: `Review ${spotName(other).toLowerCase()}`, run: () => selectSpot(spots.indexOf(other)) });
+  if (stage === "reviewed" && !review.unsaved.length) {
+    const next = { label: "Next slide to review", run: () => byId("next-slide").click() };
+    return { title: isSigned("slide") ? verdictText() : "Signed off", lines: ["This slide is finished."], steps: [next] };
+  }
   if (!spot) {
-    const why = threshold === null ? "Mitoses were not searched for on this slide." : "The tumor bed is empty. Draw one.";
-    return { title: "No figures to review", lines: [why] };
+    const lines = figures.tumor_bed_mm2 === 0
+      ? ["There is no tumor bed. If there is invasive tumor, click on a hatched region to put it in, or draw the bed.", "If not, close the slide with “No invasive tumor”."]
+      : ["Mitoses were not searched for on this slide."];
+    return { title: "No figures to review", lines, steps: [signing] };
   }
-  const open = (other) => ({ label: `Review ${spotName(other).toLowerCase()}`, run: () => openSpot(spots.indexOf(other), true) });
-  if (undecidedIn(spot.figures).length) {
-    return { title: spotName(spot), lines: ["There are figures to decide."], steps: [open(spot)] };
-  }
-  if (review.unsaved.length) return { title: "Saving…", lines: [] };
+  if (undecidedIn(spot.figures).length) return { title: spotName(spot), lines: ["There are figures to decide."], steps: [open(spot)] };
+  if (review.unsaved.length) return { title: review.outage ? "Waiting to save" : "Saving…" };
 
   const title = `${spotName(spot)}: ${counted(spot.count, "mitosis", "mitoses")}`;
-  if (spots[0].undecided) {
-    return { title, lines: [`${spotName(spots[0])} must be reviewed before signing.`], steps: [open(spots[0])] };
-  }
-  if (isSigned("mitoses") && isSigned("bed")) {
-    const next = { label: "Next slide to review", run: () => byId("next-slide").click() };
-    return { title: "Signed off", lines: ["The summary, the GeoJSON files and the report show this review."], steps: [next] };
-  }
-  const [rival] = rivals().sort((a, b) => b.count - a.count);
-  const [nearMiss] = undecidedIn(spot.near_misses);
-  const steps = [{ label: "Go to sign-off", run: startSigning }];
   const lines = [spot.figures.length ? "Every figure is decided." : "The detector proposed no figure here."];
-  if (nearMiss) steps.push({ label: "Look at the near misses", run: () => select(nearMiss) });
-  if (rival && couldRaiseScore(rival)) {
-    lines.push(`${spotName(rival)} has a provisional ${rival.count}, which could raise the score to ${rival.score}.`);
-    steps.unshift(open(rival));
-  } else if (rival) {
-    lines.push(`${spotName(rival)} has a provisional ${rival.count}, which would not change the score.`);
-  }
+  const owed = spots[0].undecided ? spots[0] : spots.find((other) => other.is_rival);
+  const steps = [owed ? open(owed) : signing];
+  if (owed) lines.push(`${spotName(owed)} ${owed === spots[0] ? "must be reviewed too" : "could raise the score, so it must be reviewed too"}.`);
+  if (hasUnseenNearMisses(spot) && !isSigned("mitoses")) steps.unshift({ label: "Look over the near misses", run: showNearMisses });
   return { title, lines, steps };
 }

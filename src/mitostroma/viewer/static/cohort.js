@@ -1,34 +1,43 @@
-// Sorting and filtering the cohort table, which the server has rendered.
+// Sorting and filtering the table of cases, which the server has rendered. Each body is a case, or a slide without one.
 import { all, byId, press } from "./dom.js";
+import { identity } from "./server.js";
 
-const body = document.querySelector("tbody");
-const rows = [...body.rows];
+const bodies = all("tbody");
 const headers = all("thead th");
 const filters = all("#filters button");
 const collator = new Intl.Collator(undefined, { numeric: true });
 // Kept for the tab, so that the table is as it was left on the way back from a slide.
-const view = { column: null, sign: 1, filter: "all", ...JSON.parse(sessionStorage.getItem("cohort")) };
+const view = { column: null, sign: 1, filter: "all", search: "", ...JSON.parse(sessionStorage.getItem(`view ${identity}`)) };
 
 function compare(first, second) {
-  const [a, b] = [first, second].map((row) => row.cells[view.column]?.dataset.sort ?? "");
+  const [a, b] = [first, second].map((body) => body.rows[0].cells[view.column]?.dataset.sort ?? "");
   if (!a || !b) return !a - !b; // what was not measured goes last, either way
   return view.sign * (headers[view.column].matches(".number") ? a - b : collator.compare(a, b));
 }
 
 function show(changes) {
-  sessionStorage.setItem("cohort", JSON.stringify(Object.assign(view, changes)));
-  const words = byId("search").value.trim().toLowerCase();
-  for (const row of rows) {
+  sessionStorage.setItem(`view ${identity}`, JSON.stringify(Object.assign(view, changes)));
+  const words = view.search.trim().toLowerCase();
+  for (const row of all("tr.slide")) {
     const isInGroup = view.filter === "all" || view.filter === row.dataset.group;
     row.hidden = !isInGroup || !row.dataset.words.toLowerCase().includes(words);
   }
-  byId("nothing").hidden = rows.some((row) => !row.hidden);
+  for (const body of bodies) body.hidden = !body.querySelector(".slide:not([hidden])");
+  byId("nothing").hidden = bodies.some((body) => !body.hidden);
   for (const button of filters) press(button, button.dataset.filter === view.filter);
   for (const header of headers) header.removeAttribute("aria-sort");
   if (headers[view.column]) {
     headers[view.column].setAttribute("aria-sort", view.sign > 0 ? "ascending" : "descending");
-    body.append(...[...rows].sort(compare));
+    document.querySelector("table").append(...[...bodies].sort(compare));
   }
+  offerNext(all("tr.slide:not([hidden])"));
+}
+
+/** The slide page goes on in this order too. */
+function offerNext(rows) {
+  sessionStorage.setItem(`order ${identity}`, JSON.stringify(rows.map((row) => row.dataset.folder)));
+  const next = rows.find((row) => row.dataset.group === "waiting");
+  Object.assign(byId("next"), { hidden: !next, href: next?.querySelector(".name a").href ?? "" });
 }
 
 headers.forEach((header, column) => {
@@ -37,5 +46,7 @@ headers.forEach((header, column) => {
   });
 });
 for (const button of filters) button.addEventListener("click", () => show({ filter: button.dataset.filter }));
-byId("search").addEventListener("input", () => show({}));
+byId("search").value = view.search;
+byId("search").addEventListener("input", () => show({ search: byId("search").value }));
+addEventListener("pageshow", (event) => event.persisted && location.reload()); // the browser's copy is from before the review
 show({});

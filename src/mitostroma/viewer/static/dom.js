@@ -19,3 +19,13 @@ export function press(button, isPressed) {
 
 export const counted = (count, one, several = `${one}s`) => `${count} ${count === 1 ? one : several}`;
 export const area = (mm2) => `${Number(mm2.toFixed(mm2 < 1 ? 3 : 2))} mm²`;
+
+const NOTICE_MS = 8000;
+let noticeTimer = null;
+
+/** Say for some seconds what has just happened. */
+export function notify(text) {
+  say("notice", text);
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => say("notice", ""), NOTICE_MS);
+}

@@ -1,12 +1,12 @@
 // The hot spots on offer, the current figure, and the gallery.
-import { currentFigure, currentSpot, decide, select, undecidedIn } from "./cursor.js";
-import { byId, counted, element, press, say } from "./dom.js";
-import { act, onChange, review, verdictOn } from "./review.js";
-import { address } from "./server.js";
+import { currentFigure, currentPlace, currentSpot, decide, selectSpot, undecidedIn, VERDICT_NAMES } from "./cursor.js";
+import { byId, counted, element, notify, press, say } from "./dom.js";
+import { act } from "./history.js";
+import { drawTiles, pictureOf } from "./pictures.js";
+import { onChange, review, verdictOn } from "./review.js";
 
-const VERDICT_NAMES = { "": "Undecided", accepted: "Mitosis", added: "Added mitosis", rejected: "Not a mitosis" };
-
-const tiles = new Map(); // by picture, so that none is loaded twice
+const crop = byId("crop");
+const image = crop.querySelector("img");
 let shownKey = null;
 
 export function spotName(spot) {
@@ -16,51 +16,42 @@ export function spotName(spot) {
   return spots[1] ? `Hot spot ${spots.indexOf(spot) + 1}` : "Hot spot";
 }
 
-export function addGallery(openSpot) {
-  for (const kind of ["accept", "reject"]) byId(kind).addEventListener("click", () => decide(kind));
-  byId("unpin").addEventListener("click", () => act({ kind: "pin", point_um: null }));
-  watchLoading(byId("crop"));
+export function addGallery() {
+  for (const kind of ["accept", "reject", "clear"]) byId(kind).addEventListener("click", () => decideIfShown(kind));
+  byId("unpin").addEventListener("click", () => act({ kind: "pin", point_um: null }, "unpinning the hot spot"));
+  for (const event of ["load", "error"]) image.addEventListener(event, () => (crop.dataset.picture = event));
   onChange(() => {
     const [spot, figure] = [currentSpot(), currentFigure()];
-    drawSpots(spot, openSpot);
+    drawSpots(spot);
     drawProgress(spot);
-    drawFigure(spot, figure);
+    drawFigure(figure);
     drawTiles(byId("proposed"), spot?.figures ?? [], figure);
-    drawTiles(byId("near-misses"), spot?.near_misses ?? [], figure);
-    byId("near-title").hidden = !spot?.near_misses.length;
     byId("keys").hidden = !spot;
-    if (shownKey !== figure?.key) {
-      const next = figure ? byId("gallery").querySelector("[aria-pressed=true]") : byId("near-misses");
-      next?.scrollIntoView({ block: "nearest" });
-    }
+    if (shownKey !== figure?.key) document.querySelector(".tile[aria-pressed=true]")?.scrollIntoView({ block: "nearest" });
     shownKey = figure?.key;
   });
 }
 
-function pictureOf({ point: [x, y] }) {
-  const { analysis, warnings } = review.state;
-  return address("crop", { x, y, version: `${analysis}${warnings.slide ? "-missing" : ""}` });
+function decideIfShown(kind) {
+  if (!currentFigure()) return;
+  const { picture } = crop.dataset;
+  if (picture === "error" || (picture !== "load" && review.outage)) notify("This figure cannot be decided without its picture.");
+  else decide(kind);
 }
 
-function watchLoading(holder) {
-  for (const event of ["load", "error"]) {
-    holder.querySelector("img").addEventListener(event, () => (holder.dataset.picture = event));
-  }
-}
-
-function drawSpots(current, openSpot) {
-  const { spots } = review.state;
+function drawSpots(current) {
+  const { spots, automatic } = review.state;
   const tabs = byId("spots");
   // The buttons stay, so that a reply between pressing and releasing one does not swallow the click.
   while (tabs.children.length > spots.length) tabs.lastChild.remove();
   while (tabs.children.length < spots.length) {
     const index = tabs.children.length;
-    tabs.append(element("button", { onclick: () => openSpot(index) }, element("span", {}), element("small", {})));
+    tabs.append(element("button", { onclick: () => selectSpot(index) }, element("span", {}), element("small", {})));
   }
   spots.forEach((spot, index) => {
     const [name, count] = tabs.children[index].children;
-    name.textContent = spotName(spot);
-    count.textContent = spot.undecided ? `${spot.count} provisional` : `✓ ${spot.count} confirmed`;
+    name.textContent = spot.is_pinned ? "Pinned" : spots[3] ? `Spot ${index + 1}` : spotName(spot);
+    count.textContent = !spot.undecided ? `✓ ${spot.count}` : automatic ? `${spot.count} provisional` : "undecided";
     press(tabs.children[index], spot === current);
   });
 }
@@ -70,49 +61,23 @@ function drawProgress(spot) {
   const done = total - undecidedIn(spot?.figures ?? []).length;
   say("progress-text", total ? `${done} of ${counted(total, "figure")} decided` : "");
   Object.assign(byId("progress"), { max: total || 1, value: done, hidden: !total });
-  byId("unpin").hidden = !review.state.has_pin;
+  byId("unpin").hidden = !review.state.pin_um;
 }
 
-function drawFigure(spot, figure) {
+function drawFigure(figure) {
   byId("figure").hidden = !figure;
   if (!figure) return;
-  const image = byId("crop").querySelector("img");
   if (image.getAttribute("src") !== pictureOf(figure)) {
     image.src = pictureOf(figure);
     // The earlier figure must not stand under this one's caption while the picture loads.
-    byId("crop").dataset.picture = image.complete && image.naturalWidth ? "load" : "waiting";
+    crop.dataset.picture = image.complete && image.naturalWidth ? "load" : "waiting";
   }
-  const verdict = verdictOn(figure);
+  crop.dataset.why = review.state.warnings.slide ? "This figure was not stored, and the slide is missing." : "The viewer has not sent this picture.";
+  const [verdict, place] = [verdictOn(figure), currentPlace()];
   Object.assign(byId("verdict"), { className: `chip ${verdict}`, textContent: VERDICT_NAMES[verdict], hidden: !verdict });
-  const groups = { Figure: spot?.figures ?? [], "Near miss": spot?.near_misses ?? [] };
-  const places = Object.entries(groups).map(([name, group]) => {
-    const at = group.findIndex(({ key }) => key === figure.key);
-    return at >= 0 && `${name} ${at + 1} of ${group.length}`;
-  });
+  byId("clear").disabled = !verdict;
   const isLeftOut = figure.verdict && figure.verdict !== "rejected" && !figure.isCounted;
-  say("position", isLeftOut ? "Outside the bed: not counted" : places.find(Boolean) || "Outside the hot spot");
+  const position = place ? `${place.name} ${place.number} of ${place.group.length}` : "Outside the hot spot";
+  say("position", isLeftOut ? "Outside the bed: not counted" : position);
   say("confidence", figure.confidence === null ? "" : `Detector ${figure.confidence.toFixed(2)}`);
-}
-
-function drawTiles(holder, figures, current) {
-  const wanted = figures.map((figure, index) => {
-    const tile = tileOf(figure);
-    const verdict = verdictOn(figure);
-    tile.className = `tile ${verdict}`;
-    tile.ariaLabel = `${index + 1}: ${VERDICT_NAMES[verdict]}`;
-    press(tile, figure.key === current?.key);
-    return tile;
-  });
-  if (wanted.length !== holder.children.length || wanted.some((tile, at) => tile !== holder.children[at])) {
-    holder.replaceChildren(...wanted);
-  }
-}
-
-function tileOf(figure) {
-  const src = pictureOf(figure);
-  if (!tiles.has(src)) {
-    const image = element("img", { loading: "lazy", alt: "", src });
-    tiles.set(src, element("button", { onclick: () => select(figure), tabIndex: -1 }, image));
-  }
-  return tiles.get(src);
 }

@@ -2,22 +2,21 @@
 import * as L from "./leaflet.js";
 import { currentFigure } from "./cursor.js";
 import { all, byId, element } from "./dom.js";
-import { mppOf, tileLayer, toLatLng } from "./map.js";
+import { COLORS, outlined, tileLayer, toLatLng, toRings } from "./map.js";
+import { addMarks } from "./marks.js";
+import { pictureVersion } from "./pictures.js";
+import { addRegions } from "./regions.js";
 import { onChange, review } from "./review.js";
 import { address } from "./server.js";
 
-const COLORS = JSON.parse(byId("review").dataset.colors);
-const VERDICT_COLORS = { "": COLORS.Mitosis, accepted: COLORS.Confirmed, added: COLORS.Confirmed, rejected: COLORS.Rejected };
-const EXCLUDED = "#b02a24";
-const RING_UM = 12; // wide enough to leave a figure uncovered
-const SMALLEST_RING_PX = 6;
+const DASHES = JSON.parse(byId("review").dataset.dashes);
 const CROP_UM = Number(byId("review").dataset.cropUm);
 
 export function addLayers(map) {
-  const canvas = L.canvas();
   const layers = {
     tissue: tileLayer(map, { opacity: 0.55, zIndex: 2 }),
     density: tileLayer(map, { opacity: 0.7, zIndex: 3 }),
+    regions: L.layerGroup(),
     bed: L.layerGroup(),
     field: L.layerGroup(),
     spots: L.layerGroup(),
@@ -25,7 +24,7 @@ export function addLayers(map) {
   };
   const slide = tileLayer(map, { zIndex: 1 });
   const frame = L.layerGroup().addTo(map);
-  const marks = new Map();
+  const bed = L.layerGroup().addTo(layers.bed);
   const redrawn = {};
 
   /** Draw a layer again only if what it shows has changed. */
@@ -43,42 +42,23 @@ export function addLayers(map) {
     });
   }
 
-  function drawMarks() {
-    const radius = RING_UM / mppOf(map);
-    byId("map").classList.toggle("near", radius >= SMALLEST_RING_PX);
-    const gone = new Set(marks.keys());
-    for (const figure of review.state.marks) {
-      gone.delete(figure.key);
-      if (!marks.has(figure.key)) {
-        const options = { renderer: canvas, interactive: false };
-        marks.set(figure.key, L.circleMarker(toLatLng(figure.point), options).addTo(layers.marks));
-      }
-      const mark = marks.get(figure.key);
-      const look = `${figure.verdict} ${figure.isCounted} ${radius}`;
-      if (mark.options.look !== look) mark.setStyle({ look, ...markStyle(figure, radius) });
-    }
-    for (const key of gone) {
-      layers.marks.removeLayer(marks.get(key));
-      marks.delete(key);
-    }
-  }
-
   onChange(() => {
     const { state, outlines } = review;
     const figure = currentFigure();
-    setTiles(slide, "slide", `${state.analysis}${state.warnings.slide ? "-missing" : ""}`);
-    setTiles(layers.tissue, "tissue", state.analysis);
+    setTiles(slide, "slide", pictureVersion());
+    setTiles(layers.tissue, "tissue", pictureVersion());
     setTiles(layers.density, "density", state.revision);
     when("outlines", state.outlines, () => {
-      fill(layers.bed, bedShapes(outlines, state.drawn));
-      fill(layers.field, outlined(toRings(outlines.field), { color: COLORS["Stroma field"] }));
+      const analyzed = outlined(toRings(outlines.analyzed), { color: "#6b7580", weight: 1.5, dashArray: "2 5" });
+      fill(bed, [...analyzed, ...outlined(toRings(outlines.bed), styleOf("Tumor bed"))]);
+      fill(layers.field, outlined(toRings(outlines.field), styleOf("Stroma field")));
     });
     const circles = state.spots.map((spot) => spot.circle);
     when("spots", [circles, state.chosen], () => fill(layers.spots, spotShapes(circles, state.chosen)));
-    when("marks", state.revision, drawMarks);
     when("frame", figure?.key ?? null, () => fill(frame, figure ? frameAround(figure.point) : []));
   });
-  map.on("zoomend", drawMarks);
+  addRegions(map, layers);
+  addMarks(map, layers.marks);
 
   return function showLayers() {
     slide.addTo(map);
@@ -90,51 +70,21 @@ export function addLayers(map) {
   };
 }
 
-function markStyle({ verdict, isCounted }, radius) {
-  const color = VERDICT_COLORS[verdict];
-  const isNearMiss = !verdict && !isCounted;
-  if (radius >= SMALLEST_RING_PX) {
-    return { radius, color, stroke: true, fill: false, weight: 2, dashArray: isNearMiss ? "3 5" : null };
-  }
-  // From afar, only what counts is shown.
-  const dot = { fillColor: color, fillOpacity: 1, color: "#222", weight: 0.8, dashArray: null };
-  return { ...dot, radius: radius < 1 ? 2 : 3, stroke: isCounted, fill: isCounted };
-}
-
 function fill(group, shapes) {
   group.clearLayers();
   for (const shape of shapes) group.addLayer(shape);
 }
 
-const toRings = (rings) => rings.map((ring) => ring.map(toLatLng));
-
-/** A line on a white casing, which shows on any tissue. */
-function outlined(rings, style, draw = L.polygon) {
-  const common = { fill: false, interactive: false, smoothFactor: 0.3, weight: 2, ...style };
-  const casing = { ...common, color: "#fff", opacity: 0.7, weight: common.weight + 2, fill: false };
-  return [draw(rings, casing), draw(rings, common)];
-}
-
-function bedShapes({ bed, analyzed }, drawn) {
-  const styles = {
-    bed: { color: COLORS["Tumor bed"], weight: 1.5, dashArray: "6 6" },
-    exclude: { color: EXCLUDED, fill: true, fillOpacity: 0.18 },
-  };
-  return [
-    ...outlined(toRings(analyzed), { color: "#6b7580", weight: 1.5, dashArray: "2 5" }),
-    ...outlined(toRings(bed), { color: COLORS["Tumor bed"] }),
-    ...drawn.flatMap(({ kind, ring_um }) => outlined(toRings([ring_um]), styles[kind])),
-  ];
-}
+const styleOf = (name) => ({ color: COLORS[name], dashArray: DASHES[name] });
 
 function spotShapes(circles, chosen) {
   return circles.flatMap((circle, index) => {
     if (!circle) return [];
     const { x_um, y_um, radius_um } = circle;
-    const style = index === chosen ? { weight: 3 } : { weight: 2, dashArray: "7 7" };
+    const style = { ...styleOf("Hot spot"), weight: index === chosen ? 5 : 3 };
     const icon = L.divIcon({ className: "spot-number", html: element("b", {}, `${index + 1}`), iconSize: [22, 22] });
     const number = L.marker(toLatLng([x_um, y_um - radius_um]), { icon, interactive: false, keyboard: false });
-    const ring = outlined(toLatLng([x_um, y_um]), { color: COLORS["Hot spot"], radius: radius_um, ...style }, L.circle);
+    const ring = outlined(toLatLng([x_um, y_um]), { radius: radius_um, ...style }, L.circle);
     return circles[1] ? [...ring, number] : ring;
   });
 }

@@ -6,9 +6,13 @@ const FINEST_MPP = 0.0625;
 const FIGURE_MPP = 0.25; // as at 40x
 const SCALE_BAR_PX = 130;
 const TILE_PX = 256;
+const FIT = { animate: false, padding: [12, 12] };
 const FINER = devicePixelRatio > 1.25 ? 1 : 0; // levels, on a dense screen
 
+export const COLORS = JSON.parse(byId("review").dataset.colors);
+
 export const toLatLng = ([x, y]) => L.latLng(y, x);
+export const toRings = (rings) => rings.map((ring) => ring.map(toLatLng));
 export const toPoint = ({ lat, lng }) => [lng, lat];
 export const mppOf = (map) => map.options.slide.mpp / 2 ** map.getZoom();
 
@@ -26,6 +30,7 @@ export function createMap(slide) {
     wheelPxPerZoomLevel: 90,
     fadeAnimation: false, // each jump to a figure would flash white
     keyboard: false, // the arrows belong to the gallery
+    boxZoom: false, // Shift and a drag trace an outline
     attributionControl: false,
   });
   map.on("zoom", () => drawScaleBar(map));
@@ -50,19 +55,32 @@ export function tileLayer(map, options) {
   });
 }
 
+/** A line on a casing, by default white, which shows on any tissue. Returns the two. */
+export function outlined(rings, style, draw = L.polygon) {
+  const line = { fill: false, interactive: false, smoothFactor: 0.3, weight: 2, ...style };
+  const casing = { ...line, color: style.casing ?? "#fff", opacity: 0.7, weight: line.weight + 2, fill: false, interactive: false, className: "" };
+  return [draw(rings, casing), draw(rings, line)];
+}
+
 export function showTissue(map) {
-  map.fitBounds(toBounds(map.options.slide.tissue_bounds_um), { animate: false, padding: [12, 12] });
+  whenStill(map, () => map.fitBounds(toBounds(map.options.slide.tissue_bounds_um), FIT));
 }
 
 export function showCircle(map, { x_um, y_um, radius_um }) {
   const bounds = [x_um - radius_um, y_um - radius_um, x_um + radius_um, y_um + radius_um];
-  map.fitBounds(toBounds(bounds), { padding: [12, 12] });
+  whenStill(map, () => map.fitBounds(toBounds(bounds), FIT));
 }
 
 /** Keep the user's magnification if cells can be told apart at it. */
 export function showFigure(map, point) {
   const usual = Math.min(Math.round(zoomFor(map.options.slide, FIGURE_MPP)), 1);
-  map.setView(toLatLng(point), map.getZoom() >= usual - 1 ? map.getZoom() : usual, { animate: false });
+  whenStill(map, () => map.setView(toLatLng(point), map.getZoom() >= usual - 1 ? map.getZoom() : usual, { animate: false }));
+}
+
+/** Leaflet would drop a move that is asked for while it zooms. */
+function whenStill(map, move) {
+  if (map.getPane("mapPane").matches(".leaflet-zoom-anim")) map.once("zoomend", move);
+  else move();
 }
 
 function drawScaleBar(map) {

@@ -1,100 +1,91 @@
-// The review as the server last described it, and the actions on their way there.
+// The review as the server last described it, and the steps on their way there.
+import { isReloaded, keep } from "./kept.js";
 import { ask } from "./server.js";
 
 const POLL_MS = 2000;
-const UNDO_KEY = `undo ${location.pathname}`;
-const VERDICTS = { accept: "accepted", reject: "rejected", clear: "" };
+const PATIENCE_MS = 5000;
+const REFUSAL_MS = 8000; // the least that one is shown, or the rest of a quick burst would hide it
+const HUNG = "The viewer does not answer. If that lasts, stop it and start it again.";
 
 export const review = {
   state: null,
   outlines: null,
-  unsaved: [], // actions that are shown already, so that a quick hand never waits
-  // This tab's own actions: it never takes back what another tab did.
-  done: JSON.parse(sessionStorage.getItem(UNDO_KEY)) ?? [],
-  refusal: null, // why the latest action failed
-  outage: null, // why the latest poll failed
+  // Shown already, so that a quick hand never waits, and sent until the server has taken or refused them.
+  unsaved: keep(localStorage, "unsaved", () => review.unsaved.length && review.unsaved) ?? [],
+  refusals: [],
+  outage: null, // why the server cannot be used now
+  outages: 0, // that have passed
 };
 
+const keptTab = keep(sessionStorage, "tab", () => tab);
+const tab = (isReloaded && keptTab) || crypto.randomUUID();
 const listeners = [];
-let queue = Promise.resolve();
+const answers = new Map(); // by id, to tell the sender what became of a step
+let wake = () => {};
 
 export const onChange = (listener) => listeners.push(listener);
 export const changed = () => listeners.forEach((listener) => listener());
 export const keyOf = (point) => point.join();
-
-/** The saved verdict on a figure, unless a newer one is on its way. */
-export function verdictOn(figure) {
-  const latest = review.unsaved.findLast(({ kind, point_um }) => kind in VERDICTS && keyOf(point_um) === figure.key);
-  return latest ? VERDICTS[latest.kind] : figure.verdict;
-}
-
 export const isSigned = (part) => review.state.sign_offs[part]?.lapsed === null;
 
-/** Save an action. Resolves to whether the server took it. */
-export function act(fields) {
-  const action = { ...fields, id: crypto.randomUUID() };
-  const query = { revision: review.state.revision, mpp: review.state.slide.mpp }; // what is on the screen now
-  remember([...review.done, { id: action.id, point: action.point_um }]);
-  return send(action, () =>
-    ask("actions", { method: "POST", body: action, query }).catch((error) => {
-      forget(action.id);
-      throw error;
-    }),
-  );
-}
+/** The saved verdict on a figure, unless a newer one is on its way. */
+export const verdictOn = ({ key, verdict }) => review.unsaved.findLast((step) => step.key === key)?.verdict ?? verdict;
 
-export function takeBack(id) {
-  const before = review.done.filter((step) => step.id === id);
-  forget(id);
-  return send({ kind: "undo" }, () =>
-    ask(`actions/${encodeURIComponent(id)}`, { method: "DELETE" }).catch((error) => {
-      remember([...review.done, ...before]);
-      throw error;
-    }),
-  );
-}
-
-/** Load the review, and from then on follow other tabs and new analyses. */
-export async function follow() {
-  await inTurn(poll);
-  setTimeout(follow, POLL_MS);
-}
-
-function send(action, request) {
-  review.unsaved.push(action);
-  review.refusal = null; // not on success, or the rest of a quick burst would hide that one action was lost
+/** Resolves to "logged", "repeat" or "refused". `about` has the step in `words`, and may have a figure's `key` and `verdict`. */
+export function send(fields, about) {
+  const { steps, revision, slide } = review.state; // what is on the screen now
+  review.unsaved.push({ ...about, action: { ...fields, tab, steps_shown: steps }, query: { revision, mpp: slide.mpp } });
+  review.refusals = review.refusals.filter(({ time }) => Date.now() - time < REFUSAL_MS);
+  wake();
   changed();
-  return inTurn(async () => {
-    try {
-      await adopt(await request());
-      return true;
-    } catch (error) {
-      review.refusal = `Not saved. ${error.message}`;
-      return false;
-    } finally {
-      review.unsaved.shift();
-      changed();
-    }
-  });
+  return new Promise((resolve) => answers.set(fields.id, resolve));
+}
+
+export function refuse(text, key) {
+  review.refusals = [...review.refusals.filter((other) => other.text !== text), { text, key, time: Date.now() }];
+  changed();
+}
+
+/** Load the review, save its steps one at a time, and follow other tabs and new analyses. */
+export async function follow() {
+  for (;;) {
+    const step = review.state && review.unsaved[0];
+    const hung = setTimeout(() => setOutage(review.outage ?? HUNG), PATIENCE_MS);
+    const outage = await (step ? save(step) : poll()).then(() => null, (error) => error.message);
+    clearTimeout(hung);
+    setOutage(outage);
+    if (outage || !(step || review.unsaved.length)) await new Promise((resolve) => setTimeout((wake = resolve), POLL_MS));
+  }
+}
+
+async function save({ action, query, words, key }) {
+  let answer = "refused";
+  try {
+    const state = await ask("actions", { body: action, query });
+    await adopt(state);
+    answer = state.is_logged ? "logged" : "repeat";
+  } catch (error) {
+    if (!error.isRefusal) throw error;
+    refuse(`Not saved: ${words}. ${error.message}`, key);
+  }
+  review.unsaved.shift();
+  answers.get(action.id)?.(answer);
+  answers.delete(action.id);
+  changed();
 }
 
 async function poll() {
-  const before = [review.state, review.outage];
-  try {
-    const state = await ask("state", { query: { known: review.state?.version ?? "" } });
-    if (state) await adopt(state);
-    review.outage = null;
-  } catch (error) {
-    review.outage = error.message;
-  }
-  if (review.state !== before[0] || review.outage !== before[1]) changed();
+  const state = await ask("state", { query: { known: review.state?.version ?? "" } });
+  if (!state) return;
+  await adopt(state);
+  changed();
 }
 
-/** One request at a time, so that replies arrive in the order of the actions. */
-function inTurn(work) {
-  const turn = queue.then(work);
-  queue = turn.catch(reportError);
-  return turn;
+function setOutage(outage) {
+  if (outage === review.outage) return;
+  review.outage = outage;
+  if (!outage) review.outages += 1;
+  changed();
 }
 
 async function adopt(state) {
@@ -109,13 +100,4 @@ async function adopt(state) {
 
 function toFigure([x, y, confidence, verdict, isCounted]) {
   return { key: keyOf([x, y]), point: [x, y], confidence, verdict, isCounted };
-}
-
-function remember(done) {
-  review.done = done;
-  sessionStorage.setItem(UNDO_KEY, JSON.stringify(done));
-}
-
-function forget(id) {
-  remember(review.done.filter((step) => step.id !== id));
 }

@@ -1,79 +1,94 @@
-// The two sign-offs, and what stands in their way.
-import { couldRaiseScore, rivals } from "./advice.js";
-import { byId, counted } from "./dom.js";
+// The sign-offs, the verdicts that close a slide without figures, and what stands in their way.
+import { all, byId, counted } from "./dom.js";
 import { spotName } from "./gallery.js";
-import { act, isSigned, onChange, review, takeBack } from "./review.js";
+import { act, signOffOf } from "./history.js";
+import { isSigned, onChange, review } from "./review.js";
 
-const PARTS = ["bed", "mitoses"];
-const name = byId("name");
+const PARTS = ["bed", "mitoses", "slide"];
+const { stages: STAGES, verdicts: VERDICTS } = JSON.parse(byId("signing").dataset.names);
+const [name, reason] = [byId("name"), byId("reason")];
 
-const partsToSign = () => PARTS.filter((part) => part === "bed" || review.state.spots.length);
 const buttonFor = (part, kind) => byId(`sign-${part}`).querySelector(`.${kind}`);
 
+export function verdictText() {
+  const { verdict, reason } = review.state.sign_offs.slide;
+  return [VERDICTS[verdict], reason].filter(Boolean).join(": ");
+}
+
 export function addSigning() {
-  name.value = localStorage.getItem("reviewer") ?? "";
-  name.addEventListener("input", () => name.setCustomValidity(""));
+  const isNamed = Boolean(name.value); // by --reader. The first reader's name is remembered.
+  if (!isNamed) name.value = localStorage.getItem("reviewer") ?? "";
+  name.addEventListener("input", () => isNamed || localStorage.setItem("reviewer", name.value.trim()));
   name.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), startSigning()));
+  for (const input of [name, reason]) input.addEventListener("input", () => input.setCustomValidity(""));
   for (const part of PARTS) {
-    buttonFor(part, "sign").addEventListener("click", () => sign(part));
-    buttonFor(part, "withdraw").addEventListener("click", () => takeBack(review.state.sign_offs[part].id));
+    buttonFor(part, "sign")?.addEventListener("click", () => sign({ part }, signOffOf(part)));
+    buttonFor(part, "withdraw").addEventListener("click", () => act({ kind: "withdraw", part }, `withdrawing ${signOffOf(part)}`));
   }
+  for (const button of all("#closing button")) button.addEventListener("click", () => close(button.value));
   onChange(() => {
+    const { stage } = review.state;
     PARTS.forEach(drawPart);
-    drawStage();
+    byId("closing").hidden = isSigned("slide");
+    for (const button of all("#closing button")) button.disabled = review.unsaved.length > 0;
+    Object.assign(byId("stage"), { className: `chip ${stage}`, textContent: STAGES[stage], hidden: false });
   });
 }
 
 /** Move the keyboard to whatever comes next. Signing itself always takes a press of its own button. */
 export function startSigning() {
-  const buttons = PARTS.map((part) => buttonFor(part, "sign"));
-  (name.value.trim() ? buttons.find((button) => !button.hidden && !button.disabled) : name)?.focus();
+  const { figures, stage } = review.state;
+  const isEmpty = figures.tumor_bed_mm2 === 0;
+  byId("closing").open ||= isEmpty && stage !== "reviewed";
+  const offered = all(isEmpty ? "#closing button" : "#signing .sign");
+  const next = offered.find((button) => button.offsetParent && !button.disabled);
+  if (stage === "reviewed") document.activeElement.blur();
+  else (name.value.trim() ? next : name)?.focus();
 }
 
-async function sign(part) {
-  if (!name.value.trim()) {
-    name.setCustomValidity("A sign-off needs your name.");
-    name.reportValidity();
-    return;
-  }
+function close(verdict) {
+  if (verdict === "not_assessable" && !isFilled(reason, "Say why the slide is not assessable.")) return;
+  sign({ part: "slide", verdict, reason: reason.value }, `“${VERDICTS[verdict]}”`);
+}
+
+async function sign(fields, words) {
+  if (!isFilled(name, "A sign-off needs your name.")) return;
   const isByKeyboard = document.activeElement.matches("button:focus-visible");
-  localStorage.setItem("reviewer", name.value.trim());
-  if ((await act({ kind: "sign", part, name: name.value })) && isByKeyboard) startSigning();
+  if ((await act({ kind: "sign", name: name.value, ...fields }, words)) === "logged" && isByKeyboard) startSigning();
+}
+
+function isFilled(input, complaint) {
+  input.setCustomValidity(input.value.trim() ? "" : complaint);
+  return input.reportValidity();
 }
 
 function drawPart(part) {
   const { spots, sign_offs } = review.state;
-  const row = byId(`sign-${part}`);
-  const signature = sign_offs[part];
-  const undecided = part === "mitoses" ? spots[0]?.undecided : 0;
-  const rival = part === "mitoses" && rivals().find(couldRaiseScore);
-  const lines = [];
-  if (isSigned(part)) {
-    lines.push(`${signature.name}, ${new Date(signature.time).toLocaleDateString(undefined, { dateStyle: "medium" })}`);
-  } else if (signature) {
-    lines.push(`Sign-off by ${signature.name} has lapsed: ${signature.lapsed}.`);
-  }
-  if (undecided) lines.push(`${counted(undecided, "figure")} left to decide`);
-  else if (rival) lines.push(`${spotName(rival)} is unreviewed and could score ${rival.score}`);
-  if (!lines.length) lines.push(part === "bed" ? "Is it invasive tumor only?" : "Ready to sign");
+  const [row, signature] = [byId(`sign-${part}`), sign_offs[part]];
+  const isOpen = part !== "slide" && !isSigned("slide") && (part === "bed" || spots.length > 0);
+  const obstacle = part === "mitoses" && isOpen && obstacleToMitoses();
+  const lines = [part === "slide" && signature && verdictText(), signature && signedText(signature), obstacle].filter(Boolean);
+  const question = part === "mitoses" ? "Ready to sign" : review.state.figures.tumor_bed_mm2 ? "Is it invasive tumor only?" : "It is empty";
 
-  row.hidden = !partsToSign().includes(part);
-  row.dataset.stage = isSigned(part) ? "signed" : signature ? "lapsed" : rival && !undecided ? "doubt" : "open";
-  row.querySelector("small").textContent = lines.join("\n");
+  row.hidden = !isOpen && !(signature && (part === "slide" || !isSigned("slide")));
+  row.dataset.stage = isSigned(part) ? "signed" : signature ? "lapsed" : "open";
+  row.querySelector("small").textContent = lines.join("\n") || question;
+  Object.assign(buttonFor(part, "withdraw"), { hidden: !signature, textContent: isSigned(part) ? "Withdraw" : "Dismiss" });
   const button = buttonFor(part, "sign");
-  button.hidden = isSigned(part);
-  button.disabled = Boolean(undecided || review.unsaved.length || row.hidden);
-  button.classList.toggle("primary", !undecided && !spots[0]?.undecided);
-  buttonFor(part, "withdraw").hidden = !isSigned(part);
+  if (!button) return;
+  button.hidden = !isOpen || isSigned(part);
+  button.disabled = Boolean(obstacle || review.unsaved.length);
+  button.classList.toggle("primary", !obstacleToMitoses());
 }
 
-function drawStage() {
-  const signed = partsToSign().filter(isSigned);
-  const hasLapsed = Object.values(review.state.sign_offs).some((signature) => signature.lapsed);
-  const [stage, text] =
-    signed.length === partsToSign().length ? ["reviewed", "Reviewed"]
-    : hasLapsed ? ["lapsed", "Sign-off lapsed"]
-    : review.state.is_started ? ["started", "In progress"]
-    : ["unreviewed", "Unreviewed"];
-  Object.assign(byId("stage"), { className: `chip ${stage}`, textContent: text, hidden: false });
+function signedText({ name, time, lapsed }) {
+  const date = new Date(time).toLocaleDateString(undefined, { dateStyle: "medium" });
+  return lapsed ? `Sign-off by ${name} has lapsed: ${lapsed}.` : `${name}, ${date}`;
+}
+
+function obstacleToMitoses() {
+  const { spots } = review.state;
+  const rival = spots.find((spot) => spot.is_rival);
+  if (spots[0]?.undecided) return `${counted(spots[0].undecided, "figure")} left to decide`;
+  return rival && `${spotName(rival)} could raise the score`;
 }

@@ -1,14 +1,21 @@
-// The slide page: its parts put together, the keys, and the messages along the top.
+// The slide page: its parts put together.
 import { addAdvice } from "./advice.js";
-import { currentFigure, currentSpot, decide, selectSpot, settle, step, undo, whenMoved } from "./cursor.js";
-import { all, byId, element, say } from "./dom.js";
+import { currentFigure, currentSpot, figureAt, select, settle, whenMoved } from "./cursor.js";
+import { all, byId } from "./dom.js";
 import { addFindings } from "./findings.js";
 import { addGallery } from "./gallery.js";
+import { redo, undo } from "./history.js";
+import { addKeys } from "./keys.js";
 import { addLayers } from "./layers.js";
 import { createMap, showCircle, showFigure, showTissue } from "./map.js";
-import { changed, follow, onChange, review } from "./review.js";
+import { drawMessages } from "./messages.js";
+import { addNearMisses, hideNearMisses } from "./near-misses.js";
+import { changed, follow, isSigned, onChange, refuse, review } from "./review.js";
+import { ask, identity, isChangingToken } from "./server.js";
 import { addSigning, startSigning } from "./signing.js";
 import { addTools } from "./tools.js";
+
+const LONGEST_LAG_MS = 150;
 
 let slide = null;
 
@@ -23,110 +30,65 @@ onChange(() => {
     location.reload(); // a new analysis has corrected the scale, on which the map is built
   }
 });
-addEventListener("beforeunload", (event) => review.unsaved.length && event.preventDefault());
+addEventListener("beforeunload", (event) => review.unsaved.length && !isChangingToken && event.preventDefault());
+byId("next-slide").addEventListener("click", goToNextSlide);
 follow();
 
 function build() {
   const map = createMap(review.state.slide);
   const showSpot = () => (currentSpot()?.circle ? showCircle(map, currentSpot().circle) : showTissue(map));
+  const showCurrent = () => (currentFigure() ? showFigure(map, currentFigure().point) : showSpot());
 
-  function openSpot(index, startsReview = false) {
-    selectSpot(index);
-    if (startsReview && currentFigure()) showFigure(map, currentFigure().point);
-    else showSpot();
-  }
-
+  followCursor(map, showCurrent);
+  settle();
   onChange(settle);
   const showLayers = addLayers(map);
-  const tools = addTools(map);
-  addGallery(openSpot);
-  addAdvice({ openSpot, startSigning });
+  addNearMisses();
+  addGallery();
   addFindings();
   addSigning();
-  onChange(() => {
-    const { spots, threshold, warnings } = review.state;
-    for (const button of all("#show-spot, [data-tool=pin]")) button.disabled = !spots[0]?.circle;
-    for (const button of all("[data-tool=add]")) button.disabled = threshold === null || "slide" in warnings;
+  const tools = addTools(map);
+  const goOn = addAdvice(() => {
+    select(null);
+    if (!isSigned("bed")) showTissue(map); // which she is about to sign
+    startSigning();
   });
-  followFigures(map);
-  byId("show-tissue").addEventListener("click", () => showTissue(map));
-  byId("show-spot").addEventListener("click", showSpot);
-  byId("crop").addEventListener("click", () => currentFigure() && showFigure(map, currentFigure().point));
-  byId("undo").addEventListener("click", undo);
-  addKeys(map, tools);
+  onChange(() => {
+    const { spots, has_candidates, warnings } = review.state;
+    for (const button of all("#show-spot, [data-tool=pin]")) button.disabled = !spots[0]?.circle;
+    for (const button of all("[data-tool=add]")) button.disabled = !has_candidates || "slide" in warnings;
+  });
+  for (const [id, show] of Object.entries({ "show-tissue": () => showTissue(map), "show-spot": showSpot, crop: showCurrent })) {
+    byId(id).addEventListener("click", () => (hideNearMisses(), show()));
+  }
+  // While an outline is being drawn, these two never reach what is saved.
+  byId("undo").addEventListener("click", () => (tools.isDrawing() ? tools.takeBack() : showFigureOf(undo())));
+  byId("redo").addEventListener("click", () => tools.isDrawing() || showFigureOf(redo()));
+  addKeys(map, { isDrawing: tools.isDrawing, enter: () => (tools.isDrawing() ? tools.finishShape() : goOn()) });
   changed();
   showLayers();
 }
 
-/** The map goes to the current figure once all is saved, so that no decision queues behind its tiles. */
-function followFigures(map) {
-  let wanted = null;
-  function go() {
-    if (!wanted || review.unsaved.length) return;
-    showFigure(map, wanted.point);
-    wanted = null;
-  }
-  whenMoved((figure) => {
-    wanted = figure;
-    go();
-  });
-  onChange(go);
-  map.on("movestart", () => (wanted = null));
+function showFigureOf(step) {
+  if (step?.key) select(figureAt(step.key));
 }
 
-function addKeys(map, tools) {
-  const click = (selector) => () => document.querySelector(selector)?.click();
-  const repeating = {
-    arrowleft: () => step(-1),
-    arrowright: () => step(1),
-    "+": () => map.zoomIn(),
-    "=": () => map.zoomIn(),
-    "-": () => map.zoomOut(),
-  };
-  // A key that is held down must not decide a row of figures unseen.
-  const single = {
-    a: () => decide("accept"),
-    r: () => decide("reject"),
-    c: () => decide("clear"),
-    z: undo,
-    m: click("[data-tool=add]"),
-    e: click("[data-tool=exclude]"),
-    b: click("[data-tool=bed]"),
-    p: click("[data-tool=pin]"),
-    f: click("#crop"),
-    o: click("#show-tissue"),
-    h: click("#show-spot"),
-    t: click("[name=tissue]"),
-    d: click("[name=density]"),
-    escape: tools.cancel,
-    enter: () => (tools.isDrawing() ? tools.finishShape() : click("#advice:not([hidden]) .primary")()),
-  };
-  addEventListener("keydown", (event) => {
-    const key = event.key.toLowerCase();
-    if (event.target === byId("name")) return key === "escape" && event.target.blur();
-    if (event.altKey || ((event.ctrlKey || event.metaKey) && (key !== "z" || event.shiftKey))) return;
-    if (key === "enter" && event.repeat) return event.preventDefault();
-    if (key === "enter" && !tools.isDrawing() && event.target.closest("button, a, summary")) return;
-    const run = repeating[key] ?? (!event.repeat && single[key]);
-    if (!run) return;
-    event.preventDefault();
-    run();
-  });
-  // After a click, Enter goes on with the review instead of pressing that button again.
-  addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
+/** The map gives a decision a moment to be saved before it moves, so that none queues behind its tiles. */
+function followCursor(map, showCurrent) {
+  let lag = null;
+  const stay = () => (lag = clearTimeout(lag));
+  const go = () => (stay(), showCurrent());
+  map.on("movestart", stay);
+  whenMoved(() => (review.unsaved.length ? (lag ??= setTimeout(go, LONGEST_LAG_MS)) : go()));
+  onChange(() => lag && !review.unsaved.length && go());
 }
 
-function drawMessages() {
-  const { refusal, outage, unsaved, done, state } = review;
-  const { slide: missing, ...others } = state?.warnings ?? {};
-  const banners = [
-    ["error", refusal ?? outage],
-    ["", missing && `The slide cannot be shown: ${missing} Until then you see the stored overview and figures.`],
-    ...Object.values(others).map((warning) => ["", warning]),
-  ].filter(([, text]) => text);
-  if (byId("banners").textContent !== banners.map(([, text]) => text).join("")) {
-    byId("banners").replaceChildren(...banners.map(([kind, text]) => element("p", { className: `banner ${kind}` }, text)));
+/** In the order, and among the slides, that the first page last showed. */
+async function goToNextSlide(event) {
+  event.preventDefault();
+  try {
+    location.assign(await ask("next", { body: JSON.parse(sessionStorage.getItem(`order ${identity}`)) }));
+  } catch (error) {
+    refuse(error.message);
   }
-  say("saving", unsaved.length ? "Saving…" : refusal || outage ? "" : done.length ? "✓ Saved" : "");
-  byId("undo").disabled = !done.length;
 }

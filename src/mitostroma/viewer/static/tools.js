@@ -1,96 +1,98 @@
-// What a click or a drag on the slide does.
-import * as L from "./leaflet.js";
-import { selectNear } from "./cursor.js";
-import { all, byId, press } from "./dom.js";
-import { mppOf, toLatLng, toPoint } from "./map.js";
-import { act } from "./review.js";
+// What a click on the slide does.
+import { figureNear, select } from "./cursor.js";
+import { all, byId, notify, press, say } from "./dom.js";
+import { act } from "./history.js";
+import { mppOf, toPoint } from "./map.js";
+import { hideNearMisses } from "./near-misses.js";
+import { DRAWINGS, regionUnder } from "./regions.js";
+import { addSketch } from "./sketch.js";
 
-const HOW_TO_DRAW = "Drag around it, or click its corners and press Enter.";
 const HINTS = {
-  add: "Click on the mitosis. Esc to stop.",
-  addFromAfar: "Click to zoom in, then click on the mitosis. Esc to stop.",
-  pin: "Click where the hot spot's centre should be. Esc to cancel.",
-  exclude: `Exclude a region. ${HOW_TO_DRAW} Esc to cancel.`,
-  bed: `Draw the tumor bed. ${HOW_TO_DRAW} Esc to cancel.`,
+  add: "Click on the mitosis.",
+  addFromAfar: "Click to zoom in, then click on the mitosis.",
+  pin: "Click where the hot spot's centre should be.",
+  draw: "Click its corners, or hold Shift and trace it. Z takes a corner back.",
 };
-const REACH_PX = 10;
-const STROKE_PX = 4;
+const REACH_PX = 8;
+const ONE_CELL_UM = 15;
+const DOUBLE_CLICK_MS = 400;
 const COARSEST_FOR_ADDING_MPP = 1.1; // from further out, a click could not say which cell it means
 
 export function addTools(map) {
-  const container = map.getContainer();
-  const sketch = L.polygon([], { color: "#1f5fae", weight: 2.5, fillOpacity: 0.1, interactive: false }).addTo(map);
   let tool = null;
-  let ring = [];
-  let stroke = null; // while the button is down: whether it has become a freehand line
-
-  const isDrawing = () => tool === "exclude" || tool === "bed";
+  let regionClick = null; // waits to see whether it was half of a double click, which zooms
+  const isDrawing = () => tool in DRAWINGS;
+  const sketch = addSketch(map, isDrawing);
   const isTooFar = () => tool === "add" && mppOf(map) > Math.max(COARSEST_FOR_ADDING_MPP, map.options.slide.mpp);
-  const pixelsApart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]) / mppOf(map);
-  const pointOf = (event) => toPoint(map.mouseEventToLatLng(event));
 
-  function choose(wanted) {
-    tool = wanted === tool ? null : wanted;
-    [ring, stroke] = [[], null];
-    sketch.setLatLngs([]);
-    map.dragging[isDrawing() ? "disable" : "enable"]();
+  /** The figure or else the region that a click without a tool would mean. */
+  function targetOf(event) {
+    const figure = figureNear(toPoint(event.latlng), Math.max(ONE_CELL_UM, REACH_PX * mppOf(map)));
+    const region = regionUnder(map, event);
+    return figure && (!region || byId("map").matches(".near")) ? { figure } : { region };
+  }
+
+  function choose(wanted, corners) {
+    tool = wanted;
+    sketch.reset(corners);
     map.doubleClickZoom[tool ? "disable" : "enable"]();
-    container.classList.toggle("aiming", tool !== null);
-    for (const button of all("#tools button")) press(button, button.dataset.tool === tool);
+    map.getContainer().classList.toggle("aiming", tool !== null);
+    for (const button of all("[data-tool]")) press(button, button.dataset.tool === tool);
+    if (tool) hideNearMisses();
     showHint();
   }
 
-  function showHint() {
-    byId("hint").hidden = tool === null;
-    byId("hint").textContent = HINTS[isTooFar() ? "addFromAfar" : tool] ?? "";
+  function showHint(region) {
+    const text = isDrawing() ? `${DRAWINGS[tool]}: ${HINTS.draw}` : HINTS[isTooFar() ? "addFromAfar" : tool];
+    say("hint-text", text ?? region?.hint ?? "");
+    byId("hint").hidden = !tool && !region;
+    byId("finish").hidden = !isDrawing();
+    byId("cancel").hidden = !tool;
   }
 
-  function finishShape() {
-    if (ring.length < 3) return;
-    act({ kind: tool, ring_um: ring });
+  async function finishShape() {
+    if (!sketch.enclosesArea()) return notify("That outline encloses nothing yet. Add a corner.");
+    const [kind, ring_um] = [tool, sketch.ring()];
     choose(null);
+    const answer = await act({ kind, ring_um }, `drawing “${DRAWINGS[kind]}”`);
+    if (answer === "refused" && !tool) choose(kind, ring_um);
   }
 
-  map.on("zoomend", showHint);
-  map.on("click", async ({ latlng, originalEvent }) => {
-    const point = toPoint(latlng);
-    if (originalEvent.detail > 1) return; // the second half of a double click
-    if (tool === null) {
-      selectNear(point, { movesMap: false }, Math.max(12, REACH_PX * mppOf(map)));
+  async function add(point) {
+    const answer = await act({ kind: "add", point_um: point }, "adding a mitosis");
+    if (answer === "repeat") notify("That cell is counted already.");
+    if (answer === "logged" || answer === "repeat") select(figureNear(point, ONE_CELL_UM), { movesMap: false });
+  }
+
+  map.on("zoomend mouseout", () => showHint());
+  map.on("mousemove", (event) => tool || showHint(regionUnder(map, event) && targetOf(event).region));
+  map.on("click", (event) => {
+    const [point, { detail, shiftKey }] = [toPoint(event.latlng), event.originalEvent];
+    clearTimeout(regionClick);
+    if (isDrawing()) {
+      if (!shiftKey && sketch.place(point)) finishShape();
+    } else if (detail > 1) {
+      return; // the second half of a double click
+    } else if (tool === null) {
+      const { figure, region } = targetOf(event);
+      if (figure) select(figure, { movesMap: false });
+      if (figure) hideNearMisses();
+      if (region) regionClick = setTimeout(region.run, DOUBLE_CLICK_MS);
     } else if (isTooFar()) {
-      map.setView(latlng, 0);
+      map.setView(event.latlng, 0);
     } else if (tool === "add") {
-      if (await act({ kind: "add", point_um: point })) selectNear(point, { movesMap: false });
-    } else if (tool === "pin") {
+      add(point).then(hideNearMisses);
+    } else {
       choose(null);
-      act({ kind: "pin", point_um: point });
+      act({ kind: "pin", point_um: point }, "pinning the hot spot");
     }
   });
 
-  container.addEventListener("pointerdown", (event) => {
-    if (!isDrawing() || event.button !== 0 || event.target.closest(".leaflet-control")) return;
-    const point = pointOf(event);
-    container.setPointerCapture(event.pointerId);
-    stroke = { isFreehand: false, closes: [ring[0], ring.at(-1)].some((end) => end && pixelsApart(end, point) < REACH_PX) };
-    if (!stroke.closes) ring.push(point);
-  });
-  container.addEventListener("pointermove", (event) => {
-    if (!isDrawing() || !ring.length) return;
-    const point = pointOf(event);
-    if (stroke && pixelsApart(point, ring.at(-1)) > (stroke.isFreehand ? STROKE_PX : 2 * REACH_PX)) {
-      stroke.isFreehand = true;
-      ring.push(point);
-    }
-    sketch.setLatLngs([...ring, point].map(toLatLng));
-  });
-  // Not on pointerup: the click that follows it would then be taken as picking a figure.
-  container.addEventListener("click", () => {
-    const isFinished = stroke?.isFreehand || stroke?.closes;
-    stroke = null;
-    if (isFinished) finishShape();
-  });
-
-  for (const button of all("#tools button")) button.addEventListener("click", () => choose(button.dataset.tool));
+  for (const button of all("[data-tool]")) {
+    button.addEventListener("click", () => choose(button.dataset.tool === tool ? null : button.dataset.tool));
+  }
+  byId("finish").addEventListener("click", finishShape);
+  byId("cancel").addEventListener("click", () => choose(null));
   choose(null);
-  return { cancel: () => choose(null), finishShape, isDrawing };
+  return { finishShape, isDrawing, takeBack: sketch.takeBack };
 }

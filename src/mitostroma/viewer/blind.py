@@ -1,0 +1,49 @@
+"""What a blind reader's slide page is sent. Whatever is not named here stays on the server."""
+
+from typing import Any
+
+from mitostroma.figures import FIGURES
+
+Json = dict[str, Any]
+
+# They count the detector's figures all over the bed, also once the hot spot is signed.
+MOSTLY_AUTOMATIC = ("mitoses", "mitoses_per_mm2")
+_TELL_NO_SCORE = (
+    *("version", "revision", "steps", "analysis", "outlines", "warnings", "slide", "has_candidates"),
+    *("highest_counts", "stage", "sign_offs", "has_later_analysis", "pin_um", "tubules", "pleomorphism"),
+    *("chosen", "bed_notes", "notes"),
+)
+
+
+def blinded(state: Json) -> Json:
+    """She gets the count of what she has decided, and the stroma of a bed that she has signed."""
+    is_decided = state["chosen"] is not None and not state["spots"][state["chosen"]]["undecided"]
+    sign_off = state["sign_offs"].get("bed")
+    is_hers = {"bed": bool(sign_off) and not sign_off["lapsed"], "mitoses": is_decided}
+    shown = {name for name, figure in FIGURES.items() if is_hers[figure.part]} - {*MOSTLY_AUTOMATIC}
+    shown |= {"bed_source", "tumor_bed_mm2"}
+    spots = [_spot(spot) for spot in state["spots"]]
+    offered = {row[:2] for spot in spots for row in spot["figures"] + spot["near_misses"]}
+    return {key: state[key] for key in _TELL_NO_SCORE} | {
+        "automatic": None,
+        "figures": {name: value if name in shown else None for name, value in state["figures"].items()},
+        "cutoffs": state["cutoffs"] if is_decided else None,
+        "grade": state["grade"] if is_decided else None,
+        "spots": spots,
+        "marks": _rows([row for row in state["marks"] if row[3] or row[:2] in offered]),
+    }
+
+
+def _spot(spot: Json) -> Json:
+    figures, near_misses = _rows(spot["figures"]), _rows(spot["near_misses"])
+    return {key: spot[key] for key in ("circle", "area_mm2", "is_pinned", "is_rival", "undecided")} | {
+        "count": sum(bool(verdict and counts) for *_, verdict, counts in figures + near_misses),
+        "score": None if spot["undecided"] else spot["score"],
+        "figures": figures,
+        "near_misses": near_misses,
+    }
+
+
+def _rows(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """From left to right, since their order would tell their confidence."""
+    return sorted((x_um, y_um, None, verdict, counts) for x_um, y_um, _, verdict, counts in rows)

@@ -1,0 +1,77 @@
+"""The output folder, as far as this reader is offered it. A name from a request leads to nothing else."""
+
+import hashlib
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from starlette.exceptions import HTTPException
+
+from mitostroma.cohort import load_results
+from mitostroma.errors import MitostromaError
+from mitostroma.report import refresh
+from mitostroma.store import Result, ResultFolder
+from mitostroma.store.folder import RESULT, REVIEW
+from mitostroma.store.output import FOLDER_NAME
+from mitostroma.tables import name_key
+from mitostroma.viewer.opened import OpenResult
+from mitostroma.viewer.reading import Reading, draw_sample
+
+MAX_OPEN = 4
+
+
+class Library:
+    def __init__(self, out: Path, reading: Reading, results: Sequence[Result]) -> None:
+        self.out, self.reading = out, reading
+        # The same at every start, so that a tab knows its own viewer again.
+        whose = ascii((out.resolve(), name_key(reading.reader or ""), reading.is_blind))
+        self.identity = hashlib.sha256(whose.encode()).hexdigest()[:16]
+        self._sample = draw_sample(results, reading.sample) if reading.sample else None
+        self._open: dict[str, OpenResult] = {}  # the most recently used last
+        self._turn = threading.Lock()
+
+    def results(self) -> list[Result]:
+        return [r for r in load_results(self.out, self.reading.reader) if self._offers(r.folder.name)]
+
+    def folder(self, name: str) -> ResultFolder:
+        path = self.out / name
+        with suppress(OSError):  # such as a name that is too long
+            if self._offers(name) and path.parent == self.out and (path / RESULT).is_file():
+                return ResultFolder(path)
+        raise HTTPException(404, "There is no such result. It may have been removed, or be in analysis.")
+
+    def first_to_review(self, names: Iterable[str]) -> Result | None:
+        for name in names:
+            with suppress(HTTPException, MitostromaError):
+                if (result := self.folder(name).result(self.reading.reader)).review.unsigned:
+                    return result
+        return None
+
+    def open(self, name: str) -> OpenResult:
+        folder = self.folder(name)
+        with self._turn:
+            opened = self._open.pop(name) if name in self._open else OpenResult(folder, self.reading.reader)
+            self._open[name] = opened
+            if len(self._open) > MAX_OPEN:
+                del self._open[next(iter(self._open))]
+            return opened
+
+    def catch_up(self) -> None:
+        """Write the exports that a killed viewer still owed."""
+        for path in sorted(self.out.iterdir()):
+            # The result's own page says what is wrong.
+            with suppress(HTTPException, MitostromaError, OSError):
+                if (folder := self.folder(path.name)).holds(REVIEW):
+                    refresh(folder)
+
+    def finish(self) -> str | None:
+        """Write every export that is still owed, and return why one could not be."""
+        with self._turn:
+            exporters = [opened.exporter for opened in self._open.values()]
+        for exporter in exporters:
+            exporter.finish()
+        return next((exporter.problem for exporter in exporters if exporter.problem), None)
+
+    def _offers(self, name: str) -> bool:
+        return bool(FOLDER_NAME.fullmatch(name)) and (self._sample is None or name in self._sample)

@@ -1,0 +1,52 @@
+"""The shapes on the slide page. No decision changes them, and they are too large to send with each one."""
+
+import shapely
+
+from mitostroma.classes import Lesion
+from mitostroma.measurement import Measurement
+from mitostroma.measures.outlines import polygons_of
+from mitostroma.review import Draw
+
+TOLERANCE_UM = 2.0
+
+
+def describe_outlines(measurement: Measurement) -> dict[str, object]:
+    # A drawing keeps its number when an earlier one is removed.
+    ids = [step.id for step in measurement.review.actions if isinstance(step, Draw)]
+    return {
+        "bed": _rings(measurement.bed.envelope_um),
+        "field": _rings(measurement.field.shape_um if measurement.field else None),
+        "analyzed": _rings(measurement.findings.region_um),
+        "regions": _regions(measurement),
+        "drawn": [
+            {
+                "id": draw.id,
+                "kind": draw.kind,
+                "number": ids.index(draw.id) + 1,
+                "rings": [draw.ring_um, *draw.holes_um],
+            }
+            for draw in measurement.review.all_of(Draw)
+        ],
+    }
+
+
+def _regions(measurement: Measurement) -> list[object]:
+    """The model's regions that the reader has left alone. In a user's own bed they are only suspected."""
+    layout, kinds = measurement.layout, {row.key for row in Lesion.rows()}
+    corrected = shapely.union_all([d.shape_um for d in measurement.review.all_of(Draw) if d.kind in kinds])
+    is_own = layout.bed_source in ("roi", "drawn")
+    return [
+        {"kind": region.kind.key, "is_suspected": is_own, "rings": _rings(part)}
+        for region in layout.lesions
+        for part in polygons_of(region.shape_um).geoms
+        if not part.buffer(-2 * TOLERANCE_UM).is_empty
+        and not corrected.contains(part.representative_point())
+        and (not is_own or part.intersects(layout.bed.envelope_um))
+    ]
+
+
+def _rings(shape_um: shapely.Geometry | None) -> list[object]:
+    if shape_um is None:
+        return []
+    rings = shapely.get_rings(shapely.get_parts(polygons_of(shape_um.simplify(TOLERANCE_UM))))
+    return [shapely.get_coordinates(ring).round(1).tolist() for ring in rings]

@@ -1,0 +1,63 @@
+// This tab's own steps, to undo and redo. It never takes back what another tab did.
+import { notify } from "./dom.js";
+import { isReloaded, keep } from "./kept.js";
+import { changed, isSigned, send } from "./review.js";
+
+const PARTS = { bed: "the bed", mitoses: "the mitoses", slide: "the slide" };
+const NOT_OF_THE_BED = ["accept", "reject", "add", "clear", "pin", "tubules", "pleomorphism"];
+
+const kept = keep(sessionStorage, "steps", () => steps);
+export const steps = (isReloaded && kept) || { done: [], undone: [] };
+
+export const signOffOf = (part) => `the sign-off of ${PARTS[part]}`;
+
+/** Take a step, which `words` name. A verdict gives its figure's `key`, the new `verdict` and what it `was`. */
+export async function act(fields, words, { key, verdict, was } = {}) {
+  if (!mayChange(fields.kind)) return "declined";
+  const step = { id: crypto.randomUUID(), kind: fields.kind, words, key, verdict, was };
+  steps.done.push(step);
+  steps.undone = [];
+  notify("");
+  return settled(step, send({ ...fields, id: step.id }, { words, key, verdict }));
+}
+
+/** Return the step that is being undone, if any. */
+export function undo() {
+  const step = steps.done.at(-1);
+  if (!step || !mayChange(step.kind)) return null;
+  step.undoing = crypto.randomUUID();
+  steps.undone.push(steps.done.pop());
+  return cancel(step, { id: step.undoing, target: step.id }, ["undoing", "Undone"], step.was);
+}
+
+export function redo() {
+  const step = steps.undone.at(-1);
+  if (!step || !mayChange(step.kind)) return null;
+  steps.done.push(steps.undone.pop());
+  return cancel(step, { id: crypto.randomUUID(), target: step.undoing }, ["redoing", "Redone"], step.verdict);
+}
+
+function cancel(step, fields, [doing, done], verdict) {
+  const sent = send({ kind: "undo", ...fields }, { words: `${doing} ${step.words}`, key: step.key, verdict });
+  notify(`${done}: ${step.words}`);
+  settled(step, sent).then((answer) => answer === "refused" && notify(""));
+  return step;
+}
+
+/** What did not reach the log cannot be taken back. */
+async function settled(step, sent) {
+  const answer = await sent;
+  if (answer !== "logged") {
+    for (const name of ["done", "undone"]) steps[name] = steps[name].filter((other) => other !== step);
+    changed();
+  }
+  return answer;
+}
+
+/** No slip of the hand may make a sign-off lapse. */
+function mayChange(kind) {
+  if (kind === "sign" || kind === "withdraw") return true;
+  const lapsing = Object.keys(PARTS).filter((part) => isSigned(part) && !(part === "bed" && NOT_OF_THE_BED.includes(kind)));
+  const parts = lapsing.map((part) => PARTS[part]).join(" and ");
+  return !parts || confirm(`Change what is signed off? The sign-off of ${parts} lapses until you sign again.`);
+}

@@ -1,0 +1,39 @@
+// The keyboard, and the guard against double clicks. A control names its own key in `data-key`.
+import { step } from "./cursor.js";
+import { all } from "./dom.js";
+
+/** `enter` is what Enter does when no control has the focus, or while `isDrawing()`. */
+export function addKeys(map, { enter, isDrawing }) {
+  const repeating = {
+    arrowleft: () => step(-1),
+    arrowright: () => step(1),
+    "+": () => map.zoomIn(),
+    "=": () => map.zoomIn(),
+    "-": () => map.zoomOut(),
+  };
+  // A key that is held down must not decide a row of figures unseen.
+  const single = { enter };
+  for (const control of all("[data-key]")) single[control.dataset.key] = () => control.hidden || control.click();
+
+  addEventListener("keydown", (event) => {
+    const typed = event.key.toLowerCase();
+    const key = typed === "z" && event.shiftKey ? "y" : typed;
+    if (event.target.matches("input[type=text]")) return key === "escape" && event.target.blur();
+    if (event.altKey || ((event.ctrlKey || event.metaKey) && !["z", "y"].includes(key))) return;
+    if (key === "enter" && event.repeat) return event.preventDefault();
+    if (key === "enter" && !isDrawing() && event.target.closest("button, a, summary")) return;
+    const run = repeating[key] ?? (!event.repeat && single[key]);
+    if (!run) return;
+    event.preventDefault();
+    event.target.blur(); // or a later Enter, meant to go on, would press a button that she has forgotten
+    run();
+  });
+
+  addEventListener("click", (event) => {
+    const button = event.detail && event.target.closest("button");
+    if (!button) return;
+    button.blur(); // so that Enter goes on with the review instead of pressing it again
+    // The second half of a double click would hit what the first has brought there.
+    if (event.detail > 1) event.stopPropagation();
+  }, { capture: true });
+}
