@@ -10,14 +10,15 @@ from classification import BY_PATIENT
 from scipy.spatial import KDTree
 from study import SEED, Study, table, with_interval
 
-from mitostroma.datasets import read_image
-from mitostroma.evaluation import MATCH_UM, Predictor, Tally, evaluate
+from mitostroma.datasets import Sample, read_image, read_points
+from mitostroma.evaluation import MATCH_UM, Evaluation, Predictor, Tally, score
 from mitostroma.files import write_text
 from mitostroma.geometry import UM2_PER_MM2
 from mitostroma.mitosis.jimenez import blue_ratio, candidate_mask, find_candidates, reinhard_normalize
 from mitostroma.models.folder import CARD_NAME, Model, load_model
 from mitostroma.training.jimenez.fields import Field
 
+METHODS = ("alexnet", "unet")
 CHANCE_POINTS = 200  # per field
 KINDS = {
     "mask": "The mask itself",
@@ -74,29 +75,47 @@ def _count_candidates(field: Field, random: np.random.Generator) -> Tally:
 
 
 def detection(study: Study) -> str:
-    models = {f"`train {method}`": study.default_model(method) for method in ("alexnet", "unet")}
+    by_patient = {f"`train {method}`": study.default_model(method) for method in METHODS}
     if (study.out / BY_PATIENT / CARD_NAME).exists():  # the part on classification trains it
-        models["AlexNet, paper's recipe"] = load_model(study.out / BY_PATIENT)
-    models["Bundled detector"] = load_model("mitosis")
-    rows = [[name, *cells] for name, model in models.items() for cells in _detection_cells(study, model)]
-    return table(["Model", "Fields", "F1", "Precision", "Recall", "False per mm²", "CPU s per mm²"], rows)
+        by_patient["AlexNet, paper's recipe"] = load_model(study.out / BY_PATIENT)
+    by_patient["Bundled detector"] = load_model("mitosis")
+    trials = [(name, model, split) for name, model in by_patient.items() for split in ("val", "test")]
+    if study.contest:
+        trials += [
+            (f"`train {method}`, contest's split", study.contest_model(method, study.contest), "test")
+            for method in METHODS
+        ]
+    rows = [[name, *cells] for name, model, split in trials for cells in _kept_rows(study, model, split)]
+    columns = ["F1", "Precision", "Recall", "False per mm²", "Look-alikes counted", "Dice", "CPU s per mm²"]
+    return table(["Model", "Fields", *columns], rows)
 
 
-def _detection_cells(study: Study, model: Model) -> list[list[str]]:
-    kept = study.out / f"detection-{model.sha256[:12]}.json"
+def _kept_rows(study: Study, model: Model, split: str) -> list[list[str]]:
+    kept = study.out / f"detection-{model.sha256[:12]}-{split}.json"
     if not kept.exists():
-        predictor, rows = Predictor(model, alone=True), []
-        for split, cohort in sorted(
-            {(s.split, s.cohort) for s in study.samples if s.split != "train"}, reverse=True
-        ):
-            started_s = time.process_time()
-            (result,) = evaluate(
-                predictor, [s for s in study.samples if (s.split, s.cohort) == (split, cohort)]
-            )
-            seconds_per_mm2 = (time.process_time() - started_s) / result.total.counts["area_mm2"]
-            values = result.values
-            figures = [f"{values[name] or 0:.2f}" for name in ("precision", "recall")]
-            rates = [f"{values['false_per_mm2'] or 0:.1f}", f"{seconds_per_mm2:.1f}"]
-            rows.append([f"{cohort} {split}", with_interval(result.estimates.get("f1")), *figures, *rates])
-        write_text(kept, json.dumps(rows))
+        cohorts = defaultdict(list)
+        for sample in study.samples:
+            if sample.split == split:
+                cohorts[sample.cohort].append(sample)
+        write_text(kept, json.dumps([_detection_cells(model, cohorts[name]) for name in sorted(cohorts)]))
     return list(json.loads(kept.read_bytes()))
+
+
+def _detection_cells(model: Model, samples: list[Sample]) -> list[str]:
+    predictor, started_s = Predictor(model, alone=True), time.process_time()
+    result, is_counted = Evaluation(model, samples[0].cohort, samples[0].split, "points"), []
+    for sample in samples:
+        prediction = predictor(sample)
+        result.add(sample.case, score(model.card, sample, prediction)[0])
+        figures = KDTree(prediction.points_px[prediction.scores >= model.card.threshold])
+        is_counted += list(figures.query(read_points(sample)[1])[0] * sample.mpp <= MATCH_UM)
+    values = result.values
+    return [
+        f"{result.cohort} {result.split}",
+        with_interval(result.estimates.get("f1")),
+        *(f"{values[name] or 0:.2f}" for name in ("precision", "recall")),
+        f"{values['false_per_mm2'] or 0:.1f}",
+        f"{sum(is_counted)} of {len(is_counted)}" if is_counted else "–",
+        "–" if values["dice"] is None else f"{values['dice']:.2f}",
+        f"{(time.process_time() - started_s) / result.total.counts['area_mm2']:.1f}",
+    ]

@@ -19,8 +19,9 @@ from mitostroma.mitosis.jimenez.alexnet import PATCH_PX as CELL_PX
 from mitostroma.mitosis.jimenez.candidates import PAPER_MPP
 from mitostroma.mitosis.jimenez.unet import UNetParameters, find_figures, unet_input
 from mitostroma.training.jimenez.masks import derive_masks, slic_mask
+from mitostroma.training.jimenez.mosaics import IMAGE_PX as PATCH_PX
 from mitostroma.training.jimenez.patches import Patches, lookalikes, mitoses
-from mitostroma.training.jimenez.unet import PATCH_PX, Settings, fit_unet, true_maps
+from mitostroma.training.jimenez.unet import SCORE_BLUR_UM, Settings, fit_unet, true_maps
 from mitostroma.training.loop import predictor
 from mitostroma.training.store import Pixels
 
@@ -34,6 +35,8 @@ PAPER_SETTINGS = Settings(
     mpp=PAPER_MPP,
     batch_norm=False,
     batch=1,
+    mosaic=1,
+    searches=0,
     steps=4000,
     learning_rate=0.001,
     readings=10,
@@ -41,6 +44,8 @@ PAPER_SETTINGS = Settings(
     shift_px=0,
     mirror=False,
     color_jitter=0,
+    zoom_jitter=0,
+    focus_jitter=0,
 )
 BATCH_NORM = {"batch_norm": True, "batch": 4, "steps": 1500, "learning_rate": 0.004}
 FIT_EXAMPLES = 200  # training patches that show how well a network fits them
@@ -181,7 +186,7 @@ def _outline_table(
 
 def _outlined(mitosis_map: NDArray[np.float32]) -> Masks:
     """Fill the outlines that the detector gives at the centre, whatever their score."""
-    figures = find_figures(np.ascontiguousarray(mitosis_map), mpp=PAPER_MPP)
+    figures = find_figures(np.ascontiguousarray(mitosis_map), mpp=PAPER_MPP, blur_um=SCORE_BLUR_UM)
     near = np.hypot(*(figures.points_px - CENTRE_PX).T) * PAPER_MPP <= MATCH_UM
     shapes = [
         shapely.Polygon(outline)

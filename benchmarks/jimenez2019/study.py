@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from rich.progress import Progress
 
-from mitostroma.datasets import Sample, Split, read_manifests
+from mitostroma.datasets import Sample, Split, read_manifests, write_manifest
 from mitostroma.errors import UsageError
 from mitostroma.evaluation import Estimate
 from mitostroma.files import write_text
@@ -26,6 +26,8 @@ from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore
 
 SEED = 0
+HELD_OUT_EVERY = 4  # of the contest's training fields, for val
+CONTEST_STEPS_SHARE = 1 / 3  # it has fewer mitoses; AlexNet's epochs shrink by themselves
 
 
 @dataclass
@@ -33,12 +35,15 @@ class Study:
     manifest: Path
     out: Path
     effort: float
+    contest: Path | None = None
     maps_only: bool = False  # for pictures that may be published without the data
 
     def __post_init__(self) -> None:
         splits = {sample.split for sample in self.samples}
         if splits != {"train", "val", "test"} or not any(sample.outlines for sample in self.samples):
             raise UsageError(f"{self.manifest} needs fields with points in each split, and outlines in test.")
+        if self.contest and any(sample.split != "train" for sample in read_manifests([self.contest])):
+            raise UsageError(f"{self.contest} has val or test rows. Give --contest training fields only.")
         stamp = self.out / "study.txt"
         identity = f"{hashlib.sha256(self.manifest.read_bytes()).hexdigest()} {self.effort:g}\n"
         if (
@@ -79,12 +84,27 @@ class Study:
 
     def default_model(self, method: str) -> Model:
         """Return what `mitostroma train METHOD` gives."""
-        settings = self.out / f"{method}.toml"
+        return self._trained(method, method, self.manifest, steps_share=1)
+
+    def contest_model(self, method: str, contest: Path) -> Model:
+        """Return the same, trained on the contest's training fields alone.
+
+        The contest splits by field, which a manifest refuses, so the held-out fields get cases of their own.
+        The others keep theirs: the card names them, and `evaluate` warns of patients already seen.
+        """
+        samples = read_manifests([contest])
+        for index in range(HELD_OUT_EVERY - 1, len(samples), HELD_OUT_EVERY):
+            samples[index] = replace(samples[index], split="val", case=f"{samples[index].case} held out")
+        write_manifest(manifest := self.out / "contest.csv", samples)
+        return self._trained(f"{method}-contest", method, manifest, steps_share=CONTEST_STEPS_SHARE)
+
+    def _trained(self, name: str, method: str, manifest: Path, *, steps_share: float) -> Model:
+        settings = self.out / f"{name}.toml"
         if method == "alexnet":
             write_text(settings, f"epochs = {self.scaled(alexnet.Settings().epochs)}\n")
         else:
-            write_text(settings, f"steps = {self.scaled(unet.Settings().steps)}\n")
-        return train(method, [self.manifest], self.out / method, settings_file=settings, seed=SEED)
+            write_text(settings, f"steps = {self.scaled(round(unet.Settings().steps * steps_share))}\n")
+        return train(method, [manifest], self.out / name, settings_file=settings, seed=SEED)
 
 
 def samples_of(patches: Patches) -> list[Sample]:

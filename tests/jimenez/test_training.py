@@ -3,12 +3,15 @@
 import json
 import os
 import shutil
+import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import shapely
 from made_slides import tissue, write_image, write_svs
 from model_contract import check_contract
+from rich.progress import Progress
 from scipy.spatial import KDTree
 from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
 from torch import nn
@@ -19,11 +22,15 @@ from mitostroma.errors import InputError, ModelError
 from mitostroma.geometry import PixelBox
 from mitostroma.mitosis import build_detector
 from mitostroma.models.interfaces import Window
+from mitostroma.training.clock import Deadline
 from mitostroma.training.jimenez.fields import Preparation
+from mitostroma.training.jimenez.mining import false_figures
+from mitostroma.training.jimenez.mosaics import Mosaics
 from mitostroma.training.jimenez.networks import AlexNet, UNet
-from mitostroma.training.jimenez.patches import balanced, mitoses
+from mitostroma.training.jimenez.patches import balanced, evened_by_case, false_candidates, mitoses
 from mitostroma.training.jimenez.unet import true_maps
 from mitostroma.training.job import train
+from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore
 
 MPP = 0.5
@@ -76,7 +83,7 @@ def test_a_paler_slide_is_analyzed_across_tiles_without_torch(model, run, tmp_pa
     pale = 242 - 0.8 * (242 - draw_figures(tissue(720, 340, seed=1), dots_um, MPP).astype(float))
     slide = write_svs(tmp_path / "slide.svs", pale.astype(np.uint8), mpp=MPP)
     (tmp_path / "torch.py").write_text("raise ImportError('the plain install has no torch')")
-    plain = os.environ | {"PYTHONPATH": str(tmp_path)}
+    plain = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     options = "--mitosis-model", model.folder, "--tissue-model", tiny_tissue_model(tmp_path / "tissue")
     run("analyze", slide, "-o", tmp_path / "out", *options, env=plain)
     features = json.loads(next((tmp_path / "out").glob("*/mitoses.geojson")).read_text())["features"]
@@ -107,6 +114,24 @@ def test_colors_are_corrected_by_the_slides_state_and_not_by_the_tile(model):
     assert first_row_score(field, field // 3) != plain
 
 
+@pytest.mark.parametrize("model", ["unet"], indirect=True)
+def test_a_figure_cut_by_the_edge_is_dropped_unless_the_card_is_of_the_first_release(model):
+    field = draw_figures(tissue(160, 160), [(0.5, 40), (40, 40)], MPP)
+
+    def columns_um(parameters):
+        detector = build_detector(
+            replace(model, card=model.card.model_copy(update={"parameters": parameters}))
+        )
+        found = detector.detect(
+            Window(field, PixelBox(0, 0, 160, 160)), detector.prepare([field.reshape(-1, 3)])
+        )
+        return sorted(found.points_px[found.scores > found.scores.max() / 3, 0] * MPP)
+
+    assert columns_um(model.card.parameters) == pytest.approx([40], abs=2)
+    released = {name: model.card.parameters[name] for name in ("color_target", "blue_ratio")}
+    assert columns_um(released) == pytest.approx([1, 40], abs=2)
+
+
 def test_a_graph_of_another_kind_is_refused_by_name(model, tmp_path):
     folder = tiny_mitosis_model(tmp_path / "other")
     shutil.copy(model.folder / "card.json", folder)
@@ -121,10 +146,14 @@ def test_a_set_without_val_is_refused_before_training(method, tmp_path):
         train(method, [write_set(tmp_path, ["train"])], tmp_path / "model")
 
 
-def test_batches_are_balanced_and_masks_turn_with_their_patches(tmp_path):
-    sample = read_manifests([write_set(tmp_path, ["train"])])[0]
+def prepared_field(folder, mpp):
+    sample = read_manifests([write_set(folder, ["train"])])[0]
     target = color_statistics(read_image(sample))
-    field = Preparation(store=ImageStore(tmp_path), target=target, mpp=0.25, with_masks=True).field(sample)
+    return Preparation(store=ImageStore(folder), target=target, mpp=mpp, with_masks=True).field(sample)
+
+
+def test_batches_are_balanced_and_masks_turn_with_their_patches(tmp_path):
+    field = prepared_field(tmp_path, 0.25)
     pool = balanced(mitoses([field]), lookalike_share=0.25).rotated()
     assert set(pool.rows["angle_deg"]) == {0, 45, 90, 180}
     batch = pool.draw(128, np.random.default_rng(0))
@@ -135,6 +164,46 @@ def test_batches_are_balanced_and_masks_turn_with_their_patches(tmp_path):
     assert true_maps(pixels)[:, 1, 35, 35].any()
     upright, _, quarter, half = pool[:4].cut(71)
     np.testing.assert_array_equal([quarter, half], [np.rot90(upright), np.rot90(upright, 2)])
+
+
+def test_a_patient_with_nine_times_the_mitoses_weighs_three_times_as_much(tmp_path):
+    many = prepared_field(tmp_path, MPP)
+    few = replace(many, sample=replace(many.sample, case="other"), mitoses_px=many.mitoses_px[:1])
+    rows = evened_by_case(mitoses([many, few])).rows
+    np.testing.assert_allclose(np.bincount(rows["field"], rows["weight"]), [0.75, 0.25])
+
+
+@pytest.mark.parametrize("across", [1, 2, 3, 4])
+def test_masks_stay_on_their_figures_in_a_mosaic(across, tmp_path):
+    field, random = prepared_field(tmp_path, MPP), np.random.default_rng(across)
+    mosaics = Mosaics(across=across, shift_px=24, turn=True, zoom=0.2, focus=0.7)
+    images = mosaics.cut(mitoses([field]).draw(2 * across**2, random), random)
+    assert images.shape == (2, 128, 128, 4)
+    marked, dark = true_maps(images)[:, 0], images[..., 0] < 60
+    assert 2 * (marked & dark).sum() / (marked.sum() + dark.sum()) > 0.8
+
+
+def test_every_negative_is_marked_in_the_second_map(tmp_path):
+    field, random = prepared_field(tmp_path, MPP), np.random.default_rng(0)
+    images = Mosaics(across=4).cut(false_candidates([field]).draw(16, random), random)
+    assert true_maps(images)[0, 1].reshape(4, 32, 4, 32).any(axis=(1, 3)).all()
+
+
+def test_the_papers_centred_patches_are_not_altered(tmp_path):
+    patch = mitoses([prepared_field(tmp_path, 0.25)])[:1]
+    np.testing.assert_array_equal(Mosaics(across=1).cut(patch, np.random.default_rng(0)), patch.cut(128))
+
+
+def test_only_unmarked_figures_become_negatives_and_a_resumed_run_keeps_them(tmp_path):
+    field = prepared_field(tmp_path, MPP)
+    field = replace(field, mitoses_px=field.mitoses_px[1:])
+    run = Run("unet", [], tmp_path, 0, None, None, Deadline(), Progress(disable=True))
+    run.scratch.mkdir()
+    found = false_figures(run, "search", [field], [0], lambda rgb: np.float32(rgb[..., 0] < 45))
+    np.testing.assert_allclose(found.rows["xy"] * MPP, DOTS_UM[:1], atol=1)
+    assert not found.is_mitosis.any()
+    np.testing.assert_array_equal(false_figures(run, "search", [field], [0], None).rows, found.rows)
+    assert not false_figures(run, "none", [field], [0], lambda rgb: np.zeros(rgb.shape[:2], np.float32))
 
 
 def test_the_networks_have_the_published_layers():

@@ -1,8 +1,11 @@
 """The runner `unet`: the peaks of a mitosis map are the figures, each outlined at half its height."""
 
+from typing import Annotated
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 from scipy.special import expit
 
 from mitostroma.errors import ModelError
@@ -25,6 +28,8 @@ FIGURE_RADIUS_UM = 9.0  # half the paper's largest mitosis
 class UNetParameters(Strict):
     color_target: ColorStatistics
     blue_ratio: bool  # whether the graph takes it as a fourth channel
+    score_blur_um: Annotated[float, Field(gt=0, le=FIGURE_RADIUS_UM)] = SCORE_BLUR_UM
+    edge_um: Annotated[float, Field(ge=0, le=FIGURE_RADIUS_UM)] = 0  # no figure is this near the image's edge
 
 
 def unet_input(images: NDArray[np.uint8], *, with_blue_ratio: bool) -> NDArray[np.float32]:
@@ -35,9 +40,11 @@ def unet_input(images: NDArray[np.uint8], *, with_blue_ratio: bool) -> NDArray[n
     return np.concatenate([batch, blue_ratio(images).clip(max=255)[:, None]], axis=1)
 
 
-def find_figures(mitosis_map: NDArray[np.float32], *, mpp: float) -> Detections:
+def find_figures(
+    mitosis_map: NDArray[np.float32], *, mpp: float, blur_um: float = SCORE_BLUR_UM
+) -> Detections:
     """Return each figure in a map of probabilities, at the centre of its outline."""
-    smooth = np.asarray(cv2.GaussianBlur(mitosis_map, (0, 0), SCORE_BLUR_UM / mpp), np.float32)
+    smooth = np.asarray(cv2.GaussianBlur(mitosis_map, (0, 0), blur_um / mpp), np.float32)
     peaks = find_peaks(smooth, stride_px=1, floor=CANDIDATE_FLOOR)
     # The outline of a lesser peak of the same figure would take in the greater one.
     kept = merge_figures(peaks.points_px * mpp, peaks.scores, FIGURE_RADIUS_UM * 2 / 3)
@@ -82,7 +89,9 @@ class UNetDetector(Normalizing, Detector):
                 f"{self._graph.name} returned shape {logits.shape}, but the runner unet needs two maps of "
                 "the image's size. Correct the card or the graph."
             )
-        found = find_figures(expit(logits[0, 0, :rows, :columns]), mpp=self._mpp)
-        inside = np.flatnonzero(window.core.contains(found.points_px))
+        mitosis_map = expit(logits[0, 0, :rows, :columns])
+        found = find_figures(mitosis_map, mpp=self._mpp, blur_um=self._parameters.score_blur_um)
+        whole = PixelBox(0, 0, columns, rows).grown(-round(self._parameters.edge_um / self._mpp))
+        inside = np.flatnonzero(window.core.contains(found.points_px) & whole.contains(found.points_px))
         outlines_px = found.outlines_px or []
         return Detections(found.points_px[inside], found.scores[inside], [outlines_px[i] for i in inside])

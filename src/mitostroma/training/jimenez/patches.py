@@ -20,6 +20,7 @@ ANGLES_DEG = (0, 45, 90, 180)
 CLEAR_OF_MITOSIS_UM = 10.0  # a nearer candidate may be a part of the figure
 SAME_CELL_UM = 5.0
 BLUEST_SHARE = 0.03  # of the candidates: about half of the mitoses are among them
+MINED_SHARE = 0.7  # of the negatives that are no marked look-alikes
 
 ROW = np.dtype(
     [("field", int), ("xy", float, 2), ("angle_deg", int), ("is_mitosis", bool), ("weight", float)]
@@ -93,11 +94,11 @@ class Patches:
             view = View(x, y, side_px, angle_deg=row["angle_deg"] + turn_deg, mirror=mirror)
             interpolation = cv2.INTER_LINEAR if view.angle_deg % 90 else cv2.INTER_NEAREST
             patch = field.store.crop(field.image, view, interpolation=interpolation)
-            patches.append(_tinted(patch, jitter.color, random) if jitter.color else patch)
+            patches.append(tinted(patch, jitter.color, random) if jitter.color else patch)
         return np.array(patches)
 
 
-def _tinted(patch: Pixels, spread: float, random: np.random.Generator) -> Pixels:
+def tinted(patch: Pixels, spread: float, random: np.random.Generator) -> Pixels:
     """Vary contrast and color about a mid tone: normalization leaves such differences between slides."""
     noise = spread * random.standard_normal(8)
     change = np.eye(patch.shape[2], patch.shape[2] + 1)
@@ -118,8 +119,15 @@ def mitoses(fields: Sequence[Field], *, on_candidates: bool = False) -> Patches:
     return Patches.at(fields, points_px, is_mitosis=True)
 
 
+def evened_by_case(patches: Patches) -> Patches:
+    """Weigh a case by the root of its count: a few patients hold most of a set's mitoses."""
+    cases = np.array([field.sample.case for field in patches.fields])[patches.rows["field"]]
+    _, which, counts = np.unique(cases, return_inverse=True, return_counts=True)
+    return patches.weighing(1, 1 / np.sqrt(counts[which].astype(np.float64)))
+
+
 def lookalikes(fields: Sequence[Field]) -> Patches:
-    points_px = [field.lookalikes_px[_clear(field, field.lookalikes_px)] for field in fields]
+    points_px = [field.lookalikes_px[clear_of_mitoses(field, field.lookalikes_px)] for field in fields]
     return Patches.at(fields, points_px, is_mitosis=False)
 
 
@@ -129,13 +137,15 @@ def false_candidates(fields: Sequence[Field], *, favor_blue: bool = False) -> Pa
     if favor_blue:
         ranks = rankdata(-np.concatenate([field.candidate_ratios for field in fields]))
         patches = patches.weighing(1, 1 / (ranks / max(len(ranks), 1) + BLUEST_SHARE))
-    return patches[np.concatenate([_clear(field, field.candidates_px) for field in fields])]
+    return patches[np.concatenate([clear_of_mitoses(field, field.candidates_px) for field in fields])]
 
 
-def balanced(positives: Patches, *, lookalike_share: float) -> Patches:
+def balanced(positives: Patches, *, lookalike_share: float, mined: Patches | None = None) -> Patches:
     """Add as much weight in negatives: look-alikes, where the set marks any, and hard candidates."""
     marked = lookalikes(positives.fields)
     others = false_candidates(positives.fields, favor_blue=True)
+    if mined:
+        others = others.weighing(1 - MINED_SHARE) + mined.weighing(MINED_SHARE)
     negatives = marked.weighing(lookalike_share) + others.weighing(1 - lookalike_share)
     if not negatives.rows["weight"].any():
         raise InputError(
@@ -145,5 +155,5 @@ def balanced(positives: Patches, *, lookalike_share: float) -> Patches:
     return positives.weighing(1) + negatives.weighing(1)
 
 
-def _clear(field: Field, points_px: Points) -> NDArray[np.bool_]:
+def clear_of_mitoses(field: Field, points_px: Points) -> NDArray[np.bool_]:
     return np.asarray(KDTree(field.mitoses_px).query(points_px)[0] * field.mpp > CLEAR_OF_MITOSIS_UM)
