@@ -40,7 +40,7 @@ class ReviewSession:
         except OSError as error:
             raise ReviewError(
                 f"The review in {self.folder.path} cannot be saved ({error.strerror}). "
-                "Make room or allow writing there, and repeat the action."
+                "Make room or allow writing there."
             ) from error
         now, review = self._shown(after.review)  # opening or withdrawing leads to another analysis
         return after if now.analysis_id == result.analysis_id else self.measurer(now).measure(review)
