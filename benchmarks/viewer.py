@@ -19,11 +19,13 @@ from timing import describe_machine, keep_to_cores, print_table
 
 from mitostroma import open_slide
 from mitostroma.classes import Tissue
+from mitostroma.detector_errors import DetectorErrors
 from mitostroma.geometry import Points
+from mitostroma.measurement import Candidates, Findings, Settings
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.report import publish
-from mitostroma.results import Candidates, Findings, ResultFolder, Settings, Source, describe_run
 from mitostroma.slides import Slide
+from mitostroma.store import Provenance, Result, ResultFolder, claim_output_folder
 from mitostroma.viewer.tiles import TILE_PX
 
 THRESHOLD = 0.5
@@ -60,7 +62,21 @@ def made_findings(paved: PavedSlide, slide: Slide, figures: int) -> Findings:
         random.uniform(THRESHOLD, 1, figures), random.uniform(0.05, THRESHOLD, WEAK_PER_FIGURE * figures)
     )
     points_um = points_on_tissue_um(paved, len(scores))
-    return Findings(labels, Candidates(points_um, scores.astype(np.float32), None, THRESHOLD, 3.0))
+    errors = DetectorErrors.assumed(THRESHOLD, 3.0)
+    return Findings(labels, Candidates(points_um, scores.astype(np.float32), None, THRESHOLD, errors))
+
+
+def store_made_result(paved: PavedSlide, folder: ResultFolder, figures: int) -> Result:
+    claim_output_folder(folder.path.parent)
+    with open_slide(paved.path) as slide:
+        size = {"width_px": slide.width_px, "height_px": slide.height_px}
+        run = Provenance(
+            program_version="", mpp=MPP, mpp_source="file", models=[], settings=Settings(), **size
+        )
+        planned = Result(
+            path=paved.path, fingerprint=slide.fingerprint, folder=folder.path, status="ok", provenance=run
+        )
+        return publish(planned, made_findings(paved, slide, figures), slide)
 
 
 class Stopwatch:
@@ -106,11 +122,8 @@ def run(options: argparse.Namespace, scratch: Path) -> bool:
     paved = write_paved_slide(
         scratch / "paved.svs", choose_squares(options.fields, "val", scratch), options.mm2
     )
-    source, out = Source(path=paved.path), scratch / "out"
-    folder = ResultFolder.of(out, source)
-    with open_slide(paved.path) as slide:
-        findings = made_findings(paved, slide, options.figures)
-        result = publish(folder, source, describe_run(slide, [], Settings()), findings, slide)
+    out = scratch / "out"
+    result = store_made_result(paved, folder := ResultFolder(out / "paved-0123456789"), options.figures)
 
     with running_viewer(out) as link:
         watch = Stopwatch(link, folder)

@@ -110,7 +110,7 @@ class OpenResult:
             latest = self.folder.result()
             why = latest.error or " ".join(latest.notes)
             found["analysis"] = (
-                f"This earlier result is in no table. The latest run {latest.status} it: {why}"
+                f"This is an earlier result. The latest run’s status is {latest.status}: {why}"
             )
         if self.exporter.problem:
             found["exports"] = self.exporter.problem

@@ -1,7 +1,7 @@
 // This tab's own steps, to undo and redo. It never takes back what another tab did.
 import { notify } from "./dom.js";
 import { isReloaded, keep } from "./kept.js";
-import { changed, isSigned, send } from "./review.js";
+import { changed, isSigned, review, send } from "./review.js";
 
 const PARTS = { bed: "the bed", mitoses: "the mitoses", slide: "the slide" };
 const NOT_OF_THE_BED = ["accept", "reject", "add", "clear", "pin", "tubules", "pleomorphism"];
@@ -57,7 +57,9 @@ async function settled(step, sent) {
 /** No slip of the hand may make a sign-off lapse. */
 function mayChange(kind) {
   if (kind === "sign" || kind === "withdraw") return true;
-  const lapsing = Object.keys(PARTS).filter((part) => isSigned(part) && !(part === "bed" && NOT_OF_THE_BED.includes(kind)));
+  const isSigning = (part) => review.unsaved.some(({ action }) => action.kind === "sign" && action.part === part);
+  const covering = Object.keys(PARTS).filter((part) => part !== "bed" || !NOT_OF_THE_BED.includes(kind));
+  const lapsing = covering.filter((part) => isSigned(part) || isSigning(part));
   const parts = lapsing.map((part) => PARTS[part]).join(" and ");
   return !parts || confirm(`Change what is signed off? The sign-off of ${parts} lapses until you sign again.`);
 }

@@ -2,11 +2,12 @@
 import * as L from "./leaflet.js";
 import { byId, element, notify } from "./dom.js";
 import { act } from "./history.js";
-import { COLORS, outlined, toLatLng, toRings } from "./map.js";
+import { COLORS, mppOf, outlined, toLatLng, toRings } from "./map.js";
 import { onChange, review } from "./review.js";
 
 const LESIONS = JSON.parse(byId("review").dataset.lesions); // titles by kind
 export const DRAWINGS = { exclude: "Exclusion", bed: "Drawn bed", invasive: "Put in", ...LESIONS };
+const FINEST_HATCHED_MPP = 0.6; // closer than that, cells are judged
 const SKETCH = { color: "#1f5fae", weight: 2.5, dashArray: "4 6" };
 
 const clickable = new WeakMap(); // by the element on the map
@@ -15,6 +16,9 @@ const isWaiting = (ring) => review.unsaved.some(({ action }) => action.ring_um =
 /** Draw into `groups.regions` and `groups.bed`. */
 export function addRegions(map, groups) {
   const [drawings, unsaved] = [L.layerGroup().addTo(groups.bed), L.layerGroup().addTo(map)];
+  const showHatching = () => byId("map").classList.toggle("close", mppOf(map) < FINEST_HATCHED_MPP);
+  map.on("zoomend", showHatching);
+  showHatching();
   let [shown, shownUnsaved] = [null, ""];
   onChange(() => {
     const waiting = review.unsaved.map(({ action }) => action).filter((action) => action.ring_um);

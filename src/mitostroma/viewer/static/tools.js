@@ -55,7 +55,7 @@ export function addTools(map) {
     const [kind, ring_um] = [tool, sketch.ring()];
     choose(null);
     const answer = await act({ kind, ring_um }, `drawing “${DRAWINGS[kind]}”`);
-    if (answer === "refused" && !tool) choose(kind, ring_um);
+    if (answer !== "logged" && !tool) choose(kind, ring_um);
   }
 
   async function add(point) {
