@@ -25,14 +25,22 @@ def running_viewer(out: Path) -> Iterator[str]:
 
 
 @contextmanager
-def slide_page(link: str, *, pixel_ratio: float = 1) -> Iterator[Page]:
-    """Yield the page of the first slide to review."""
+def chromium_page(*, width_px: int, height_px: int, pixel_ratio: float = 1) -> Iterator[Page]:
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         sys.exit("This needs chromium on the PATH.")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1440, "height": 860}, device_scale_factor=pixel_ratio)
+        page = browser.new_page(
+            viewport={"width": width_px, "height": height_px}, device_scale_factor=pixel_ratio
+        )
         page.set_default_timeout(PATIENCE_MS)
+        yield page
+
+
+@contextmanager
+def slide_page(link: str, *, pixel_ratio: float = 1) -> Iterator[Page]:
+    """Yield the page of the first slide to review."""
+    with chromium_page(width_px=1440, height_px=860, pixel_ratio=pixel_ratio) as page:
         page.goto(link)
         page.get_by_role("link", name="Review next slide").click()
         wait_for_pictures(page)
@@ -41,6 +49,4 @@ def slide_page(link: str, *, pixel_ratio: float = 1) -> Iterator[Page]:
 
 def wait_for_pictures(page: Page) -> None:
     page.wait_for_selector("#map .leaflet-tile-loaded")
-    page.wait_for_function(
-        """() => [...document.images].every((image) => image.complete || image.y > innerHeight)"""
-    )
+    page.wait_for_function("""() => [...document.images].every((image) => image.complete)""")

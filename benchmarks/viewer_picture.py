@@ -22,9 +22,9 @@ def main() -> None:
         analyze(slide, Path(out))
         with running_viewer(Path(out)) as link, slide_page(link, pixel_ratio=1.5) as page:
             if page.locator("#advice").is_visible():  # no figure was proposed: show a near miss, if any
-                page.keyboard.press("ArrowRight")
-                page.keyboard.press("o")
-            page.keyboard.press("t")
+                page.keyboard.press("n")
+            for key in "ot":
+                page.keyboard.press(key)
             wait_for_pictures(page)
             page.screenshot(path=options.out, quality=80)
     print(f"Wrote {options.out}")

@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -220,6 +221,9 @@ def test_with_only_the_bed_signed_the_files_show_no_figure_outside_it(session):
     sign(session, "bed")
     summary(session)
     assert len(shapes(session.folder.path / "mitoses.geojson", "Mitosis")) == len(SECOND)
+    page = (session.folder.path / "report.html").read_text(encoding="utf-8")
+    assert re.findall(r"Mitoses in the (?:bed|hot spot)</dt><dd>(\d+)</dd>", page) == ["9", "9"]
+    assert '<p class="state">Bed only signed off' in page  # and not in green
 
 
 def test_a_second_readers_review_is_apart(signed):

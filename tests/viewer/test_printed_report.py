@@ -52,7 +52,7 @@ def test_the_fullest_report_is_one_page(browser, tmp_path, size_um):
     pages, overview_px, text = printed(browser, folder)
     assert pages == 1
     assert overview_px > 100
-    assert "Nottingham grade" in text
+    assert all(words in text for words in ("Nottingham grade", "In situ, left out", "Benign, left out"))
     left_out = int(re.search(r"Notes without room here: (\d+)", text)[1])
     assert 0 < len(NOTES) - text.count("Note ") <= left_out
 

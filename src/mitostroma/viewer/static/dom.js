@@ -18,7 +18,7 @@ export function press(button, isPressed) {
 }
 
 export const counted = (count, one, several = `${one}s`) => `${count} ${count === 1 ? one : several}`;
-export const area = (mm2) => `${Number(mm2.toFixed(mm2 < 1 ? 3 : 2))} mm²`;
+export const area = (mm2) => `${Number(mm2.toFixed(mm2 < 1 ? 3 : 2))}\u00a0mm²`;
 
 const NOTICE_MS = 8000;
 let noticeTimer = null;
