@@ -30,6 +30,7 @@ export function createMap(slide) {
     wheelPxPerZoomLevel: 90,
     fadeAnimation: false, // each jump to a figure would flash white
     keyboard: false, // the arrows belong to the gallery
+    inertia: false, // the slide would glide away under the next corner
     boxZoom: false, // Shift and a drag trace an outline
     attributionControl: false,
   });
