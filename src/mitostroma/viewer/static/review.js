@@ -25,7 +25,6 @@ let wake = () => {};
 
 export const onChange = (listener) => listeners.push(listener);
 export const changed = () => listeners.forEach((listener) => listener());
-export const keyOf = (point) => point.join();
 export const isSigned = (part) => review.state.sign_offs[part]?.lapsed === null;
 
 /** The saved verdict on a figure, unless a newer one is on its way. */
@@ -99,5 +98,5 @@ async function adopt(state) {
 }
 
 function toFigure([x, y, confidence, verdict, isCounted]) {
-  return { key: keyOf([x, y]), point: [x, y], confidence, verdict, isCounted };
+  return { key: `${x},${y}`, point: [x, y], confidence, verdict, isCounted };
 }
