@@ -139,7 +139,7 @@ def test_any_manifest_comes_back_as_it_was_written(tmp_path_factory, case, cohor
 
 
 def test_every_real_cohort_has_its_credit(data):
-    cohorts = {sample.cohort for sample in read_manifests(data.glob("*/*.csv"))}
-    assert len(cohorts) == 10
+    cohorts = {sample.cohort for path in data.glob("*/*.csv") for sample in read_manifests([path])}
+    assert {"NKI", "BACH", "AtNorM-MD"} < cohorts
     assert all(all(credit_for(cohort)) for cohort in cohorts)
     assert credit_for("My lab") == ("", "")

@@ -17,6 +17,6 @@ def test_robustness_table_shows_a_model_that_goes_by_brightness(tmp_path, monkey
     runpy.run_path(str(ROBUSTNESS), run_name="__main__")
     rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
     right = {title.partition(":")[0]: float(cell.split()[0]) for title, cell in rows}
-    assert len(right) == 10
+    assert len(right) == 11
     assert right["Darker"] < right["As they are"] < right["Paler"]
     np.testing.assert_allclose([right["20x"], right["Stated µm/px × 1.1"]], right["As they are"], atol=0.05)

@@ -40,7 +40,9 @@ SPLITS = ["train"] * 4 + ["val", "test"]
 
 def cellular(width, height, seed):
     """Far darker and finer-grained than `tissue`, so that any method tells the two apart at once."""
-    return (tissue(width, height, mpp=1.2, seed=seed) * (0.55, 0.55, 0.75)).astype(np.uint8)
+    rgb = (tissue(width, height, mpp=1.2, seed=seed) * (0.55, 0.55, 0.75)).astype(np.uint8)
+    rgb[np.ix_(np.arange(height) % 40 < 4, np.arange(width) % 40 < 4)] = 230  # without gaps, it is under ink
+    return rgb
 
 
 @pytest.fixture(scope="module")
