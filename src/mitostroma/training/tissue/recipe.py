@@ -40,7 +40,8 @@ EXPORT_S = 10
 STORED_FINER = 0.8  # than the network's scale: turning a crop then loses no detail, and a teacher sees more
 TISSUE_LABELS: tuple[Kind, ...] = ("mask", "tile")  # the other kinds only hint at a class
 VAL_PIXELS = 4e6  # per reading of the curves
-SHARES: dict[Kind, float] = {"mask": 0.7, "tile": 0.14, "disc": 0.02, "patch": 0.04, "guess": 0.7}
+SHARES: dict[Kind, float] = {"mask": 0.7, "tile": 0.14, "disc": 0.02, "patch": 0.04, "guess": 0.55}
+GUESS_SHARPNESS = 1.5  # takes back the doubt that label smoothing has taught
 LEAST_LABELLED = 0.04  # of a crop: sparser labels are weighted up no further
 
 
@@ -55,7 +56,9 @@ class Settings(Strict):
     fine_tune_learning_rate: float = Field(1e-4, gt=0)
     stain_variation: float = Field(1, ge=0, le=3)
     shares: dict[Kind, PositiveFloat] = SHARES
-    guess_from: float = Field(0.5, gt=0.33, le=1)  # the probability from which a guess becomes a label
+    guess_from: float = Field(0.6, gt=0.5, le=1)  # the probability from which a guess becomes a label
+    # Sparse masks mark necrosis and not the living cells around it, so a teacher guesses Other too readily.
+    other_odds: float = Field(1, gt=0, le=1)
 
 
 def train(run: Run, settings: Settings) -> Card:
@@ -93,7 +96,7 @@ def train(run: Run, settings: Settings) -> Card:
             teach(network, first, adamw(network, settings.learning_rate), mpp)
         for source in run.each("Labelling the fields", examples.fields, share=0.25, at_least=0):
             rgb, zoom = examples.store.read(source.rgb), source.mpp / teacher_mpp
-            examples.add_guess(source, _guess(predictor(teacher, run.device), rgb, zoom, settings.guess_from))
+            examples.add_guess(source, _guess(predictor(teacher, run.device), rgb, zoom, settings))
         steps = settings.steps if settings.teacher_steps else settings.steps // 2
         second = Stage(name="labels-and-guesses", steps=steps, share=1, readings=6)
         teach(network, second, adamw(network, settings.learning_rate), mpp)
@@ -157,11 +160,13 @@ def _probabilities(predict: Any, rgb: Rgb) -> NDArray[np.float32]:
     return np.asarray(cv2.resize(cells, None, fx=STRIDE_PX, fy=STRIDE_PX)[: rgb.shape[0], : rgb.shape[1]])
 
 
-def _guess(predict: Any, rgb: Rgb, zoom: float, sure_from: float) -> NDArray[np.float32]:
+def _guess(predict: Any, rgb: Rgb, zoom: float, settings: Settings) -> NDArray[np.float32]:
     """Return the probabilities of each pixel, or zeros where the network is unsure."""
     scaled = np.asarray(cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC), np.uint8)
     seen = cv2.resize(_probabilities(predict, scaled), rgb.shape[1::-1])
-    return np.asarray(seen * (seen.max(axis=2, keepdims=True) >= sure_from), np.float32)
+    seen = (seen * np.array([1, 1, settings.other_odds], np.float32)) ** GUESS_SHARPNESS
+    seen /= seen.sum(axis=2, keepdims=True)
+    return np.asarray(seen * (seen.max(axis=2, keepdims=True) >= settings.guess_from), np.float32)
 
 
 def _read_val(run: Run, mpp: float) -> list[tuple[str, Rgb, NDArray[np.uint8]]]:
