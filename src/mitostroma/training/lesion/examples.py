@@ -60,8 +60,11 @@ class Examples:
         groups: list[list[Source]] = []
         odds: list[float] = []
         for label, cohorts in self.sources.items():
-            # By the square root of their size, so that a small lab is seen without being learnt by heart.
-            sizes = np.sqrt([len({source.sample.case for source in group}) for group in cohorts.values()])
+            # A small lab is seen more often than its cases alone would give, but not learnt by heart.
+            sizes = (
+                np.array([len({source.sample.case for source in group}) for group in cohorts.values()])
+                ** 0.75
+            )
             groups.extend(cohorts.values())
             odds.extend(shares[label] * sizes / sizes.sum())
 

@@ -34,7 +34,7 @@ STORED_FINER = 0.8  # than the network's scale, so that turning a crop loses no 
 # An image holds other lesions than its label's. Added to the probability, this caps what such cells cost.
 LABEL_DOUBT = 0.02
 OTHER_TISSUE_WEIGHT = 8  # against epithelium's 255: another tissue model may call it epithelium
-SHARES = dict.fromkeys(LESIONS_OF_LABEL, 0.2) | {"normal": 0.14, "in_situ": 0.22, "invasive": 0.44}
+SHARES = dict.fromkeys(LESIONS_OF_LABEL, 0.2) | {"normal": 0.14, "in_situ": 0.22, "invasive": 0.5}
 
 Reading = tuple[str, Rgb, Pixels]  # a val image's label, pixels and epithelium
 
