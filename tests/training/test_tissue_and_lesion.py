@@ -100,9 +100,9 @@ def test_a_share_of_an_unknown_label_is_refused(manifest, settings, tmp_path):
 
 
 def test_a_teacher_labels_the_fields_for_the_tissue_network(manifest, settings, tmp_path):
-    path = settings("teacher_steps = 1\nsteps = 3\nbatch = 2")
+    path = settings("teacher_steps = 1\nsteps = 3\nfinish_steps = 2\nbatch = 2")
     model = job.train("tissue", [manifest], tmp_path / "model", settings_file=path)
-    assert model.card.training_settings["steps_done"] == {"teacher": 1, "labels-and-guesses": 3}
+    assert model.card.training_settings["steps_done"] == {"teacher": 1, "labels-and-guesses": 3, "finish": 2}
 
 
 def test_a_tissue_model_of_the_first_release_is_still_a_start(manifest, settings, tmp_path):

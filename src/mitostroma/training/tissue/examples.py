@@ -50,6 +50,10 @@ class Source:
     spots_px: Points  # labelled places to centre crops on
     labelled_um2: float
 
+    @property
+    def area_um2(self) -> float:
+        return self.rgb.width_px * self.rgb.height_px * self.mpp**2
+
 
 def kind_of(sample: Sample) -> Kind | None:
     if sample.mask:
@@ -139,9 +143,17 @@ class Examples:
         if source.labelled_um2:
             same_case = self.sources[source.kind][source.sample.cohort][source.sample.case]
             same_case[[other.rgb for other in same_case].index(source.rgb)] = filled
-        area_um2 = source.rgb.width_px * source.rgb.height_px * source.mpp**2
         spots_px = self._spots(source.sample, probabilities.argmax(axis=2) + 1)
-        self._file(replace(filled, kind="guess", spots_px=spots_px, labelled_um2=area_um2))
+        self._file(replace(filled, kind="guess", spots_px=spots_px, labelled_um2=source.area_um2))
+
+    def favor_whole_masks(self, factor: float) -> None:
+        """Draw the cohorts whose masks cover most of their images so many times more often."""
+        for cohort, cases in self.sources["mask"].items():
+            sources = [source for same_case in cases.values() for source in same_case]
+            if 2 * sum(source.labelled_um2 for source in sources) > sum(
+                source.area_um2 for source in sources
+            ):
+                self._labelled_um2["mask", cohort] *= factor**2
 
     def batch(
         self, count: int, mpp: float, shares: dict[Kind, float], random: np.random.Generator

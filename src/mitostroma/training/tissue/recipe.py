@@ -50,6 +50,7 @@ class Settings(Strict):
     blocks: Literal[1, 2] = 1  # per stage of the encoder; two cost 60 % more
     steps: int = Field(12000, ge=2)
     teacher_steps: int = Field(0, ge=0)  # with none, the network spends half of its steps as its own teacher
+    finish_steps: int = Field(0, ge=0)  # mostly on whole masks, whose borders are finer than any guess's
     fine_tune_steps: int = Field(1000, ge=1)
     batch: int = Field(16, ge=2)
     learning_rate: float = Field(1.5e-3, gt=0)
@@ -70,9 +71,11 @@ def train(run: Run, settings: Settings) -> Card:
     network = TissueNetwork(encoder_of(blocks, pretrained=run.init is None))
     end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(EXPORT_S)
 
+    shares = SHARES | settings.shares
+
     def teach(pupil: TissueNetwork, stage: Stage, optimizer: torch.optim.Optimizer, at_mpp: float) -> None:
         def loss(random: np.random.Generator) -> Tensor:
-            rgb, targets = examples.batch(settings.batch, at_mpp, SHARES | settings.shares, random)
+            rgb, targets = examples.batch(settings.batch, at_mpp, shares, random)
             return _loss(pupil(as_batch(rgb, run.device)).float(), as_batch(targets, run.device) / 255)
 
         examples.wears = pupil is network
@@ -98,8 +101,15 @@ def train(run: Run, settings: Settings) -> Card:
             rgb, zoom = examples.store.read(source.rgb), source.mpp / teacher_mpp
             examples.add_guess(source, _guess(predictor(teacher, run.device), rgb, zoom, settings))
         steps = settings.steps if settings.teacher_steps else settings.steps // 2
-        second = Stage(name="labels-and-guesses", steps=steps, share=1, readings=6)
+        second = Stage(
+            name="labels-and-guesses", steps=steps, share=steps / (steps + settings.finish_steps), readings=6
+        )
         teach(network, second, adamw(network, settings.learning_rate), mpp)
+        if settings.finish_steps:
+            examples.favor_whole_masks(5)
+            shares["mask"] *= 2
+            third = Stage(name="finish", steps=settings.finish_steps, share=1, readings=3)
+            teach(network, third, adamw(network, settings.learning_rate / 5), mpp)
     export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
     run.deadline = end
     card = Card(
