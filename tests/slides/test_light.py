@@ -174,3 +174,10 @@ def test_a_faded_or_soft_slide_is_outside_a_detectors_range(surveyed, field):
     reasons = [reason(rgb, least_hematoxylin=0.5, least_sharpness=0.55) for rgb in (field, faded, soft)]
     assert reasons == [None, "faded", "out_of_focus"]
     assert reason(faded) is None
+
+
+def test_a_faded_stain_is_deepened_and_its_glass_is_not(surveyed, field):
+    section = np.pad(field, ((256, 48), (0, 0), (0, 0)), constant_values=GLASS)
+    found, rgb = surveyed(GLASS * (section.clip(1) / GLASS) ** 0.15, 0.5)
+    assert (rgb[:250] == GLASS).all() and "deepened" in found.facts.notes[0]
+    assert surveyed(rgb, 0.5)[0].facts.hematoxylin > 2 * found.facts.hematoxylin

@@ -7,13 +7,22 @@ from mitostroma.strict import Strict
 Levels = tuple[float, float, float]  # red, green and blue, in 8 bits
 
 
+class Deepening(Strict):
+    """The factors for each stain's absorbance, which is measured from the glass."""
+
+    glass: list[float]
+    hematoxylin: float
+    eosin: float
+
+
 class Facts(Strict):
     """Each is None where it cannot be told, or where there is nothing to correct."""
 
     # The color of the glass on a lattice from corner to corner, by row; a single one under even light.
     white: list[list[Levels]] | None = None
     field_um: list[tuple[float, float]] | None = None  # the outline of what an eyepiece shows
-    hematoxylin: float | None = None  # see `condition`
+    deepening: Deepening | None = None
+    hematoxylin: float | None = None  # before that: see `condition`
     sharpness: float | None = None
     not_he: str | None = None  # why, if only a close look tells
 
@@ -25,6 +34,8 @@ class Facts(Strict):
             notes.append(f"its {light} light was corrected by the color of its glass")
         if self.field_um:
             notes.append("the dark surround of the field of view is no part of the image")
+        if self.deepening:
+            notes.append("its faded stain was deepened, for the models and in the pictures")
         return tuple(notes)
 
 

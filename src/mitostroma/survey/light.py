@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import GLASS, Slide
 from mitostroma.survey.facts import Facts, Levels
+from mitostroma.survey.fading import deepened
 from mitostroma.survey.overview import Overview, flat_pixels
 
 USUAL_WHITE = 242  # of scanners' glass, and so of the images that models learn from
@@ -27,8 +28,8 @@ _BAND_ROWS = 64
 
 
 def seen(slide: Slide, facts: Facts) -> Slide:
-    """Return a view of the slide under even, white light, with glass outside an eyepiece's field."""
-    if facts.white is None and facts.field_um is None:
+    """Return a view of the slide under even, white light, not faded, and with glass around its field."""
+    if not (facts.white or facts.field_um or facts.deepening):
         return slide
     return slide.corrected(partial(correct, slide, facts))
 
@@ -48,6 +49,8 @@ def correct(slide: Slide, facts: Facts, rgb: Rgb, box: PixelBox, mpp: float) -> 
             rgb = _multiplied(
                 rgb, gains, x_um / slide.mpp / slide.width_px, y_um / slide.mpp / slide.height_px
             )
+    if facts.deepening:
+        rgb = deepened(rgb, facts.deepening)
     if facts.field_um:
         left_um, right_um = _span(np.array(facts.field_um), y_um)
         rgb = rgb.copy()

@@ -23,6 +23,7 @@ from mitostroma.survey import stain
 from mitostroma.survey.condition import CLOSE_UPS, CONDITION_MPP, condition
 from mitostroma.survey.eyepiece import find_field
 from mitostroma.survey.facts import Facts
+from mitostroma.survey.fading import find_deepening
 from mitostroma.survey.light import correct, find_white, seen
 from mitostroma.survey.overview import Overview
 from mitostroma.survey.pen import find_pen
@@ -109,7 +110,8 @@ def survey(slide: Slide, *, needs_he: bool = True, threads: int = 1) -> Survey:
     """Find the tissue. `check_survey` says whether it can be analyzed."""
     extent = slide.extent(LABEL_MPP)
     overview, light = _in_its_own_light(slide)
-    kinds, all_colors = _classify(overview, needs_he, threads)
+    glass = stain.glass_color(stain.glass_candidates(overview.reduced(1024).rgb))
+    kinds, all_colors = _classify(overview, glass, needs_he, threads)
 
     def outline(core: PixelBox) -> NDArray[np.uint8]:
         window = core.grown(_CONTEXT_PX).intersection(extent)
@@ -124,8 +126,10 @@ def survey(slide: Slide, *, needs_he: bool = True, threads: int = 1) -> Survey:
         ground.write(core, values)
         colors.write(core, all_colors.read(core) * (values == Ground.TISSUE.value))
     close_ups = overview.close_ups(_tissue_on(overview, ground), CONDITION_MPP, count=CLOSE_UPS)
-    facts = condition(close_ups).model_copy(update={"white": light.white, "field_um": light.field_um})
-    return Survey(ground, colors, facts)
+    facts = condition(close_ups)
+    deepening = find_deepening(close_ups, glass, facts.hematoxylin) if needs_he else None
+    corrections = {"white": light.white, "field_um": light.field_um, "deepening": deepening}
+    return Survey(ground, colors, facts.model_copy(update=corrections))
 
 
 def check_survey(
@@ -184,11 +188,12 @@ def _in_its_own_light(slide: Slide) -> tuple[Overview, Facts]:
     return corrected(facts), facts
 
 
-def _classify(overview: Overview, needs_he: bool, threads: int) -> tuple[SparseMap, SparseMap]:
+def _classify(
+    overview: Overview, glass: tuple[float, ...], needs_he: bool, threads: int
+) -> tuple[SparseMap, SparseMap]:
     """Return a `Pixel` and a `Color` for every pixel that may be more than glass."""
     extent = overview.slide.extent(LABEL_MPP)
     kinds, colors = SparseMap(LABEL_MPP, extent), SparseMap(LABEL_MPP, extent)
-    glass = stain.glass_color(stain.glass_candidates(overview.reduced(1024).rgb))
     pen = find_pen(overview, glass, partial(_side_by_side, threads=threads)) if needs_he else None
     by = round(overview.mpp / LABEL_MPP)
 
