@@ -95,7 +95,7 @@ def train(run: Run, settings: Settings) -> Card:
     if run.init:
         settings = settings.starting_from(run.init)
     run.samples = [
-        replace(row, split="val") if row.cohort in settings.val_cohorts else row for row in run.samples
+        replace(row, split="val") if row.case in settings.val_cases else row for row in run.samples
     ]
     require_val_fields(run)
     screener = Screener(settings.screener_widths)

@@ -24,7 +24,7 @@ class Settings(Strict):
     fine_tune_learning_rate: float = Field(1e-4, gt=0)
     stain_variation: float = Field(1.1, ge=0, le=3)
     negatives_from_epithelium: bool = False  # of masks: more labs' nuclei, but a few are unmarked mitoses
-    val_cohorts: list[str] = Field([])  # wholly val, whatever their rows say: labs to calibrate on
+    val_cases: list[str] = Field([])  # val whatever their rows say, to calibrate on more labs
     screener_widths: tuple[PositiveInt, ...] = Field((16, 32, 48, 48, 16), min_length=5, max_length=5)
     verifier_px: int = Field(32, ge=16, le=48, multiple_of=8)
     screen_floor: float = Field(0.2, gt=0, lt=1)
