@@ -34,6 +34,7 @@ class CascadeParameters(Strict):
     sure: Annotated[float, Field(gt=0, le=1)] = 1  # above this score, it takes no further view
     views: Annotated[int, Field(ge=1, le=8)]  # the referee's: see `judge`
     calibration: tuple[PositiveFloat, float] = (1, 0)  # slope and intercept, from mean logit to log odds
+    keep_from: Probability = CANDIDATE_FLOOR  # weaker candidates are not stored, so no review sees them
 
 
 def screen(screener: Logits, rgb: Rgb, *, floor: float) -> Detections:
@@ -75,7 +76,7 @@ class CascadeDetector(Detector):
         whole = PixelBox(0, 0, *window.rgb.shape[1::-1]).grown(-EDGE_PX)
         points_px = points_px[window.core.contains(points_px) & whole.contains(points_px)]
         scores = self.score(cut_crops(window.rgb, points_px, parameters.crop_px))
-        kept = scores >= CANDIDATE_FLOOR
+        kept = scores >= parameters.keep_from
         return Detections(points_px[kept], scores[kept])
 
     def score(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:

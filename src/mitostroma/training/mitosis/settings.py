@@ -6,7 +6,7 @@ from mitostroma.mitosis.cascade import CascadeParameters
 from mitostroma.models.folder import Model
 from mitostroma.strict import Strict
 
-CASCADE = {"screen_floor", "second_look", "sure", "views"}
+CASCADE = {"screen_floor", "second_look", "sure", "views", "keep_from"}
 RANGE = {"usual_doubt_per_mm2", "least_hematoxylin", "least_sharpness"}  # the card's own fields
 FIRST_DESIGN = {"screener_widths": (16, 32, 64, 64, 32), "verifier_px": 48}  # of cards that state none
 
@@ -31,6 +31,7 @@ class Settings(Strict):
     second_look: float = Field(0.25, gt=0, lt=1)
     sure: float = Field(1, gt=0, le=1)
     views: int = Field(3, ge=1, le=8)
+    keep_from: float = Field(0.01, gt=0, lt=1)
     usual_doubt_per_mm2: float | None = Field(None, gt=0)
     least_hematoxylin: float | None = Field(None, gt=0)
     least_sharpness: float | None = Field(None, gt=0)
