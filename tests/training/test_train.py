@@ -109,7 +109,13 @@ def test_a_first_release_detector_is_fine_tuned_with_its_own_settings(manifest, 
     (start / "card.json").write_text(json.dumps(card))
     settings = "fine_tune_steps = 1\nbatch = 8\nviews = 2"
     tuned = train("mitosis", manifest, tmp_path / "model", settings, init=str(start)).card
-    assert tuned.parameters == parameters | {"views": 2, "sure": 1, "keep_from": 0.05}
+    assert tuned.parameters == parameters | {
+        "views": 2,
+        "sure": 1,
+        "least_stains": None,
+        "trims_px": [0, 3, 6],
+        "keep_from": 0.05,
+    }
     assert (tuned.usual_doubt_per_mm2, tuned.training_settings["screen_floor"]) == (7, 0.11)
 
 

@@ -1,6 +1,6 @@
 """The runner `cascade`: a screener sees every pixel, a verifier its peaks, and a referee the close calls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated
 
 import cv2
@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 from scipy.special import expit, logit
 
 from mitostroma.geometry import PixelBox, Points, Rgb
+from mitostroma.mitosis.fading import stain_gains, strengthened
 from mitostroma.mitosis.heatmap import find_peaks
 from mitostroma.models.dense import channels_first, mirrored
 from mitostroma.models.folder import Model
@@ -20,7 +21,6 @@ from mitostroma.strict import Strict
 SCREEN_FIELD_PX = 48  # what one cell of the screener sees; it pads nothing itself
 SCREEN_STRIDE_PX = 8
 VERIFY_BATCH = 32
-ENLARGING_TRIMS_PX = (0, 3, 6)  # small figures are judged better enlarged
 EDGE_PX = 4  # a nucleus cut by the image's edge looks, with its mirror image, like an anaphase
 
 Logits = Callable[[NDArray[np.float32]], NDArray[np.float32]]
@@ -33,7 +33,10 @@ class CascadeParameters(Strict):
     second_look: Probability  # from this score on, the referee judges a candidate too
     sure: Annotated[float, Field(gt=0, le=1)] = 1  # above this score, it takes no further view
     views: Annotated[int, Field(ge=1, le=8)]  # the referee's: see `judge`
+    # Each view in turn cuts so much off every side and enlarges the rest, which suits small figures.
+    trims_px: Annotated[tuple[Annotated[int, Field(ge=0, le=7)], ...], Field(min_length=1)] = (0, 3, 6)
     calibration: tuple[PositiveFloat, float] = (1, 0)  # slope and intercept, from mean logit to log odds
+    least_stains: tuple[PositiveFloat, PositiveFloat] | None = None  # see `fading.stain_gains`
     keep_from: Probability = CANDIDATE_FLOOR  # weaker candidates are not stored, so no review sees them
 
 
@@ -51,9 +54,11 @@ def cut_crops(rgb: Rgb, points_px: Points, crop_px: int) -> NDArray[np.uint8]:
     return np.array(crops, np.uint8).reshape(-1, crop_px, crop_px, 3)
 
 
-def judge(verifier: Logits, crops: NDArray[np.uint8], *, view: int = 0) -> NDArray[np.float32]:
-    """Return a logit per crop. Each view is another of the square's symmetries, at one of three sizes."""
-    if trim_px := ENLARGING_TRIMS_PX[view % len(ENLARGING_TRIMS_PX)]:
+def judge(
+    verifier: Logits, crops: NDArray[np.uint8], *, view: int = 0, trim_px: int = 0
+) -> NDArray[np.float32]:
+    """Return a logit per crop. Each view is another of the square's symmetries."""
+    if trim_px:
         trimmed, size = crops[:, trim_px:-trim_px, trim_px:-trim_px], crops.shape[1:3]
         enlarged = [cv2.resize(crop, size, interpolation=cv2.INTER_CUBIC) for crop in trimmed]
         crops = np.array(enlarged, np.uint8).reshape(crops.shape)
@@ -70,12 +75,16 @@ class CascadeDetector(Detector):
         self._verifier = model.graph("verifier", device)
         self._referee = model.graph("referee", device)
 
+    def prepare(self, tissue_pixels: Iterable[NDArray[np.uint8]]) -> SlideState:
+        least = self._parameters.least_stains
+        return {"gains": stain_gains(tissue_pixels, least)} if least else {}
+
     def detect(self, window: Window, state: SlideState) -> Detections:
-        parameters = self._parameters
-        points_px = screen(self._screener, window.rgb, floor=parameters.screen_floor).points_px
-        whole = PixelBox(0, 0, *window.rgb.shape[1::-1]).grown(-EDGE_PX)
+        parameters, rgb = self._parameters, strengthened(window.rgb, *state.get("gains", (1, 1)))
+        points_px = screen(self._screener, rgb, floor=parameters.screen_floor).points_px
+        whole = PixelBox(0, 0, *rgb.shape[1::-1]).grown(-EDGE_PX)
         points_px = points_px[window.core.contains(points_px) & whole.contains(points_px)]
-        scores = self.score(cut_crops(window.rgb, points_px, parameters.crop_px))
+        scores = self.score(cut_crops(rgb, points_px, parameters.crop_px))
         kept = scores >= parameters.keep_from
         return Detections(points_px[kept], scores[kept])
 
@@ -84,6 +93,8 @@ class CascadeDetector(Detector):
         parameters, logits = self._parameters, judge(self._verifier, crops)
         for view in range(parameters.views):
             close = (logits >= logit(parameters.second_look)) & (logits <= logit(parameters.sure))
-            logits[close] += (judge(self._referee, crops[close], view=view) - logits[close]) / (view + 2)
+            trim_px = parameters.trims_px[view % len(parameters.trims_px)]
+            seen = judge(self._referee, crops[close], view=view, trim_px=trim_px)
+            logits[close] += (seen - logits[close]) / (view + 2)
         slope, intercept = parameters.calibration
         return np.asarray(expit(slope * logits + intercept), np.float32)

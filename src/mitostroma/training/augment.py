@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 
 from mitostroma.datasets.sample import Sample
 from mitostroma.geometry import Rgb
+from mitostroma.mitosis.fading import STAINS, UNMIX
 
-# Optical densities of hematoxylin and eosin (Ruifrok and Johnston 2001), and the direction left over.
-STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [-0.33, -0.08, 0.94]]).T
-UNMIX = np.linalg.inv(STAINS)
 LOG_DENSITY = np.log(-np.log((np.arange(256) + 0.5) / 256))
 GREY = np.full((3, 3), 1 / 3)
 AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)

@@ -24,7 +24,7 @@ F1_PER_COUNT_ERROR = 0.25  # a count that is off by a fifth weighs as 0.05 of F1
 SMOOTHING_LOGITS = 0.3  # F1 on a few dozen mitoses is jagged, and its highest spike is mostly luck
 FEWEST_TO_REPLACE = 10  # val mitoses needed to overrule the threshold of the model that was fine-tuned
 CASE_AREA_MM2 = 1.0  # smaller cases give no rate of their own
-BAND_LOGITS = np.arange(-3, 3)  # the error table's bands start this far from the threshold
+BAND_LOGITS = np.arange(-3, 5)  # the error table's bands start this far from the threshold
 FEWEST_IN_BAND = 0.5  # added to each, so that a small val rules nothing out
 MOST_FOLDS = 10
 
@@ -76,7 +76,8 @@ def measure_errors(fields: Iterable[Tally], patches: Iterable[Tally], threshold:
         if cohort.positives.sum()
     ]
     false_per_mm2 = [
-        (np.add.reduceat(cohort.negatives, starts) + FEWEST_IN_BAND) / cohort.counts["counted_mm2"]
+        (np.add.reduceat(cohort.negatives, starts) + FEWEST_IN_BAND / len(fields))
+        / cohort.counts["counted_mm2"]
         for cohort in fields
         if cohort.counts["counted_mm2"]
     ]
@@ -122,9 +123,9 @@ def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) 
         line = fit_probabilities(_pooled(card, fields))
         fields, patches = _rescored(fields, *line), _rescored(patches, *line)
         card = card.model_copy(update={"parameters": card.parameters | {"calibration": list(line)}})
-    threshold = round(choose_threshold(_pooled(card, fields)), 4)
+    threshold = round(choose_threshold(_pooled(card, fields, patches)), 4)
     card = card.model_copy(update={"threshold": threshold})
-    cohorts = _cross_validate(Model(run.out, card, ""), fields)
+    cohorts = _cross_validate(Model(run.out, card, ""), fields, patches)
     measured = {
         "errors": measure_errors(_by_cohort(card, fields), _by_cohort(card, patches), threshold),
         "false_positives_per_mm2": cautious_false_rate(
@@ -142,8 +143,10 @@ def _by_cohort(card: Card, predictions: Predictions) -> list[Tally]:
     return list(cohorts.values())
 
 
-def _pooled(card: Card, fields: Predictions) -> Tally:
-    return weigh_equally(_by_cohort(card, fields))
+def _pooled(card: Card, fields: Predictions, patches: Predictions | None = None) -> Tally:
+    """All patches are one cohort. They show no false figures, where fields that lack marks show too many."""
+    one_cohort = {replace(sample, cohort=""): found for sample, found in (patches or {}).items()}
+    return weigh_equally([*_by_cohort(card, fields), *_by_cohort(card, one_cohort)])
 
 
 def _rescored(predictions: Predictions, slope: float, intercept: float) -> Predictions:
@@ -153,15 +156,15 @@ def _rescored(predictions: Predictions, slope: float, intercept: float) -> Predi
     }
 
 
-def _cross_validate(model: Model, fields: Predictions) -> list[Evaluation]:
+def _cross_validate(model: Model, fields: Predictions, patches: Predictions) -> list[Evaluation]:
     """Score each case at a threshold that was chosen without it, where other cases have mitoses."""
     cohorts = {sample.cohort: Evaluation(model, sample.cohort, "val", "points") for sample in fields}
     cases = sorted({sample.case for sample in fields})
     for fold in range(min(len(cases), MOST_FOLDS)):
         left_out, card = set(cases[fold::MOST_FOLDS]), model.card
-        others = _pooled(card, {item: found for item, found in fields.items() if item.case not in left_out})
-        if others.positives.sum():
-            card = card.model_copy(update={"threshold": choose_threshold(others)})
+        others = {item: found for item, found in fields.items() if item.case not in left_out}
+        if _pooled(card, others).positives.sum():
+            card = card.model_copy(update={"threshold": choose_threshold(_pooled(card, others, patches))})
         for sample in (item for item in fields if item.case in left_out):
             cohorts[sample.cohort].add(sample.case, score(card, sample, fields[sample])[0])
     return list(cohorts.values())

@@ -151,7 +151,7 @@ def _card(run: Run, settings: Settings) -> Card:
         description="Mitotic figures in H&E.",
         task="mitosis",
         runner="cascade",
-        parameters={"crop_px": CROP_PX, **settings.model_dump(include=CASCADE)},
+        parameters={"crop_px": CROP_PX, **settings.model_dump(mode="json", include=CASCADE)},
         mpp=MPP,
         tile_px=1024,
         margin_px=32,

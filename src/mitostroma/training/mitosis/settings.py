@@ -1,12 +1,14 @@
 """What `train mitosis` can be told, and what a fine-tuned model keeps of the one that it starts from."""
 
-from pydantic import Field, PositiveInt
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from mitostroma.mitosis.cascade import CascadeParameters
 from mitostroma.models.folder import Model
 from mitostroma.strict import Strict
 
-CASCADE = {"screen_floor", "second_look", "sure", "views", "keep_from"}
+CASCADE = {"screen_floor", "second_look", "sure", "views", "trims_px", "keep_from", "least_stains"}
 RANGE = {"usual_doubt_per_mm2", "least_hematoxylin", "least_sharpness"}  # the card's own fields
 FIRST_DESIGN = {"screener_widths": (16, 32, 64, 64, 32), "verifier_px": 48}  # of cards that state none
 
@@ -17,7 +19,7 @@ class Settings(Strict):
     )  # in the last round; the earlier ones, which only mine, are shorter
     screener_rounds: int = Field(3, ge=1)
     verifier_steps: int = Field(6500, ge=1)
-    referee_steps: int = Field(7000, ge=1)
+    referee_steps: int = Field(9000, ge=1)
     fine_tune_steps: int = Field(600, ge=1)  # for each network
     batch: int = Field(64, ge=8)  # the screener takes twice as many
     learning_rate: float = Field(1.5e-3, gt=0)
@@ -27,14 +29,16 @@ class Settings(Strict):
     val_cases: list[str] = Field([])  # val whatever their rows say, to calibrate on more labs
     screener_widths: tuple[PositiveInt, ...] = Field((16, 32, 48, 48, 16), min_length=5, max_length=5)
     verifier_px: int = Field(32, ge=16, le=48, multiple_of=8)
-    screen_floor: float = Field(0.2, gt=0, lt=1)
-    second_look: float = Field(0.25, gt=0, lt=1)
-    sure: float = Field(1, gt=0, le=1)
-    views: int = Field(3, ge=1, le=8)
+    screen_floor: float = Field(0.36, gt=0, lt=1)
+    second_look: float = Field(0.45, gt=0, lt=1)
+    sure: float = Field(0.95, gt=0, le=1)
+    views: int = Field(2, ge=1, le=8)
+    trims_px: tuple[Annotated[int, Field(ge=0, le=7)], ...] = Field((6, 0, 3), min_length=1)
+    least_stains: tuple[PositiveFloat, PositiveFloat] | None = (1.6, 1.1)
     keep_from: float = Field(0.01, gt=0, lt=1)
     usual_doubt_per_mm2: float | None = Field(None, gt=0)
-    least_hematoxylin: float | None = Field(None, gt=0)
-    least_sharpness: float | None = Field(None, gt=0)
+    least_hematoxylin: float | None = Field(0.25, gt=0)
+    least_sharpness: float | None = Field(0.55, gt=0)
 
     def starting_from(self, start: Model) -> "Settings":
         """Take the starting card's sizes of networks, and its other settings unless they were given."""
