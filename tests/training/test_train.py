@@ -88,12 +88,18 @@ def test_reviewed_patches_alone_fine_tune_a_detector_and_keep_its_threshold(tmp_
         samples.append(
             Sample(write_image(tmp_path / f"{seed}.png", rgb), "case", "reviews", "train", 0.5, label=label)
         )
+    for label in ("benign", "invasive"):
+        image = write_image(tmp_path / f"{label}.png", tissue(128, 128))
+        samples.append(Sample(image, label, "lesions", "train", 1, label=label))
     write_manifest(tmp_path / "reviews.csv", samples)
     settings = "fine_tune_steps = 2\nbatch = 8"
     model = train("mitosis", tmp_path / "reviews.csv", tmp_path / "model", settings, init="mitosis")
     start = load_model("mitosis")
     assert model.card.threshold == start.card.threshold
     assert "Too few val mitoses" in model.card.limits[-1]
+    assert (model.card.errors, model.card.parameters) == (start.card.errors, start.card.parameters)
+    assert model.card.training_settings["steps_done"]["referee-benign"] == 2
+    assert {item.cohort: item.cases for item in model.card.training_data}["lesions"] == ["benign"]
     assert (model.folder / "referee.onnx").read_bytes() != (start.folder / "referee.onnx").read_bytes()
 
 

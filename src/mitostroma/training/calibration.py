@@ -143,10 +143,9 @@ def _by_cohort(card: Card, predictions: Predictions) -> list[Tally]:
     return list(cohorts.values())
 
 
-def _pooled(card: Card, fields: Predictions, patches: Predictions | None = None) -> Tally:
-    """All patches are one cohort. They show no false figures, where fields that lack marks show too many."""
-    one_cohort = {replace(sample, cohort=""): found for sample, found in (patches or {}).items()}
-    return weigh_equally([*_by_cohort(card, fields), *_by_cohort(card, one_cohort)])
+def _pooled(card: Card, *kinds: Predictions) -> Tally:
+    """Patches show no false figures, which offsets fields that lack marks and so show too many."""
+    return weigh_equally(cohort for predictions in kinds for cohort in _by_cohort(card, predictions))
 
 
 def _rescored(predictions: Predictions, slope: float, intercept: float) -> Predictions:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
+from scipy.special import expit
 
 from mitostroma.classes import Tissue
 from mitostroma.datasets import (
@@ -19,8 +20,9 @@ from mitostroma.datasets import (
     read_points,
 )
 from mitostroma.geometry import Points, Rgb
-from mitostroma.mitosis.cascade import Logits, screen
+from mitostroma.mitosis.cascade import Logits, cut_crops, judge, screen
 from mitostroma.training.augment import Tones, rescan, restain
+from mitostroma.training.mitosis.networks import CROP_PX
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Stored, View
 
@@ -32,6 +34,8 @@ FADED_SHARE = 0.12
 DEFOCUSED_SHARE = 0.2
 LOG_ZOOM_OUT = (-0.45, 0.05, 0.5)  # least, likeliest and most: tumors differ this much in their cells
 PATCH_UM = 32
+BENIGN_LABELS = ("normal", "benign")
+COARSE_FROM_MPP = 0.65
 NUCLEI_PER_MM2 = 1000
 MOST_PER_IMAGE = 400
 
@@ -40,7 +44,7 @@ class Kind(IntEnum):
     FIELD_MITOSIS = 0
     PATCH_MITOSIS = 1
     NOT_MITOSIS = 2  # in a field where every mitosis is marked, or marked as a look-alike
-    NOT_EPITHELIUM = 3  # in stroma, lymphocytes or debris
+    NOT_TUMOR = 3  # in stroma, lymphocytes, debris or benign tissue
     UNMARKED = 4  # where nobody looked for mitoses: a few of these are real
     RIM = 5  # around a patch's mitosis, the only negatives from the labs that the patches come from
 
@@ -72,6 +76,7 @@ class Examples:
         self._run, self._stain_variation = run, stain_variation
         self._negatives_from_epithelium = negatives_from_epithelium
         self._store, self._tones = ImageStore(run.scratch), Tones()
+        self.coarsened_share = 0.0  # beside coarse negatives, lest a network learn that soft means no
         self.images: dict[int, _Image] = {}
 
     def add(self, index: int) -> Sites:
@@ -96,7 +101,7 @@ class Examples:
             ]
         )
 
-    def mine(self, index: int, screener: Logits, floor: float) -> Sites:
+    def mine(self, index: int, screener: Logits, floor: float, verifier: Logits | None = None) -> Sites:
         """Return what the screener proposes in an image: mitoses as it centres them, and its mistakes."""
         image = self.images[index]
         zoom = image.mpp / MPP
@@ -104,6 +109,8 @@ class Examples:
         peaks = screen(screener, np.asarray(rgb, np.uint8), floor=floor)
         strongest = np.argsort(-peaks.scores)[:MOST_PER_IMAGE]
         points_um, scores = peaks.points_px[strongest] * MPP, peaks.scores[strongest]
+        if verifier:
+            scores = expit(judge(verifier, cut_crops(np.asarray(rgb, np.uint8), points_um / MPP, CROP_PX)))
         hit = distances_um(points_um, image.mitoses_um) <= SAME_FIGURE_UM
         kind = Kind.FIELD_MITOSIS if self._run.samples[index].points else Kind.PATCH_MITOSIS
         return np.concatenate(
@@ -128,6 +135,9 @@ class Examples:
             if random.random() < 0.5
             else self._store.crop(image.rgb, view)
         )
+        if self.coarsened_share and image.mpp < COARSE_FROM_MPP and random.random() < self.coarsened_share:
+            half = cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            rgb = np.asarray(cv2.resize(half, (side_px, side_px), interpolation=cv2.INTER_CUBIC), np.uint8)
         # In a thick or overstained section every nucleus is as dark as a mitosis is elsewhere.
         hematoxylin = random.uniform(1.2, 1.9) if random.random() < OVERSTAINED_SHARE else 1
         if random.random() < FADED_SHARE:
@@ -163,7 +173,9 @@ class Examples:
         if sample.points:
             return make_sites(index, points_um, Kind.NOT_MITOSIS, scores)[usable]
         usable &= (tissue != Tissue.EPITHELIUM) | self._negatives_from_epithelium
-        kinds = np.where(tissue >= Tissue.STROMA, Kind.NOT_EPITHELIUM, Kind.UNMARKED)
+        kinds = np.where(
+            (tissue >= Tissue.STROMA) | (sample.label in BENIGN_LABELS), Kind.NOT_TUMOR, Kind.UNMARKED
+        )
         return make_sites(index, points_um, kinds, scores)[usable]
 
 

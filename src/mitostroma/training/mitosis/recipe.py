@@ -1,7 +1,7 @@
 """Train the screener in rounds on its own mistakes, then the verifier and the referee on what it proposes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from mitostroma.datasets import LOOKALIKE, MITOSIS
+from mitostroma.datasets import LESIONS_OF_LABEL, LOOKALIKE, MITOSIS, Sample
 from mitostroma.errors import InputError
 from mitostroma.mitosis.cascade import SCREEN_FIELD_PX
 from mitostroma.models.card import Card
@@ -19,7 +19,7 @@ from mitostroma.training.calibration import calibrate_detector, require_val_fiel
 from mitostroma.training.encoder import adamw
 from mitostroma.training.export import export, restore
 from mitostroma.training.loop import Stage, as_batch, fit, predictor
-from mitostroma.training.mitosis.examples import MPP, Examples, Kind, Sites
+from mitostroma.training.mitosis.examples import BENIGN_LABELS, COARSE_FROM_MPP, MPP, Examples, Kind, Sites
 from mitostroma.training.mitosis.networks import CROP_PX, REFEREE_PX, Referee, Screener, Verifier
 from mitostroma.training.mitosis.sampler import Sampler
 from mitostroma.training.mitosis.settings import CASCADE, RANGE, Settings
@@ -38,10 +38,13 @@ SHARES = {
     Kind.FIELD_MITOSIS: 0.10,
     Kind.PATCH_MITOSIS: 0.30,
     Kind.NOT_MITOSIS: 0.24,
-    Kind.NOT_EPITHELIUM: 0.09,
+    Kind.NOT_TUMOR: 0.09,
     Kind.UNMARKED: 0.14,
     Kind.RIM: 0.13,
 }
+BENIGN_SHARES = SHARES | {Kind.NOT_TUMOR: 0.22}
+BENIGN_RATE_FACTOR = 0.2
+COARSENED_SHARE = 0.12
 
 Batch = tuple[NDArray[np.uint8], NDArray[np.float64]]
 MakeBatch = Callable[[Examples, Sites, np.random.Generator], Batch]
@@ -53,9 +56,9 @@ class _Trainer:
     settings: Settings
     examples: Examples
 
-    def sampler(self, sites: Sites) -> Sampler:
+    def sampler(self, sites: Sites, shares: dict[Kind, float] = SHARES) -> Sampler:
         # A resumed run may have had time to read fewer images than the run that mined the sites.
-        return Sampler(sites, SHARES, usable=np.isin(sites["image"], list(self.examples.images)))
+        return Sampler(sites, shares, usable=np.isin(sites["image"], list(self.examples.images)))
 
     def fit(
         self,
@@ -65,10 +68,12 @@ class _Trainer:
         *,
         steps: int,
         share: float,
+        rate_factor: float = 1,
+        stage: str = "",
         validate: Callable[[], dict[str, float]] = dict,
     ) -> None:
         run, settings = self.run, self.settings
-        batch, rate = settings.batch, settings.learning_rate
+        batch, rate = settings.batch, rate_factor * settings.learning_rate
         if run.init:
             steps, rate = settings.fine_tune_steps, settings.fine_tune_learning_rate
         boldness = REFEREE_BOLDNESS if isinstance(network, Referee) else 1
@@ -87,16 +92,15 @@ class _Trainer:
             return _loss(logits, torch.from_numpy(targets).to(logits))
 
         readings = int(np.clip(run.deadline.left_s * share / 15, 2, 10))
-        stage = Stage(name=name, steps=steps, share=share, readings=readings, freeze_norms=bool(run.init))
-        fit(run, stage, nn.ModuleList([network, sampler]), adamw(network, rate), loss, validate)
+        title = f"{name}-{stage}" if stage else name
+        plan = Stage(name=title, steps=steps, share=share, readings=readings, freeze_norms=bool(run.init))
+        fit(run, plan, nn.ModuleList([network, sampler]), adamw(network, rate), loss, validate)
 
 
 def train(run: Run, settings: Settings) -> Card:
     if run.init:
         settings = settings.starting_from(run.init)
-    run.samples = [
-        replace(row, split="val") if row.case in settings.val_cases else row for row in run.samples
-    ]
+    run.samples = _usable(run.samples, settings)
     require_val_fields(run)
     screener = Screener(settings.screener_widths)
     verifier = Verifier(settings.verifier_px, pretrained=not run.init)
@@ -130,12 +134,15 @@ def train(run: Run, settings: Settings) -> Card:
     sampler, val = trainer.sampler(sites), ValCrops(run, predictor(screener, run.device))
     for name, steps, share in (
         ("verifier", settings.verifier_steps, 0.3),
-        ("referee", settings.referee_steps, 1),
+        ("referee", settings.referee_steps, 0.8 if _benign_rows(run) else 1),
     ):
         if name == "referee" and not run.init:  # the verifier's crops cost a quarter as much
             referee.encoder.load_state_dict(verifier.encoder.state_dict())
         validate = partial(val.measure, predictor(networks[name], run.device))
         trainer.fit(name, networks[name], sampler, steps=steps, share=share, validate=validate)
+
+    if _benign_rows(run):
+        _learn_benign(trainer, networks, sampler)
 
     export(screener, run.out / "screener.onnx", (1, 3, 64, 64), any_size=True)
     export(verifier, run.out / "verifier.onnx", (1, 3, CROP_PX, CROP_PX))
@@ -143,6 +150,45 @@ def train(run: Run, settings: Settings) -> Card:
     run.deadline = end
     # Crowding changes scores after the cascade, so a line fitted to them would not hold within it.
     return calibrate_detector(run, _card(run, settings), to_probabilities=not settings.usual_doubt_per_mm2)
+
+
+def _usable(samples: list[Sample], settings: Settings) -> list[Sample]:
+    """An unmarked image of carcinoma gives no negatives."""
+    return [
+        replace(row, split="val") if row.case in settings.val_cases else row
+        for row in samples
+        if row.points or row.label in BENIGN_LABELS or row.label not in LESIONS_OF_LABEL
+    ]
+
+
+def _benign_rows(run: Run) -> list[int]:
+    rows = enumerate(run.samples)
+    return [at for at, row in rows if row.split == "train" and row.label in BENIGN_LABELS and not row.points]
+
+
+def _learn_benign(trainer: _Trainer, networks: Mapping[str, nn.Module], earlier: Sampler) -> None:
+    """End with benign tissue, whose small dark nuclei are look-alikes that carcinoma lacks."""
+    run, settings, examples = trainer.run, trainer.settings, trainer.examples
+    rows = list(run.each("Reading benign tissue", _benign_rows(run), share=0.1))
+    for index in rows:
+        examples.add(index)
+
+    def mine() -> dict[str, Sites]:
+        screen, verify = (predictor(networks[name], run.device) for name in ("screener", "verifier"))
+        return {
+            "sites": np.concatenate([examples.mine(at, screen, settings.screen_floor, verify) for at in rows])
+        }
+
+    sites = np.concatenate([earlier.sites, run.remember("sites-benign", mine)["sites"]])
+    sampler = trainer.sampler(sites, BENIGN_SHARES)
+    sampler.belief[: len(earlier.belief)] = earlier.belief
+    if any(run.samples[index].mpp >= COARSE_FROM_MPP for index in rows):
+        examples.coarsened_share = COARSENED_SHARE
+    for name, share in (("verifier", 0.25), ("referee", 1)):
+        steps, factor = settings.benign_steps, BENIGN_RATE_FACTOR
+        trainer.fit(
+            name, networks[name], sampler, steps=steps, share=share, rate_factor=factor, stage="benign"
+        )
 
 
 def _card(run: Run, settings: Settings) -> Card:
@@ -176,7 +222,8 @@ def _head_starts(run: Run, name: str) -> NDArray[np.float64]:
 
 
 def _prepare(run: Run, examples: Examples) -> Sites:
-    indices = [index for index, sample in enumerate(run.samples) if sample.split == "train"]
+    later = set(_benign_rows(run))
+    indices = [at for at, sample in enumerate(run.samples) if sample.split == "train" and at not in later]
     fields = [index for index in indices if run.samples[index].points]
     others = [index for index in indices if not run.samples[index].points]
     found = [

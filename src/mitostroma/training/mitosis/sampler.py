@@ -48,7 +48,7 @@ class Sampler(nn.Module):
 
 def _weights(kind: Kind, belief: NDArray[np.float32]) -> NDArray[np.float32]:
     if kind <= Kind.PATCH_MITOSIS:
-        return EASY_MITOSIS_WEIGHT + np.minimum(1 - belief, 0.5)
+        return np.asarray(EASY_MITOSIS_WEIGHT + np.minimum(1 - belief, 0.5), np.float32)
     weights = EASY_WEIGHT + np.minimum(belief, 0.6)
     if kind >= Kind.UNMARKED:  # what keeps looking like a mitosis here may well be one
         weights *= ((0.85 - belief) / 0.3).clip(0.02, 1)

@@ -19,7 +19,8 @@ class Settings(Strict):
     )  # in the last round; the earlier ones, which only mine, are shorter
     screener_rounds: int = Field(3, ge=1)
     verifier_steps: int = Field(6500, ge=1)
-    referee_steps: int = Field(9000, ge=1)
+    referee_steps: int = Field(8900, ge=1)
+    benign_steps: int = Field(1300, ge=1)  # for the verifier and the referee, if rows are normal or benign
     fine_tune_steps: int = Field(600, ge=1)  # for each network
     batch: int = Field(64, ge=8)  # the screener takes twice as many
     learning_rate: float = Field(1.5e-3, gt=0)
@@ -29,8 +30,8 @@ class Settings(Strict):
     val_cases: list[str] = Field([])  # val whatever their rows say, to calibrate on more labs
     screener_widths: tuple[PositiveInt, ...] = Field((16, 32, 48, 48, 16), min_length=5, max_length=5)
     verifier_px: int = Field(32, ge=16, le=48, multiple_of=8)
-    screen_floor: float = Field(0.36, gt=0, lt=1)
-    second_look: float = Field(0.45, gt=0, lt=1)
+    screen_floor: float = Field(0.32, gt=0, lt=1)
+    second_look: float = Field(0.5, gt=0, lt=1)
     sure: float = Field(0.95, gt=0, le=1)
     views: int = Field(2, ge=1, le=8)
     trims_px: tuple[Annotated[int, Field(ge=0, le=7)], ...] = Field((6, 0, 3), min_length=1)
