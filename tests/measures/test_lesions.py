@@ -95,12 +95,12 @@ def test_regions_are_valid_apart_inside_the_image_and_repeatable(seed):
 
 def test_a_few_unsure_lobules_are_no_carcinoma_but_one_of_half_a_millimetre_is():
     labels = nests(5000, (30, 60), seed=1, share=0.3)
-    benign = np.where(blobs(labels.shape, 400, 2) > 1.3, 0.6, 0.97)
+    benign = np.where(blobs(labels.shape, 400, 2) > 1.3, 0.78, 0.97)
     paint(benign, 400, 400, 600, 600, 0.05)
     normal = judged(labels, benign=benign)
     assert invasive_of(labels, normal).chunks
     assert not holds_invasive(sparse(labels), invasive_of(labels, normal), normal)
-    small = judged(labels, benign=paint(benign, 3000, 3000, 3500, 3500, 0.05))
+    small = judged(labels, benign=paint(benign, 3000, 3000, 3500, 3500, 0.6))
     assert holds_invasive(sparse(labels), invasive_of(labels, small), small)
 
 

@@ -23,6 +23,7 @@ POOLING_UM = 100.0  # σ of the Gaussian over which epithelium votes
 OWN_STROMA_UM = 100.0  # around a region's epithelium
 MIN_REGION_EPITHELIUM_MM2 = 0.001  # about one small duct
 MIN_FOCUS_EPITHELIUM_MM2 = 0.05  # a carcinoma of 0.5 mm that is a quarter epithelium
+FOCUS_FROM = 0.25  # probability of invasive. Normal tissue all round draws a small carcinoma's down.
 LEVELS = 254  # a byte is 1 + 254 · probability, or 0 where nothing was judged
 
 Probabilities = Mapping[Lesion, SparseMap]
@@ -92,8 +93,8 @@ def invasive_epithelium(
 def holds_invasive(labels: SparseMap, invasive: SparseMap, probabilities: Probabilities) -> bool:
     """False if most of the epithelium has been left out, and the rest is nowhere a focus of carcinoma.
 
-    `invasive` comes from `invasive_epithelium`. A focus is a place where the model finds invasive carcinoma
-    the likeliest class, with enough epithelium to be no stray speck.
+    `invasive` comes from `invasive_epithelium`. A focus is a place that may well be invasive, with
+    enough epithelium to be no stray speck.
     """
     if 2 * area_mm2(invasive) >= area_mm2(labels, Tissue.EPITHELIUM):
         return True
@@ -102,7 +103,7 @@ def holds_invasive(labels: SparseMap, invasive: SparseMap, probabilities: Probab
     _, epithelium, in_situ, benign = _votes(invasive, probabilities)
     cell_um = CELL_PX * labels.mpp
     pooling, reach = POOLING_UM / cell_um, OWN_STROMA_UM / cell_um
-    is_likely = _pooled(epithelium - 2 * (in_situ + benign), pooling) > 0
+    is_likely = _pooled((1 - FOCUS_FROM) * epithelium - in_situ - benign, pooling) > 0
     _, amounts = _parts(distance_from(is_likely & (epithelium > 0)) <= reach, epithelium * is_likely)
     return bool(amounts.max() * cell_um**2 >= MIN_FOCUS_EPITHELIUM_MM2 * UM2_PER_MM2)
 
