@@ -143,3 +143,10 @@ def test_every_real_cohort_has_its_credit(data):
     assert {"NKI", "BACH", "AtNorM-MD"} < cohorts
     assert all(all(credit_for(cohort)) for cohort in cohorts)
     assert credit_for("My lab") == ("", "")
+
+
+@pytest.mark.parametrize("typed", ["in_situ", "In situ", "in-situ", "InSitu"])
+def test_a_lesion_label_is_read_however_it_is_spaced(typed, tmp_path):
+    (tmp_path / "a.png").touch()
+    (tmp_path / "labels.csv").write_text(f"image,case,split,mpp,label\na.png,P1,train,1,{typed}\n")
+    assert read_manifests([tmp_path / "labels.csv"])[0].label == "in_situ"

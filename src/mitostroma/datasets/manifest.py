@@ -1,6 +1,7 @@
 """Manifests: a table with a row per labelled image."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ SPLITS: dict[str, Split] = {
     "test": "test",
     "testing": "test",
 }
+LABEL_OF_LETTERS = {label.replace("_", ""): label for label in LABELS}  # as in "In situ" and "look-alike"
 MPP_RANGE = (0.02, 50.0)
 FAULTS_SHOWN = 10
 
@@ -86,8 +88,8 @@ def _sample(row: Row, cases: Spellings, cohorts: Spellings) -> Sample:
         raise row.error(f"mpp is {mpp:g}, which is no microscope's scale. Give µm/px, such as 0.25 for 40x.")
     if (split := SPLITS.get(row.text("split").lower())) is None:
         raise row.error(f"the split is '{row.text('split')}'. Use train, val or test.")
-    label = row.text("label").lower().replace("look-alike", "lookalike")
-    if label and label not in LABELS:
+    label = LABEL_OF_LETTERS.get(re.sub(r"[\s_-]", "", row.text("label").lower()))
+    if row.text("label") and not label:
         raise row.error(f"unknown label '{row.text('label')}'. Use one of {', '.join(LABELS)}.")
     return Sample(
         image=image,
@@ -98,7 +100,7 @@ def _sample(row: Row, cases: Spellings, cohorts: Spellings) -> Sample:
         mask=row.path("mask"),
         points=row.path("points"),
         outlines=row.path("outlines"),
-        label=label or None,
+        label=label,
         extra=row.extra,
     )
 

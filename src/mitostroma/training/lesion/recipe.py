@@ -75,7 +75,7 @@ class EpitheliumFinder:
         epithelium = cv2.resize(cells, None, fx=stride_px, fy=stride_px)[: rgb.shape[0], : rgb.shape[1]]
         epithelium = epithelium.clip(OTHER_TISSUE_WEIGHT)
         if sample.outlines:
-            epithelium *= cv2.resize(read_outlines(sample).astype(np.uint8), rgb.shape[1::-1])
+            epithelium[cv2.resize(read_outlines(sample).astype(np.uint8), rgb.shape[1::-1]) == 0] = 0
         size = [max(round(side * self._card.mpp / mpp), 1) for side in rgb.shape[1::-1]]
         both = np.asarray(
             cv2.resize(np.dstack([rgb, epithelium]), size, interpolation=cv2.INTER_AREA), np.uint8
