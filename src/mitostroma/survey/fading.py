@@ -1,4 +1,4 @@
-"""Deepening a faded stain to a usual strength. That brings back the tissue map, though not the mitoses."""
+"""Deepening a faded stain to a usual strength."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from mitostroma.geometry import Rgb
 from mitostroma.survey.facts import Deepening
 
 _FADED = 0.5  # `Facts.hematoxylin`: no real field of carcinoma was paler
-_USUAL_HEMATOXYLIN, _USUAL_EOSIN = 0.9, 0.8
+_USUAL_HEMATOXYLIN, _USUAL_EOSIN = 0.8, 0.8
 _MOST_GAIN = 3.5
 _LEAST_CLOSE_UPS = 4
 _BAND_ROWS = 64
