@@ -6,7 +6,7 @@ import pytest
 import shapely
 from made_regions import write_regions
 from stored_results import rows, shapes
-from tiny_models import draw_figures, tiny_tissue_model
+from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
 
 from mitostroma import analyze
 from mitostroma.errors import ModelError
@@ -17,10 +17,15 @@ CARCINOMA_UM, DUCT_UM = (200, 256), (850, 256)
 
 
 @pytest.fixture(scope="module")
-def models(tiny, tmp_path_factory):
+def models(tmp_path_factory):
     card = {"task": "lesion", "classes": ["in_situ", "invasive"], "threshold": 0.7, "mpp": 2}
     card["parameters"] = {"activation": "softmax", "mean": [0, -55, 0]}  # splits at a green of 70
-    return tiny | {"lesion_model": tiny_tissue_model(tmp_path_factory.mktemp("lesion"), **card)}
+    folder = tmp_path_factory.mktemp("any stain")  # these flat colors would not pass for H&E
+    return {
+        "tissue_model": tiny_tissue_model(folder / "tissue", stain="any"),
+        "lesion_model": tiny_tissue_model(folder / "lesion", stain="any", **card),
+        "mitosis_model": tiny_mitosis_model(folder / "mitosis", stain="any"),
+    }
 
 
 def write_slide(path, nests):
@@ -81,3 +86,11 @@ def test_a_model_of_another_task_is_refused(mixed, models, tmp_path):
         analyze(mixed, tmp_path, **models | {"lesion_model": models["tissue_model"]})
     with pytest.raises(ModelError, match="is a lesion model"):
         analyze(mixed, tmp_path, **models | {"tissue_model": models["lesion_model"]})
+
+
+def test_a_case_of_real_normal_breast_gets_no_figure_from_the_bundled_models(data, tmp_path):
+    images = sorted((data / "lesion" / "bach").glob("n*.webp"))[-8:]
+    (tmp_path / "list.csv").write_text("\n".join(["image,mpp,case", *(f"{path},1,P1" for path in images)]))
+    analyze(tmp_path / "list.csv", tmp_path / "out")
+    (case,) = rows(tmp_path / "out" / "cases.csv")
+    assert (case["reason"], case["stroma_percent"], case["mitotic_score"]) == ("no_invasive", "", "")

@@ -25,7 +25,7 @@ PATIENT = "Patient-Name-4711"
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     tissue, mitosis = tiny_tissue_model(folder / "tissue"), tiny_mitosis_model(folder / "mitosis")
-    return ["--tissue-model", tissue, "--mitosis-model", mitosis]
+    return ["--tissue-model", tissue, "--lesion-model", "none", "--mitosis-model", mitosis]
 
 
 @pytest.fixture(scope="module")

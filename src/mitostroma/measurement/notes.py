@@ -53,6 +53,9 @@ def about_bed(layout: Layout) -> Iterator[str]:
             f"{100 * layout.stray_share:.0f} % of the epithelium lies in small islands outside the automatic "
             "bed. If they are tumor, draw the bed."
         )
+    left_out_mm2 = sum(layout.lesion_mm2.values()) - layout.suspected_mm2
+    if 0 < layout.bed.area_mm2 < left_out_mm2:
+        yield "Most of this looks in situ or benign. The bed may be only an unsure rest: check it."
     if layout.suspected_mm2 >= NOTABLE_MM2:
         yield f"{layout.suspected_mm2:.3g} mm² of your bed look in situ or benign, and are in every figure."
     yield from _about_drawn_bed(layout)
