@@ -120,3 +120,10 @@ def test_near_misses_are_the_strongest_under_the_threshold_and_grow_with_the_fig
     assert measures.choose_near_misses(np.append(weak, 0.5), 0.5, 2).tolist() == list(range(99, 75, -1))
     assert len(measures.choose_near_misses(np.append(weak, [0.9] * 40), 0.5, 2)) == 40
     assert len(measures.choose_near_misses(np.append(weak, [0.9] * 400), 0.5, 2)) == 60
+
+
+def test_an_inflamed_corner_is_no_hot_spot():
+    quiet, inflamed = detected(6000, 0.3, seed=3), detected(1500, 0, seed=4, lookalikes=6)
+    points_um, scores = (np.concatenate(pair) for pair in zip(quiet, inflamed, strict=True))
+    assert estimate_score([evidence(square(6000), points_um, scores, None)]).score == 3
+    assert estimate_score([evidence(square(6000), points_um, scores)]).score == 1

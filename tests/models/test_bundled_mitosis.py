@@ -6,7 +6,7 @@ import pytest
 from mitostroma import load_model
 from mitostroma.datasets import read_manifests
 from mitostroma.evaluation import Predictor, evaluate
-from mitostroma.mitosis.fading import DENSITY, GLASS, STAINS, UNMIX
+from mitostroma.mitosis.fading import DENSITY, GLASS
 
 
 @pytest.fixture(scope="module")
@@ -31,10 +31,9 @@ def test_it_finds_few_figures_in_benign_breast(data, detector):
     assert np.count_nonzero(scores >= detector.model.card.threshold) <= 11
 
 
-@pytest.mark.parametrize("amounts", [(0.35, 0.35, 0.35)])
-def test_a_faded_stain_gives_the_same_count(data, detector, amounts):
+def test_a_faded_stain_gives_the_same_count(data, detector):
     def fade(rgb, mpp):
-        densities = DENSITY[rgb] @ ((STAINS * amounts) @ UNMIX).T.astype(np.float32)
+        densities = 0.35 * DENSITY[rgb]
         return (GLASS * np.exp(-densities)).clip(0, 255).astype(np.uint8), mpp
 
     samples = [row for row in read_manifests([data / "mitosis/fields.csv"]) if row.split == "test"]

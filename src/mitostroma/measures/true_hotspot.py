@@ -66,22 +66,25 @@ def draw_hotspot_counts(
     circles: CoarseCircles, cells: Cells, bands: NDArray[np.intp], rates: Rates, random: np.random.Generator
 ) -> NDArray[np.int64]:
     """Keep each candidate by its chance of being true, add missed figures, and count the fullest circle."""
-    local = _local_rates(circles, cells, rates.true_shares.mean(axis=0)[bands])
+    chances = rates.true_shares.mean(axis=0)[bands]
+    # Look-alikes cluster too, as in inflamed tissue, and their many weak candidates show where.
+    crowding = _local_rates(circles, cells, 1 - chances)[cells]
+    local = _local_rates(circles, cells, chances / (chances + (1 - chances) * crowding))
     bed_cells, draws = circles.cells, len(rates.missed_per_mm2)
     weights = (circles.bed_mm2.ravel() * local)[bed_cells].cumsum()
     counts = np.zeros((len(local), draws), np.uint16)
     for draw in range(draws):
         true = rates.true_per_mm2[draw, bands] * local[cells]
-        kept = random.random(len(cells)) * (true + rates.false_per_mm2[draw, bands]) < true
+        kept = random.random(len(cells)) * (true + rates.false_per_mm2[draw, bands] * crowding) < true
         missed = random.random(random.poisson(rates.missed_per_mm2[draw] * weights[-1])) * weights[-1]
         np.add.at(counts[:, draw], np.append(cells[kept], bed_cells[weights.searchsorted(missed)]), 1)
     return circles.most(counts)
 
 
 def _local_rates(circles: CoarseCircles, cells: Cells, chances: Floats) -> Floats:
-    """Return each cell's rate of true figures against the bed's: a linear empirical Bayes estimate.
+    """Return each cell's rate of one kind of candidate against the bed's: a linear empirical Bayes estimate.
 
-    It stays at 1 unless likely figures are more clustered than chance would leave them.
+    It stays at 1 unless they are more clustered than chance would leave them.
     """
 
     def around(values: NDArray[np.floating]) -> Floats:

@@ -64,10 +64,15 @@ def fit_probabilities(tally: Tally) -> tuple[float, float]:
     return (slope, intercept) if slope > 0 else (1, 0)
 
 
-def measure_errors(fields: Iterable[Tally], patches: Iterable[Tally], threshold: float) -> DetectorErrors:
-    """Average over cohorts. Those of patches tell only how true figures score."""
+def measure_errors(
+    fields: Iterable[Tally], patches: Iterable[Tally], threshold: float, floor: float = CANDIDATE_FLOOR
+) -> DetectorErrors:
+    """Average over cohorts. Those of patches tell only how true figures score.
+
+    The bands reach down to the weakest stored score: few true figures lie there, so it measures look-alikes.
+    """
     edges = expit(logit(threshold) + BAND_LOGITS).round(4)
-    edges = np.unique(np.append(edges[edges > 1.5 * CANDIDATE_FLOOR], CANDIDATE_FLOOR))
+    edges = np.unique(np.append(edges[edges > 1.5 * floor], floor))
     starts, fields = np.searchsorted(THRESHOLDS, edges, "right"), list(fields)
     shares = [
         (np.add.reduceat(cohort.positives, starts) + FEWEST_IN_BAND)
@@ -126,8 +131,9 @@ def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) 
     threshold = round(choose_threshold(_pooled(card, fields, patches)), 4)
     card = card.model_copy(update={"threshold": threshold})
     cohorts = _cross_validate(Model(run.out, card, ""), fields, patches)
+    floor = float(str(card.parameters.get("keep_from", CANDIDATE_FLOOR)))
     measured = {
-        "errors": measure_errors(_by_cohort(card, fields), _by_cohort(card, patches), threshold),
+        "errors": measure_errors(_by_cohort(card, fields), _by_cohort(card, patches), threshold, floor),
         "false_positives_per_mm2": cautious_false_rate(
             case for row in cohorts for case in row.cases.values()
         ),
