@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from mitostroma.geometry import PixelBox
 from mitostroma.models.card import Card
 from mitostroma.slides import open_slide, read_whole_image
+from mitostroma.survey.condition import condition
 from mitostroma.survey.facts import Facts, why_no_count
 from mitostroma.survey.light import seen
 from mitostroma.survey.mask import Ground, NotHE, check_survey, survey
@@ -162,6 +163,13 @@ def test_swapped_red_and_blue_are_refused_by_name(surveyed, field):
 def test_an_immunostain_with_a_red_chromogen_is_not_he(surveyed, red):
     with pytest.raises(NotHE):
         surveyed(restained(skimage.data.immunohistochemistry(), (HEMATOXYLIN, DAB), (HEMATOXYLIN, red)), 0.5)
+
+
+@pytest.mark.parametrize("degrees", [10, 20])
+def test_a_lab_with_a_redder_eosin_is_no_immunostain(field, degrees):
+    hsv = cv2.cvtColor(field.astype(np.float32) / 255, cv2.COLOR_RGB2HSV) + np.float32([degrees, 0, 0])
+    redder = (255 * cv2.cvtColor(hsv % 360, cv2.COLOR_HSV2RGB).clip(0, 1)).astype(np.uint8)
+    assert "chromogen" not in (condition([redder]).not_he or "")
 
 
 def test_a_faded_or_soft_slide_is_outside_a_detectors_range(surveyed, field):

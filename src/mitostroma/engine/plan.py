@@ -15,6 +15,7 @@ from mitostroma.models.card import Card
 from mitostroma.raster import SparseMap
 
 BLOCK_PX = 2048  # at the model's scale: about a second of work, and 15 MB of pixels
+BLOCK_UM = 2048  # a wider block is read from too many pixels of the slide at once
 ALIGN_PX = 32  # the coarsest stride of a network: a window moved by this gives the same values
 LEAST_HALF_PX = 128
 LEAST_SAVING = 0.05
@@ -48,7 +49,7 @@ class Block:
 
 def plan_blocks(layer: str, card: Card, mask: SparseMap, extent: PixelBox, block_px: int) -> list[Block]:
     """Return blocks that cover every pixel of `mask`. `extent` is the image on the model's grid."""
-    side_px = max(block_px // card.tile_px, 1) * card.tile_px
+    side_px = max(min(block_px, int(BLOCK_UM / card.mpp)) // card.tile_px, 1) * card.tile_px
     grouped: dict[tuple[int, int], list[Tile]] = defaultdict(list)
     for whole in _tiles_near_tissue(card, mask, extent):
         for core in _fitted_to_tissue(whole.intersection(extent), card, mask):

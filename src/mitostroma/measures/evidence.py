@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt
 from mitostroma.detector_errors import DetectorErrors
 from mitostroma.geometry import Points
 from mitostroma.measures.bed import Bed
-from mitostroma.measures.score import highest_counts
+from mitostroma.measures.score import highest_counts, mitotic_score
 from mitostroma.measures.true_hotspot import CoarseCircles, draw_hotspot_counts
 from mitostroma.measures.true_rate import bands_of, draw_rates
 from mitostroma.strict import Strict
@@ -28,6 +28,7 @@ class ScoreEvidence(Strict):
     hotspot_mm2: float = Field(gt=0)  # the area that a score needs
     errors: DetectorErrors | None  # None where nothing is known of them: figures are taken as drawn
     band_counts: list[NonNegativeInt]  # candidates in each band of `errors`, or else the figures drawn
+    figures: NonNegativeInt = 0  # at or above the threshold
     drawn_scores: str | None = Field(pattern=f"^[123]{{{DRAWS}}}$")  # None for a bed without a hot spot
 
 
@@ -69,6 +70,7 @@ def gather_evidence(
         hotspot_mm2=hotspot_mm2,
         errors=errors,
         band_counts=band_counts.tolist(),
+        figures=int(np.count_nonzero(scores >= threshold)),
         drawn_scores=drawn_scores,
     )
 
@@ -76,10 +78,12 @@ def gather_evidence(
 def estimate_score(evidence: Sequence[ScoreEvidence]) -> ScoreEstimate:
     """Score the highest of the hot spots and of the beds too small for one, which are pooled."""
     drawn = [np.array(list(item.drawn_scores), np.intp) for item in evidence if item.drawn_scores]
+    as_found = [mitotic_score(item.figures, item.bed_mm2) for item in evidence if item.drawn_scores]
     small = [item for item in evidence if not item.drawn_scores and 0 < item.bed_mm2 < item.hotspot_mm2]
     pooled_mm2 = round(sum(item.bed_mm2 for item in small), 6)
     if small and pooled_mm2 >= max(item.hotspot_mm2 for item in small):
         drawn.append(_scores(_draw_pooled_counts(small), pooled_mm2))
+        as_found.append(mitotic_score(sum(item.figures for item in small), pooled_mm2))
     if not drawn:
         return ScoreEstimate()
     scores = np.sort(np.max(drawn, axis=0))
@@ -88,6 +92,8 @@ def estimate_score(evidence: Sequence[ScoreEvidence]) -> ScoreEstimate:
         int(scores[TAIL_DRAWS]),
         int(scores[-1 - TAIL_DRAWS]),
     )
+    # Faint mitoses cannot be told from look-alikes by their scores, so a bed full of figures may hold them.
+    high = max(high, *as_found)
     score = None if (low, high) == (1, 3) else likeliest
     if any(item.errors is None for item in evidence):
         return ScoreEstimate(score)

@@ -15,6 +15,7 @@ ABSORBANCE = -np.log(np.arange(256, dtype=np.float32).clip(1) / USUAL_WHITE)
 _LEAST_PX = 2 * 256**2  # at 0.5 µm/px; less tissue than this may be all blood
 _SWAPPED = -0.15  # real fields from nine labs lie between about 0 and 2.5
 _FADED = 0.35
+_PINK_THROUGHOUT = 1.3  # the palest tissue of a red immunostain has about 1.1
 _BLUEST_SWAPPED = 0.4  # nuclei bluer than this were never the red ones of a real slide
 
 
@@ -42,12 +43,14 @@ def _has_red_chromogen(stained: NDArray, darkest: NDArray) -> bool:
     red, green, blue = stained.T
     pinkness = green / red.clip(0.01)  # 1.1 or less for hematoxylin alone
     is_pale, is_red = green < 0.35, (pinkness > 1.4) & (green > 0.45)
+    bluer, usual = np.percentile(pinkness[is_pale] if is_pale.any() else pinkness, [15, 50])
+    if bluer > _PINK_THROUGHOUT:  # eosin, however warm this lab's is
+        return False
     is_brick = (blue > 0.75 * green) & (pinkness > 1.5) & (green > 0.2)  # AEC; blood has eosin beside it
     if is_brick.mean() > 0.1 and is_brick.mean() > 3 * ((blue < 0.7 * green) & (pinkness > 1.3)).mean():
         return True
     if is_pale.mean() < 0.05 or is_red.mean() < 0.02:
         return False
-    bluer, usual = np.percentile(pinkness[is_pale], [15, 50])
     dark = darkest[:, 1].mean() / max(darkest[:, 0].mean(), 0.01)
     is_warm = (
         blue[is_red].mean() > 0.5 * green[is_red].mean()
