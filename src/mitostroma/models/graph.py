@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from contextlib import redirect_stdout, suppress
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -73,6 +74,14 @@ def _cuda_fault() -> str | None:
     return None
 
 
+@cache
+def _share_one_arena() -> None:
+    """Or each graph would keep the most memory that it ever needed."""
+    kinds = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    with suppress(RuntimeError):  # the calling program has registered one
+        onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", *kinds), None)
+
+
 class Graph:
     """A graph with one input. It runs on the calling thread: the engine's workers fill the cores."""
 
@@ -81,7 +90,8 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # a plan for each size of tile costs 180 MB and saves no time
-        options.enable_cpu_mem_arena = False  # or each graph would keep the most that it ever needed
+        _share_one_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
         options.log_severity_level = _FATAL
         options.add_session_config_entry("session.load_model_format", "ONNX")  # the one that is checked
         serialized, locations = _LOCATION.subn(b"nowhere!", serialized)
