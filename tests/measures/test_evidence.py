@@ -56,6 +56,13 @@ def test_look_alikes_do_not_raise_a_quiet_tumors_score():
     assert estimate_score([evidence(bed, points_um, scores)]).score == 1
 
 
+def test_a_bed_full_of_figures_is_never_scored_low_however_they_look():
+    points_um, scores = detected(3000, 0, seed=0, lookalikes=6)
+    assert np.count_nonzero(scores >= 0.5) > 7.3 * 9
+    found = estimate_score([evidence(square(3000), points_um, scores)])
+    assert (found.score, found.low, found.high) == (None, 1, 3)
+
+
 def test_missed_figures_raise_the_interval():
     half_blind = DetectorErrors(from_scores=[0.5], true_shares=[0.5], false_per_mm2=[0])
     estimate = estimate_score([evidence(square(1500), *sure(12), half_blind)])
