@@ -63,6 +63,13 @@ def test_a_bed_full_of_figures_is_never_scored_low_however_they_look():
     assert (found.score, found.low, found.high) == (None, 1, 3)
 
 
+@pytest.mark.parametrize("false_per_mm2", [1, 8])
+def test_a_tight_cluster_draws_no_more_missed_figures_than_the_bed_has(false_per_mm2):
+    points_um = np.random.default_rng(0).uniform(900, 1000, (9, 2))
+    errors = DetectorErrors.assumed(0.5, false_per_mm2)
+    assert estimate_score([evidence(square(3400), points_um, np.full(9, 0.9, np.float32), errors)]).score < 3
+
+
 def test_missed_figures_raise_the_interval():
     half_blind = DetectorErrors(from_scores=[0.5], true_shares=[0.5], false_per_mm2=[0])
     estimate = estimate_score([evidence(square(1500), *sure(12), half_blind)])

@@ -46,7 +46,7 @@ def test_what_a_blind_reader_is_sent_does_not_depend_on_scores_or_on_the_first_r
             store(
                 tmp_path, replace(findings, candidates=replace(findings.candidates, scores=scores)), case="P1"
             )
-            assert folder.result().reason == "uncertain"
+            assert folder.result().score_range != "2"  # that of the first analysis
             first.act(folder, "add", point_um=(FIRST[0] - 50).tolist())
             first.sign_all(folder)
         replies = [blind.ask("/"), *(blind.get(folder, part) for part in ("", "state", "outlines"))]

@@ -98,4 +98,6 @@ def _local_rates(circles: CoarseCircles, cells: Cells, chances: Floats) -> Float
     noise = (chances**2).sum() * share_of_bed  # also how much the excess grows with the local rate
     inside = circles.cells
     variance = max((excess**2 - noise)[inside].sum(), 0) / max((noise**2)[inside].sum(), 1e-9)
-    return np.maximum(1 + variance * excess / (1 + variance * noise), LEAST_LOCAL_RATE)
+    rates = np.maximum(1 + variance * excess / (1 + variance * noise), LEAST_LOCAL_RATE)
+    # Clustering only moves figures. Around a tight cluster the floor alone would add some.
+    return rates / np.average(rates[inside], weights=circles.bed_mm2.ravel()[inside])
