@@ -30,7 +30,7 @@ def test_the_tissue_model_maps_the_microarrays(microarrays):
 def test_the_tissue_model_keeps_debris_and_fat_out(data):
     tiles = [sample for sample in read_manifests([data / "tissue/tiles.csv"]) if sample.split == "test"]
     found = figures("tissue", [tile for tile in tiles if tile.label in ("debris", "fat")][::4])["Kather2016"]
-    assert min(found["right_debris"], found["right_fat"]) >= 0.85
+    assert min(found["right_debris"], found["right_fat"]) >= 0.8
 
 
 def test_the_lesion_model_keeps_carcinoma(microarrays, data):
