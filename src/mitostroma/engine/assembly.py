@@ -35,14 +35,12 @@ def assemble(surveyed: Survey, layers: Mapping[str, Layer], region_um: shapely.G
         labels.write(box, wanted * (tissue.maps[LABELS].read(box) if tissue else np.uint8(Tissue.OTHER)))
     faulty_mm2 = {fault.name.lower(): int(faulty_px[fault]) * LABEL_MPP**2 / UM2_PER_MM2 for fault in Fault}
     epithelium = tissue.maps.get(Tissue.EPITHELIUM.key) if tissue else None
-    lesion_probability = {row: lesion.maps[row.key] for row in Lesion.rows()} if lesion else None
     return Findings(
         labels=labels,
         candidates=_candidates(mitosis, labels) if mitosis and labels.chunks else None,
-        lesions=_lesions(labels, lesion, lesion_probability) if lesion and lesion_probability else None,
+        lesions=_lesions(labels, lesion) if lesion else None,
         excluded_mm2=dict(Counter(surveyed.excluded_mm2(region_um)) + Counter(faulty_mm2)),
         epithelium_probability=epithelium and _on(labels, epithelium),
-        lesion_probability=lesion_probability,
     )
 
 
@@ -51,7 +49,8 @@ def _on(labels: SparseMap, values: SparseMap) -> SparseMap:
     return SparseMap(LABEL_MPP, labels.extent, chunks)
 
 
-def _lesions(labels: SparseMap, layer: Layer, probabilities: Mapping[Lesion, SparseMap]) -> Lesions:
+def _lesions(labels: SparseMap, layer: Layer) -> Lesions:
+    probabilities = {row: layer.maps[row.key] for row in Lesion.rows()}
     threshold = layer.model.card.threshold
     assert threshold is not None  # the card's schema demands it
     regions = measures.find_lesion_regions(labels, probabilities, threshold=threshold)

@@ -6,7 +6,6 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from mitostroma.classes import Lesion
 from mitostroma.detector_errors import DetectorErrors
 from mitostroma.figures import Reason
 from mitostroma.geometry import Points
@@ -46,4 +45,3 @@ class Findings:
     notes: tuple[str, ...] = ()
     # Bytes: 0 not analyzed, else 1 + round(254 · probability). Only a patch classifier's are stored.
     epithelium_probability: SparseMap | None = None
-    lesion_probability: dict[Lesion, SparseMap] | None = None

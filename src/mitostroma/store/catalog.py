@@ -85,9 +85,7 @@ class Catalog:
 
     def _names(self, result: Result) -> Iterator[Path]:
         """The same in every run, so that two runs at once find each other's folders."""
-        name = plain_name(
-            f"{result.path.name.split('.')[0][:48]} {(result.region or result.scene or '')[:24]}"
-        )
+        name = plain_name(result.path, result.region or result.scene)
         key = result.fingerprint or result.path, result.scene, result.region, result.region_wkt_um
         for number in count():
             yield self._out / f"{name}-{hashlib.sha256(ascii((key, number)).encode()).hexdigest()[:10]}"

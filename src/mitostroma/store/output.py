@@ -42,9 +42,10 @@ def layer_store(out: Path, fingerprint: str) -> LayerStore:
 
 
 def array_picture(out: Path, source: Source) -> Path:
-    name = plain_name(f"{source.path.name.split('.')[0][:48]} {source.scene or ''}")
+    name = plain_name(source.path, source.scene)
     return out / f"{name}-{(source.fingerprint or '')[:10]}-array.jpg"
 
 
-def plain_name(text: str) -> str:
+def plain_name(slide: Path, part: str | None) -> str:
+    text = f"{slide.name.split('.')[0][:48]} {(part or '')[:24]}"
     return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-") or "slide"
