@@ -4,6 +4,7 @@ from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import shapely
 from imagecodecs import zstd_decode, zstd_encode
 from numpy.typing import NDArray
 
@@ -47,6 +48,14 @@ class SparseMap:
         chunks = PackedChunks()
         chunks.update(self.chunks)
         return replace(self, chunks=chunks)
+
+    def chunks_near(self, region_um: shapely.Geometry | None) -> Iterator[tuple[PixelBox, NDArray[np.uint8]]]:
+        """Yield those within a region's bounds, so that a core of an array costs only its own area."""
+        if region_um is None:
+            yield from self.chunks.items()
+        elif not region_um.is_empty:
+            near = PixelBox.covering(region_um.bounds, self.mpp)
+            yield from ((box, self.chunks[box]) for box in self.chunks if not box.intersection(near).is_empty)
 
     def read(self, box: PixelBox) -> NDArray[np.uint8]:
         """Return a dense copy of `box`, which may reach beyond the extent."""

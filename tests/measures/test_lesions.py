@@ -15,7 +15,6 @@ from mitostroma.measures import (
 )
 
 THRESHOLD = 0.8
-NOTHING = shapely.Polygon()
 
 
 def judged(labels, *, in_situ=0.0, benign=0.0):
@@ -34,15 +33,9 @@ def regions_of(labels, probabilities):
     return find_lesion_regions(sparse(labels), probabilities, threshold=THRESHOLD)
 
 
-def invasive_of(labels, probabilities, put_in_um=NOTHING):
+def invasive_of(labels, probabilities):
     left_out_um = shapely.union_all([region.shape_um for region in regions_of(labels, probabilities)])
-    return invasive_epithelium(
-        sparse(labels),
-        probabilities,
-        threshold=THRESHOLD,
-        left_out_um=left_out_um - put_in_um,
-        put_in_um=put_in_um,
-    )
+    return invasive_epithelium(sparse(labels), probabilities, threshold=THRESHOLD, left_out_um=left_out_um)
 
 
 def test_each_kind_takes_its_own_epithelium_and_stroma():
@@ -104,17 +97,12 @@ def test_a_few_unsure_lobules_are_no_carcinoma_but_one_of_half_a_millimetre_is()
     assert holds_invasive(sparse(labels), invasive_of(labels, small), small)
 
 
-def test_benign_specks_and_ducts_do_not_draw_the_bed_into_normal_tissue_unless_put_in():
+def test_benign_specks_and_ducts_do_not_draw_the_bed_into_normal_tissue():
     labels = paint(canvas(6000, 2000, STROMA), 0, 0, 2000, 2000, EPITHELIUM)
     for x in range(600, 1500, 150):
         for y in range(50, 500, 150):
             cv2.circle(labels, (x, y), 3, EPITHELIUM, -1)
     paint(labels, 2600, 0, 2800, 2000, EPITHELIUM)
     probabilities = judged(labels, benign=box_of(labels, 2200, 0, 6000, 2000))
-
-    def bed_mm2(put_in_um):
-        seeds = invasive_of(labels, probabilities, put_in_um)
-        return cut_bed(sparse(labels), close_epithelium(seeds, gap_um=GAP_UM, min_island_mm2=0.1)).area_mm2
-
-    assert bed_mm2(NOTHING) == pytest.approx(4, abs=0.05)
-    assert bed_mm2(shapely.box(2500, 0, 2900, 2000)) == pytest.approx(5.6, abs=0.1)
+    envelope_um = close_epithelium(invasive_of(labels, probabilities), gap_um=GAP_UM, min_island_mm2=0.1)
+    assert cut_bed(sparse(labels), envelope_um).area_mm2 == pytest.approx(4, abs=0.05)

@@ -26,7 +26,7 @@ def assemble(surveyed: Survey, layers: Mapping[str, Layer], region_um: shapely.G
     labels = SparseMap(LABEL_MPP, next(iter(layers.values())).extent)
     stencil = None if region_um is None else Stencil(region_um, LABEL_MPP)
     faulty_px = np.zeros(max(Fault) + 1, int)
-    for box, chunk in sorted(surveyed.mask.chunks.items()):
+    for box, chunk in sorted(surveyed.mask.chunks_near(region_um)):
         wanted = (chunk > 0) & stencil.mask(box) if stencil else chunk > 0
         for layer in layers.values():
             if (faults := layer.maps[FAULTS].chunks.get(box)) is not None:
@@ -56,7 +56,7 @@ def _lesions(labels: SparseMap, layer: Layer) -> Lesions:
     regions = measures.find_lesion_regions(labels, probabilities, threshold=threshold)
     left_out_um = shapely.union_all([region.shape_um for region in regions])
     invasive = measures.invasive_epithelium(
-        labels, probabilities, threshold=threshold, left_out_um=left_out_um, put_in_um=shapely.Polygon()
+        labels, probabilities, threshold=threshold, left_out_um=left_out_um
     )
     if not (holds_invasive := measures.holds_invasive(labels, invasive, probabilities)):
         # The unsure rest is left out with the bed, and must be shown as that.

@@ -70,14 +70,13 @@ def invasive_epithelium(
     *,
     threshold: float,
     left_out_um: shapely.Geometry,
-    put_in_um: shapely.Geometry,
 ) -> SparseMap:
     """Return the epithelium that the automatic bed is closed around.
 
     Specks too small for a region are dropped too if the model is sure of them. Vessels and lymphocytes give
     such specks all over normal tissue, which would otherwise link it to the tumor.
     """
-    left_out, put_in = Stencil(left_out_um, labels.mpp), Stencil(put_in_um, labels.mpp)
+    left_out = Stencil(left_out_um, labels.mpp)
     judged = probabilities[Lesion.INVASIVE].chunks if _can_judge(labels, probabilities) else {}
     invasive = SparseMap(labels.mpp, labels.extent)
     for box, chunk in labels.chunks.items():
@@ -85,7 +84,7 @@ def invasive_epithelium(
         if not kept.any():
             continue
         if (levels := judged.get(box)) is not None:
-            kept &= (levels == 0) | (levels > 1 + round(LEVELS * (1 - threshold))) | put_in.mask(box)
+            kept &= (levels == 0) | (levels > 1 + round(LEVELS * (1 - threshold)))
         invasive.write(box, chunk * (kept & ~left_out.mask(box)))
     return invasive
 

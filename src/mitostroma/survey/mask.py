@@ -100,7 +100,7 @@ def count_values(values: SparseMap, region_um: shapely.Geometry | None = None) -
     """Return how many pixels in the region have each value. Zeros are not all counted."""
     stencil = None if region_um is None else Stencil(region_um, values.mpp)
     counts = np.zeros(256, np.int64)
-    for box, chunk in values.chunks.items():
+    for box, chunk in values.chunks_near(region_um):
         inside = stencil.mask(box).view(np.uint8) if stencil else None
         counts += cv2.calcHist([chunk], [0], inside, [256], [0, 256]).ravel().astype(np.int64)
     return counts
