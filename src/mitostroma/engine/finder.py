@@ -11,6 +11,7 @@ from mitostroma.classes import Lesion, Tissue
 from mitostroma.engine.assembly import assemble
 from mitostroma.engine.block import LABELS
 from mitostroma.engine.loaded import LoadedModel
+from mitostroma.engine.memory import memory_released_after
 from mitostroma.engine.plan import BLOCK_PX
 from mitostroma.engine.sampling import label_box
 from mitostroma.engine.search import Layer, OnProgress, search, stored_name
@@ -68,6 +69,7 @@ class Finder:
         self._layers: dict[str, Layer] = {}
 
     @cached_property
+    @memory_released_after()
     def survey(self) -> Survey:
         name = stored_name("survey", self.slide, self._needs_he)
         if not (stored := self._store.load(name)):
@@ -83,6 +85,7 @@ class Finder:
         if self._needs_he or not self._takes_all:
             check_survey(self.slide, self.survey, region_um, needs_he=self._needs_he and checks_stain)
 
+    @memory_released_after()
     def search(
         self,
         regions_um: Sequence[shapely.Geometry | None],

@@ -78,8 +78,16 @@ def _cuda_fault() -> str | None:
 def _share_one_arena() -> None:
     """Or each graph would keep the most memory that it ever needed."""
     kinds = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    sizes = onnxruntime.OrtArenaCfg({"max_dead_bytes_per_chunk": 1 << 16})
     with suppress(RuntimeError):  # the calling program has registered one
-        onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", *kinds), None)
+        onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", *kinds), sizes)
+
+
+def shrink_arena() -> None:
+    """Free what no graph is using. ONNX Runtime does that only at the end of a run."""
+    options = onnxruntime.RunOptions()
+    options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    Graph("A test graph", _PROBE, "cpu")(np.ones((1, 1, 1, 1), np.float32), options)
 
 
 class Graph:
@@ -114,10 +122,12 @@ class Graph:
             raise ModelError(f"{name} takes {len(inputs)} inputs. Export it with exactly one.")
         self._input = inputs[0].name
 
-    def __call__(self, batch: NDArray[Any]) -> NDArray[np.float32]:
+    def __call__(
+        self, batch: NDArray[Any], options: onnxruntime.RunOptions | None = None
+    ) -> NDArray[np.float32]:
         """Return the first output."""
         try:
-            return np.asarray(self._session.run(None, {self._input: batch})[0])
+            return np.asarray(self._session.run(None, {self._input: batch}, options)[0])
         except Exception as error:
             _raise_if_memory(error)
             raise ModelError(

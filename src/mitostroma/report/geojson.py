@@ -84,9 +84,8 @@ def _tissue_features(measurement: Measurement, run: Provenance) -> Iterator[str]
 
 
 def _outline_um(labels: SparseMap) -> shapely.Geometry:
-    mask = SparseMap(
-        labels.mpp, labels.extent, {box: chunk.clip(0, 1) for box, chunk in labels.chunks.items()}
-    )
+    mask = SparseMap(labels.mpp, labels.extent).packed()
+    mask.chunks.update((box, chunk.clip(0, 1)) for box, chunk in labels.chunks.items())
     return shapely.union_all(
         [shapely.MultiPolygon(list(parts[values > 0])) for parts, values in trace_blocks(mask)]
     )
