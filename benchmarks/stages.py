@@ -27,6 +27,7 @@ STAGES = {
     "mitostroma.engine.finder.assemble": "Lesion regions, and merging figures",
     "mitostroma.analysis.slide.publish": "Measuring and reporting",
 }
+REST = "Loading the models, and the rest"
 GRAPH_CALL = "mitostroma.models.graph.Graph.__call__"
 
 
@@ -36,10 +37,10 @@ class Profile:
     shapes: dict[str, list[tuple[int, ...]]] = field(default_factory=dict)  # of each graph's inputs
 
     def gflop(self, graph: str) -> float:
-        """Count the convolutions at the largest input, and scale to all inputs."""
+        """Count the convolutions and matrix products at the largest input, and scale to all inputs."""
         largest = max(self.shapes[graph], key=math.prod)
         inputs = sum(map(math.prod, self.shapes[graph])) / math.prod(largest)
-        return _convolution_flop(Path(graph), largest) * inputs / 1e9
+        return _flop(Path(graph), largest) * inputs / 1e9
 
 
 def profile_analysis(slide: Path, out: Path, **options: Any) -> Profile:
@@ -60,7 +61,9 @@ def profile_analysis(slide: Path, out: Path, **options: Any) -> Profile:
 
         return mock.patch(target, call)
 
-    def graph_stage(graph: Any, batch: Any) -> str:
+    def graph_stage(graph: Any, batch: Any, *_: object) -> str:
+        if not graph.name.endswith(".onnx"):
+            return REST
         profile.shapes.setdefault(graph.name, []).append(batch.shape)
         return str(graph.name)
 
@@ -72,11 +75,11 @@ def profile_analysis(slide: Path, out: Path, **options: Any) -> Profile:
         [result] = analyze(slide, out, **options)
     if result.error:
         sys.exit(result.error)
-    profile.cpu_s["Loading the models, and the rest"] = time.process_time() - start_s - profile.cpu_s.total()
+    profile.cpu_s[REST] += time.process_time() - start_s - profile.cpu_s.total()
     return profile
 
 
-def _convolution_flop(path: Path, input_shape: tuple[int, ...]) -> int:
+def _flop(path: Path, input_shape: tuple[int, ...]) -> int:
     model = onnx.load(path)
     for dimension, size in zip(model.graph.input[0].type.tensor_type.shape.dim, input_shape, strict=True):
         dimension.dim_value = size
@@ -86,9 +89,9 @@ def _convolution_flop(path: Path, input_shape: tuple[int, ...]) -> int:
         value.name: [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
         for value in (*graph.value_info, *graph.output)
     }
-    weight_at = {"Conv": 1, "QLinearConv": 3}
+    summed_axes = {"Conv": slice(1, None), "MatMul": slice(-2, -1)}  # of the weights
     return sum(
-        2 * math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[weight_at[node.op_type]]][1:])
+        2 * math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[1]][summed_axes[node.op_type]])
         for node in graph.node
-        if node.op_type in weight_at
+        if node.op_type in summed_axes
     )

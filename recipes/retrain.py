@@ -14,13 +14,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field, JsonValue
+from quantize import quantize
 from rich.progress import Progress
 
 from mitostroma.datasets import read_manifests
 from mitostroma.engine import available_cores
 from mitostroma.errors import MitostromaError
 from mitostroma.evaluation import Predictor, card_figures, evaluate
-from mitostroma.models.folder import CARD_NAME, Model
+from mitostroma.models.folder import Model
 from mitostroma.strict import Strict
 from mitostroma.training import job
 
@@ -38,6 +39,7 @@ class Plan(Strict):
     made_only: bool = False  # the made manifests replace the others
     figures: dict[str, list[str]]  # by kind of label, the figures that the card states
     limits: list[str]
+    quantized: dict[str, int] = Field({})  # graphs to run in 8 bits, each with a side in px that it takes
     settings: dict[str, JsonValue] = Field({})  # as for `train --settings`
 
 
@@ -59,9 +61,7 @@ def complete_card(model: Model, name: str, plan: Plan, manifests: list[Path]) ->
 
 def bundle(model: Model, name: str) -> None:
     shutil.rmtree(BUNDLED / name, ignore_errors=True)
-    (BUNDLED / name).mkdir()
-    for path in (*model.folder.glob("*.onnx"), model.folder / CARD_NAME):
-        shutil.copyfile(path, BUNDLED / name / path.name)
+    shutil.copytree(model.folder, BUNDLED / name, ignore=shutil.ignore_patterns("curves.*"))
 
 
 def read_plan(name: str) -> Plan:
@@ -92,6 +92,9 @@ def main() -> None:
             settings_table="settings",
             progress=progress,
         )
+    learnt = [sample for sample in read_manifests(manifests) if sample.split == "train"]
+    for graph, side_px in plan.quantized.items():
+        quantize(model, graph, learnt, side_px)
     complete_card(model, name, plan, manifests)
     if arguments.bundle:
         bundle(model, name)

@@ -22,12 +22,12 @@ from mitostroma.errors import InputError, UsageError
 from mitostroma.models.graph import Graph
 from mitostroma.training import job, loop
 from mitostroma.training.export import export, restore
-from mitostroma.training.mitosis.networks import CROP_PX, REFEREE_PX, Referee, Screener, Verifier
+from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Verifier
 
 FIGURES_PX = [(40, 50), (110, 70), (60, 140), (150, 190), (200, 60), (210, 130)]
 QUICK = {
     "tissue": "steps = 6\nfine_tune_steps = 6\nbatch = 2\n",
-    "mitosis": "screener_steps = 4\nscreener_rounds = 2\nverifier_steps = 3\nreferee_steps = 2\nbatch = 8\n",
+    "mitosis": "screener_steps = 4\nscreener_rounds = 2\nreferee_steps = 2\nbatch = 8\n",
 }
 
 
@@ -61,7 +61,9 @@ def tuned(manifest, tmp_path_factory):
 @pytest.mark.parametrize("method", ["tissue", "mitosis"])
 def test_a_recipe_gives_a_whole_model(method, manifest, tmp_path, monkeypatch):
     create = timm.create_model
-    monkeypatch.setattr("timm.create_model", lambda name, pretrained: create(name))  # no download
+    monkeypatch.setattr(
+        "timm.create_model", lambda name, pretrained, **options: create(name, **options)
+    )  # no download
     model = train(method, manifest, tmp_path / "model")
     check_contract(model)
     assert [item.cases for item in model.card.training_data] == [["case0", "case1", "case2"]]
@@ -73,7 +75,7 @@ def test_a_recipe_gives_a_whole_model(method, manifest, tmp_path, monkeypatch):
 
 def test_fine_tuning_changes_the_weights_and_inherits_the_cases(tuned):
     start = load_model("tissue")
-    assert (tuned.folder / "model.onnx").read_bytes() != (start.folder / "model.onnx").read_bytes()
+    assert (tuned.folder / "model.onnx").read_bytes() != (start.folder / "float/model.onnx").read_bytes()
     assert {item.cohort for item in tuned.card.training_data} == {
         "made",
         *(item.cohort for item in start.card.training_data),
@@ -98,7 +100,7 @@ def test_reviewed_patches_alone_fine_tune_a_detector_and_keep_its_threshold(tmp_
     assert model.card.threshold == start.card.threshold
     assert "Too few val mitoses" in model.card.limits[-1]
     assert (model.card.errors, model.card.parameters) == (start.card.errors, start.card.parameters)
-    assert model.card.training_settings["steps_done"]["referee-benign"] == 2
+    assert model.card.training_settings["steps_done"]["referee"] == 2
     assert {item.cohort: item.cases for item in model.card.training_data}["lesions"] == ["benign"]
     assert (model.folder / "referee.onnx").read_bytes() != (start.folder / "referee.onnx").read_bytes()
 
@@ -108,7 +110,7 @@ def test_a_first_release_detector_is_fine_tuned_with_its_own_settings(manifest, 
     start.mkdir()
     export(Screener((16, 32, 64, 64, 32)), start / "screener.onnx", (1, 3, 64, 64), any_size=True)
     export(Verifier(48, pretrained=False), start / "verifier.onnx", (1, 3, 48, 48))
-    shutil.copy(load_model("mitosis").folder / "referee.onnx", start)
+    export(Verifier(40, pretrained=False, stem_stride=1), start / "referee.onnx", (1, 3, 48, 48))
     parameters = {"crop_px": 48, "screen_floor": 0.11, "second_look": 0.12, "views": 1}
     card = {"format_version": 1, "name": "old", "task": "mitosis", "method": "mitosis", "runner": "cascade"}
     card |= {"parameters": parameters, "mpp": 0.5, "threshold": 0.6, "usual_doubt_per_mm2": 7}
@@ -126,7 +128,7 @@ def test_a_first_release_detector_is_fine_tuned_with_its_own_settings(manifest, 
 
 
 def test_a_bundled_graph_goes_into_torch_and_back(tmp_path):
-    model, referee = load_model("mitosis"), Referee(REFEREE_PX, pretrained=False)
+    model, referee = load_model("mitosis"), Referee(pretrained=False)
     restore(referee, model, "referee")
     export(referee, tmp_path / "again.onnx", (1, 3, CROP_PX, CROP_PX))
     crops = np.stack([tissue(CROP_PX, CROP_PX, seed=seed).T for seed in range(4)]).astype(np.float32)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from onnxscript import optimizer
 from torch import nn
 
@@ -17,8 +17,9 @@ from mitostroma.errors import ModelError
 from mitostroma.files import atomic_path
 from mitostroma.models.folder import Model
 
-OPSET = 18
-ROUND_FROM = 1024  # values; smaller tensors, such as batch norms' variances, need their range
+OPSET = 20  # the first with GELU as one operator
+FLOAT_FOLDER = "float"  # in a model whose graphs were quantized, it holds them as they were
+HALVE_FROM = 1024  # values; smaller tensors, such as batch norms' variances, need their range
 
 
 def export(network: nn.Module, path: Path, shape: tuple[int, ...], *, any_size: bool = False) -> None:
@@ -37,20 +38,25 @@ def export(network: nn.Module, path: Path, shape: tuple[int, ...], *, any_size: 
             verbose=False,
         )
     assert program is not None
-    # A folded softmax would take its weights' name with it.
+    weights = network.state_dict().keys()  # folding one would take its name with it
     optimizer.fold_constants(
-        program.model, should_fold=lambda node: False if node.op_type == "Softmax" else None
+        program.model,
+        should_fold=lambda node: (
+            False if any(value and value.name in weights for value in node.inputs) else None
+        ),
     )
     optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     _strip_source_paths(model)
-    _round_weights(model.graph)
+    halve_weights(model.graph)
     with atomic_path(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
 
 
 def restore(network: nn.Module, model: Model, graph_name: str) -> None:
     """Load the weights that `export` wrote back into a network of the same design."""
+    if (model.folder / FLOAT_FOLDER / f"{graph_name}.onnx").exists():
+        graph_name = f"{FLOAT_FOLDER}/{graph_name}"
     path = model.folder / f"{graph_name}.onnx"
     model.graph(graph_name)  # refuses a missing or damaged file by name
     stored = {
@@ -73,9 +79,15 @@ def _strip_source_paths(model: onnx.ModelProto) -> None:
     graph.ClearField("value_info")
 
 
-def _round_weights(graph: onnx.GraphProto) -> None:
-    """Keep float16's digits, which halves the compressed size. ONNX Runtime fuses only float32 weights."""
+def halve_weights(graph: onnx.GraphProto) -> None:
+    """Store them as float16. ONNX Runtime widens them once, when it opens the graph."""
     for tensor in graph.initializer:
         values = numpy_helper.to_array(tensor)
-        if values.dtype == np.float32 and values.size >= ROUND_FROM and np.abs(values).max() < 6e4:
-            tensor.raw_data = values.astype(np.float16).astype("<f4").tobytes()
+        if values.dtype == np.float32 and values.size >= HALVE_FROM and np.abs(values).max() < 6e4:
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), tensor.name))
+            widened = f"{tensor.name}.widened"
+            for node in graph.node:
+                node.input[:] = [widened if name == tensor.name else name for name in node.input]
+            graph.node.insert(
+                0, helper.make_node("Cast", [tensor.name], [widened], to=onnx.TensorProto.FLOAT)
+            )

@@ -112,7 +112,7 @@ def train(run: Run, settings: Settings) -> Card:
         )
     else:
         stage = Stage(name="labels", steps=settings.steps, share=1, readings=6)
-    optimizer = adamw(network, settings.fine_tune_learning_rate if run.init else settings.learning_rate)
+    optimizer = adamw((network, settings.fine_tune_learning_rate if run.init else settings.learning_rate))
     fit(run, stage, network, optimizer, loss, partial(_kept, predictor(network, run.device), val, threshold))
     export(network, run.out / "model.onnx", (1, 3, CROPS_PX[0], CROPS_PX[0]), any_size=True)
     return Card(
@@ -123,7 +123,7 @@ def train(run: Run, settings: Settings) -> Card:
         parameters={"size_multiple_px": STRIDE_PX, "activation": "softmax"},
         mpp=mpp,
         max_mpp=round(1.9 * mpp, 2),
-        tile_px=1024,
+        tile_px=768,
         margin_px=48,
         classes=[kind.key for kind in Lesion.rows()],
         threshold=threshold,

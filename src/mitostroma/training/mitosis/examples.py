@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
-from scipy.special import expit
 
 from mitostroma.classes import Tissue
 from mitostroma.datasets import (
@@ -20,9 +19,8 @@ from mitostroma.datasets import (
     read_points,
 )
 from mitostroma.geometry import Points, Rgb
-from mitostroma.mitosis.cascade import Logits, cut_crops, judge, screen
+from mitostroma.mitosis.cascade import Logits, screen
 from mitostroma.training.augment import Tones, rescan, restain
-from mitostroma.training.mitosis.networks import CROP_PX
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Stored, View
 
@@ -31,8 +29,8 @@ CLEAR_UM = 11  # nearer to a mitosis, a nucleus may be its other half
 SAME_FIGURE_UM = 5
 OVERSTAINED_SHARE = 0.12
 FADED_SHARE = 0.12
-DEFOCUSED_SHARE = 0.2
-LOG_ZOOM_OUT = (-0.45, 0.05, 0.5)  # least, likeliest and most: tumors differ this much in their cells
+DEFOCUSED_SHARE = 0.08
+LOG_ZOOM_OUT = (-0.4, 0.03, 0.45)  # least, likeliest and most: tumors differ this much in their cells
 PATCH_UM = 32
 BENIGN_LABELS = ("normal", "benign")
 COARSE_FROM_MPP = 0.65
@@ -44,9 +42,10 @@ class Kind(IntEnum):
     FIELD_MITOSIS = 0
     PATCH_MITOSIS = 1
     NOT_MITOSIS = 2  # in a field where every mitosis is marked, or marked as a look-alike
-    NOT_TUMOR = 3  # in stroma, lymphocytes, debris or benign tissue
+    NOT_TUMOR = 3  # in stroma, lymphocytes or debris
     UNMARKED = 4  # where nobody looked for mitoses: a few of these are real
     RIM = 5  # around a patch's mitosis, the only negatives from the labs that the patches come from
+    BENIGN = 6  # its small dark nuclei are look-alikes that carcinoma lacks
 
 
 # `image` is an index into the run's samples; x and y are in micrometres; `score` is the screener's.
@@ -101,7 +100,7 @@ class Examples:
             ]
         )
 
-    def mine(self, index: int, screener: Logits, floor: float, verifier: Logits | None = None) -> Sites:
+    def mine(self, index: int, screener: Logits, floor: float) -> Sites:
         """Return what the screener proposes in an image: mitoses as it centres them, and its mistakes."""
         image = self.images[index]
         zoom = image.mpp / MPP
@@ -109,8 +108,6 @@ class Examples:
         peaks = screen(screener, np.asarray(rgb, np.uint8), floor=floor)
         strongest = np.argsort(-peaks.scores)[:MOST_PER_IMAGE]
         points_um, scores = peaks.points_px[strongest] * MPP, peaks.scores[strongest]
-        if verifier:
-            scores = expit(judge(verifier, cut_crops(np.asarray(rgb, np.uint8), points_um / MPP, CROP_PX)))
         hit = distances_um(points_um, image.mitoses_um) <= SAME_FIGURE_UM
         kind = Kind.FIELD_MITOSIS if self._run.samples[index].points else Kind.PATCH_MITOSIS
         return np.concatenate(
@@ -164,6 +161,8 @@ class Examples:
         points_um, scores = points_um[kept], scores[kept]
         if sample.label in (MITOSIS, LOOKALIKE):
             return make_sites(index, points_um, Kind.RIM, scores)
+        if is_benign(sample):
+            return make_sites(index, points_um, Kind.BENIGN, scores)
         tissue = np.full(len(points_um), TISSUE_OF_LABEL.get(sample.label or "", Tissue.NONE), np.uint8)
         usable = np.ones(len(points_um), bool)
         if image.mask:
@@ -173,10 +172,12 @@ class Examples:
         if sample.points:
             return make_sites(index, points_um, Kind.NOT_MITOSIS, scores)[usable]
         usable &= (tissue != Tissue.EPITHELIUM) | self._negatives_from_epithelium
-        kinds = np.where(
-            (tissue >= Tissue.STROMA) | (sample.label in BENIGN_LABELS), Kind.NOT_TUMOR, Kind.UNMARKED
-        )
+        kinds = np.where(tissue >= Tissue.STROMA, Kind.NOT_TUMOR, Kind.UNMARKED)
         return make_sites(index, points_um, kinds, scores)[usable]
+
+
+def is_benign(sample: Sample) -> bool:
+    return sample.label in BENIGN_LABELS and not sample.points
 
 
 def _without_centre(rgb: Rgb, mpp: float) -> Rgb:

@@ -7,10 +7,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from mitostroma.training.encoder import WIDTHS, Encoder
+from mitostroma.training.encoder import CONVNEXT, WIDTHS, Encoder, centred, trunk
 
 CROP_PX = 48
-REFEREE_PX = 40
 # (size, stride): together they see SCREEN_FIELD_PX at a stride of SCREEN_STRIDE_PX.
 SCREEN_LAYERS = ((4, 2), (3, 2), (3, 2), (3, 1), (3, 1))
 
@@ -42,23 +41,47 @@ class Screener(nn.Module):
 class Verifier(nn.Module):
     """A logit for the cell at the centre of a crop, of which it sees the middle `seen_px`."""
 
-    STEM_STRIDE = 2
-
-    def __init__(self, seen_px: int, *, pretrained: bool) -> None:
+    def __init__(self, seen_px: int, *, pretrained: bool, stem_stride: int = 2) -> None:
         super().__init__()
-        self._seen = slice((CROP_PX - seen_px) // 2, (CROP_PX + seen_px) // 2)
-        self.encoder = Encoder(pretrained=pretrained, stem_stride=self.STEM_STRIDE)
-        side = math.ceil(seen_px / (8 * self.STEM_STRIDE))
-        from_centre = torch.linspace(-1.5, 1.5, side) ** 2
-        self.attention = nn.Parameter(-(from_centre[:, None] + from_centre).ravel())
+        self._seen_px = seen_px
+        self.encoder = Encoder(pretrained=pretrained, stem_stride=stem_stride)
+        self.attention = _centre_first(math.ceil(seen_px / (8 * stem_stride)))
         self.head = nn.Sequential(nn.Dropout(0.1), nn.Linear(WIDTHS[-1], 1))
 
     def forward(self, rgb: Tensor) -> Tensor:
-        features = self.encoder(rgb[:, :, self._seen, self._seen])[-1].flatten(2)
+        features = self.encoder(_middle(rgb, self._seen_px))[-1].flatten(2)
         return self.head((features * self.attention.softmax(0)).sum(2))[:, 0]
 
 
-class Referee(Verifier):
-    """Chromosomes are a pixel or two wide, so it keeps twice the resolution."""
+class Referee(nn.Module):
+    """ConvNeXt, cut within its third stage. Chromosomes are a pixel or two wide, so the crop is enlarged."""
 
-    STEM_STRIDE = 1
+    SEEN_PX, ENLARGED_PX, STRIDE_PX, WIDTH, LAST_BLOCKS = 36, 64, 16, 384, 4
+
+    def __init__(self, *, pretrained: bool) -> None:
+        super().__init__()
+        part = trunk(CONVNEXT, pretrained=pretrained, drop_path_rate=0.15).get_submodule
+        last = (part(f"stages.2.blocks.{block}") for block in range(self.LAST_BLOCKS))
+        self.encoder = nn.Sequential(
+            *map(part, ("stem", "stages.0", "stages.1", "stages.2.downsample")), *last
+        )
+        for name, weights in self.encoder.named_parameters():
+            weights.requires_grad = "conv_dw" not in name  # their gradients cost a CPU a third of a step
+        self.attention = _centre_first(self.ENLARGED_PX // self.STRIDE_PX)
+        self.head = nn.Sequential(nn.LayerNorm(self.WIDTH), nn.Linear(self.WIDTH, 1))
+
+    def forward(self, rgb: Tensor) -> Tensor:
+        seen = centred(_middle(rgb, self.SEEN_PX))
+        features = self.encoder(nn.functional.interpolate(seen, self.ENLARGED_PX, mode="bilinear"))
+        return (self.head(features.flatten(2).mT)[..., 0] * self.attention.softmax(0)).sum(1)
+
+
+def _middle(rgb: Tensor, side_px: int) -> Tensor:
+    seen = slice((CROP_PX - side_px) // 2, (CROP_PX + side_px) // 2)
+    return rgb[:, :, seen, seen]
+
+
+def _centre_first(side: int) -> nn.Parameter:
+    """Logits of each cell's weight in the verdict."""
+    from_centre = torch.linspace(-1.5, 1.5, side) ** 2
+    return nn.Parameter(-(from_centre[:, None] + from_centre).ravel())

@@ -1,15 +1,14 @@
-"""Train the screener in rounds on its own mistakes, then the verifier and the referee on what it proposes."""
+"""Train the screener in rounds on its own mistakes, then the referee and its pupil, the verifier."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from mitostroma.datasets import LESIONS_OF_LABEL, LOOKALIKE, MITOSIS, Sample
 from mitostroma.errors import InputError
@@ -19,35 +18,35 @@ from mitostroma.training.calibration import calibrate_detector, require_val_fiel
 from mitostroma.training.encoder import adamw
 from mitostroma.training.export import export, restore
 from mitostroma.training.loop import Stage, as_batch, fit, predictor
-from mitostroma.training.mitosis.examples import BENIGN_LABELS, COARSE_FROM_MPP, MPP, Examples, Kind, Sites
-from mitostroma.training.mitosis.networks import CROP_PX, REFEREE_PX, Referee, Screener, Verifier
+from mitostroma.training.mitosis.examples import COARSE_FROM_MPP, MPP, Examples, Kind, Sites, is_benign
+from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Verifier
 from mitostroma.training.mitosis.sampler import Sampler
 from mitostroma.training.mitosis.settings import CASCADE, RANGE, Settings
 from mitostroma.training.mitosis.validation import ValCrops
 from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
 
-EXPORT_S = 12
+EXPORT_S = 15
 MINING_FLOOR = 0.06
 MOST_SITES = 200_000
-SCREENER_RATE_FACTOR = 3
+SCREENER_RATE_FACTOR, VERIFIER_RATE_FACTOR = 3, 0.7
 REFEREE_BOLDNESS = 0.7  # it judges by fine detail, which the boldest changes wipe out
+STEEPEST_GRADIENT = 2
 MARKED_SHARE = 0.95  # of true figures: see `_loss`
-HEAD_STARTS = {"verifier": (0.8, 0.0), "referee": (1.3, -1.0)}  # see `_head_starts`
+TAUGHT_SHARE = 0.75  # of the verifier's loss is the referee's verdict, the rest the marks
+HEAD_STARTS = 1.3, -1.0  # see `_head_starts`
 SHARES = {
-    Kind.FIELD_MITOSIS: 0.10,
+    Kind.FIELD_MITOSIS: 0.08,
     Kind.PATCH_MITOSIS: 0.30,
-    Kind.NOT_MITOSIS: 0.24,
-    Kind.NOT_TUMOR: 0.09,
+    Kind.NOT_MITOSIS: 0.23,
+    Kind.NOT_TUMOR: 0.08,
     Kind.UNMARKED: 0.14,
     Kind.RIM: 0.13,
+    Kind.BENIGN: 0.04,
 }
-BENIGN_SHARES = SHARES | {Kind.NOT_TUMOR: 0.22}
-BENIGN_RATE_FACTOR = 0.2
-COARSENED_SHARE = 0.12
+COARSENED_SHARE = 0.06
 
 Batch = tuple[NDArray[np.uint8], NDArray[np.float64]]
-MakeBatch = Callable[[Examples, Sites, np.random.Generator], Batch]
 
 
 @dataclass(frozen=True)
@@ -56,45 +55,68 @@ class _Trainer:
     settings: Settings
     examples: Examples
 
-    def sampler(self, sites: Sites, shares: dict[Kind, float] = SHARES) -> Sampler:
-        # A resumed run may have had time to read fewer images than the run that mined the sites.
-        return Sampler(sites, shares, usable=np.isin(sites["image"], list(self.examples.images)))
+    def fit_screener(self, name: str, screener: Screener, sites: Sites, *, steps: int, share: float) -> None:
+        run, settings, sampler = self.run, self.settings, self._sampler(sites)
+        rate = settings.fine_tune_learning_rate if run.init else settings.learning_rate
 
-    def fit(
+        def loss(random: np.random.Generator) -> Tensor:
+            drawn = sampler.draw(2 * settings.batch, random)
+            crops, targets = _screener_batch(self.examples, sites[drawn], random)
+            logits = screener(as_batch(crops, run.device)).float().ravel()
+            sampler.learn(drawn, logits)
+            return _loss(logits, torch.from_numpy(targets).to(logits))
+
+        optimizer = adamw((screener, SCREENER_RATE_FACTOR * rate))
+        self._fit(name, [screener, sampler], optimizer, loss, steps=steps, share=share)
+
+    def fit_judges(self, referee: nn.Module, verifier: Verifier, sites: Sites, val: ValCrops) -> None:
+        """Both see the same crops, so the referee's verdicts teach the verifier at no further cost."""
+        run, settings, sampler = self.run, self.settings, self._sampler(sites)
+        head_starts = _head_starts(run)
+
+        def loss(random: np.random.Generator) -> Tensor:
+            drawn = sampler.draw(settings.batch, random)
+            crops, targets = _judges_batch(self.examples, sites[drawn], random)
+            batch = as_batch(crops, run.device)
+            teacher, pupil = referee(batch).float(), verifier(batch).float()
+            sampler.learn(drawn, (2 * teacher + pupil) / 3)
+            marks, starts = (
+                torch.from_numpy(row).to(pupil) for row in (targets, head_starts[sites["image"][drawn]])
+            )
+            taught = binary_cross_entropy_with_logits(pupil, teacher.detach().sigmoid())
+            return _loss(teacher + starts, marks) + _loss(pupil + starts, marks).lerp(taught, TAUGHT_SHARE)
+
+        def validate() -> dict[str, float]:
+            return val.measure(
+                referee=predictor(referee, run.device), verifier=predictor(verifier, run.device)
+            )
+
+        rates = settings.referee_learning_rate, VERIFIER_RATE_FACTOR * settings.learning_rate
+        optimizer = adamw((referee, rates[0]), (verifier, rates[1]))
+        if run.init:
+            optimizer = adamw((nn.ModuleList([referee, verifier]), settings.fine_tune_learning_rate))
+        optimizer.register_step_pre_hook(lambda *_: _clip_gradients(referee))
+        steps = settings.fine_tune_steps if run.init else settings.referee_steps
+        self._fit("referee", [referee, verifier, sampler], optimizer, loss, validate, steps=steps, share=1)
+
+    def _sampler(self, sites: Sites) -> Sampler:
+        # A resumed run may have had time to read fewer images than the run that mined the sites.
+        return Sampler(sites, SHARES, usable=np.isin(sites["image"], list(self.examples.images)))
+
+    def _fit(
         self,
         name: str,
-        network: nn.Module,
-        sampler: Sampler,
+        modules: list[nn.Module],
+        optimizer: torch.optim.Optimizer,
+        loss: Callable[[np.random.Generator], Tensor],
+        validate: Callable[[], dict[str, float]] = dict,
         *,
         steps: int,
         share: float,
-        rate_factor: float = 1,
-        stage: str = "",
-        validate: Callable[[], dict[str, float]] = dict,
     ) -> None:
-        run, settings = self.run, self.settings
-        batch, rate = settings.batch, rate_factor * settings.learning_rate
-        if run.init:
-            steps, rate = settings.fine_tune_steps, settings.fine_tune_learning_rate
-        boldness = REFEREE_BOLDNESS if isinstance(network, Referee) else 1
-        make_batch: MakeBatch = partial(_verifier_batch, boldness=boldness)
-        if isinstance(network, Screener):
-            batch, rate, make_batch = 2 * batch, SCREENER_RATE_FACTOR * rate, _screener_batch
-        head_starts = _head_starts(run, name)
-
-        def loss(random: np.random.Generator) -> Tensor:
-            drawn = sampler.draw(batch, random)
-            sites = sampler.sites[drawn]
-            crops, targets = make_batch(self.examples, sites, random)
-            logits = network(as_batch(crops, run.device)).float().ravel()
-            sampler.learn(drawn, logits)
-            logits = logits + torch.from_numpy(head_starts[sites["image"]]).to(logits)
-            return _loss(logits, torch.from_numpy(targets).to(logits))
-
-        readings = int(np.clip(run.deadline.left_s * share / 15, 2, 10))
-        title = f"{name}-{stage}" if stage else name
-        plan = Stage(name=title, steps=steps, share=share, readings=readings, freeze_norms=bool(run.init))
-        fit(run, plan, nn.ModuleList([network, sampler]), adamw(network, rate), loss, validate)
+        readings = int(np.clip(self.run.deadline.left_s * share / 60, 2, 10))
+        plan = Stage(name=name, steps=steps, share=share, readings=readings, freeze_norms=bool(self.run.init))
+        fit(self.run, plan, nn.ModuleList(modules), optimizer, loss, validate)
 
 
 def train(run: Run, settings: Settings) -> Card:
@@ -104,10 +126,13 @@ def train(run: Run, settings: Settings) -> Card:
     require_val_fields(run)
     screener = Screener(settings.screener_widths)
     verifier = Verifier(settings.verifier_px, pretrained=not run.init)
-    referee = Referee(REFEREE_PX, pretrained=False)
-    networks = {"screener": screener, "verifier": verifier, "referee": referee}
+    referee: nn.Module = (
+        Referee(pretrained=not run.init)
+        if settings.referee_trunk == "convnext"
+        else Verifier(40, pretrained=not run.init, stem_stride=1)
+    )
     if run.init:
-        for name, network in networks.items():
+        for name, network in {"screener": screener, "verifier": verifier, "referee": referee}.items():
             restore(network, run.init, name)
     examples = Examples(
         run,
@@ -116,33 +141,21 @@ def train(run: Run, settings: Settings) -> Card:
     )
     trainer = _Trainer(run, settings, examples)
     end, run.deadline = run.deadline, run.deadline.share(0.93).sooner(EXPORT_S)
-    marked = _prepare(run, examples)
+    sites = marked = _prepare(run, examples)
 
     if run.init:
         sites = _mine(run, examples, screener, marked, "fine-tuning")
-        trainer.fit("screener", screener, trainer.sampler(sites), steps=settings.fine_tune_steps, share=0.1)
+        trainer.fit_screener("screener", screener, sites, steps=settings.fine_tune_steps, share=0.1)
     else:
-        sites = marked
         for number in range(1, settings.screener_rounds + 1):
             name, steps = f"screener-{number}", settings.screener_steps
             if number < settings.screener_rounds:
                 steps = math.ceil(steps * number / (2 * settings.screener_rounds))
-            trainer.fit(name, screener, trainer.sampler(sites), steps=steps, share=0.06)
+            trainer.fit_screener(name, screener, sites, steps=steps, share=0.06)
             sites = _mine(run, examples, screener, marked, name)
-
-    # One sampler, so that the referee starts on what the verifier finds hard.
-    sampler, val = trainer.sampler(sites), ValCrops(run, predictor(screener, run.device))
-    for name, steps, share in (
-        ("verifier", settings.verifier_steps, 0.3),
-        ("referee", settings.referee_steps, 0.8 if _benign_rows(run) else 1),
-    ):
-        if name == "referee" and not run.init:  # the verifier's crops cost a quarter as much
-            referee.encoder.load_state_dict(verifier.encoder.state_dict())
-        validate = partial(val.measure, predictor(networks[name], run.device))
-        trainer.fit(name, networks[name], sampler, steps=steps, share=share, validate=validate)
-
-    if _benign_rows(run):
-        _learn_benign(trainer, networks, sampler)
+    if any(image.mpp >= COARSE_FROM_MPP for image in examples.images.values()):
+        examples.coarsened_share = COARSENED_SHARE
+    trainer.fit_judges(referee, verifier, sites, ValCrops(run, predictor(screener, run.device)))
 
     export(screener, run.out / "screener.onnx", (1, 3, 64, 64), any_size=True)
     export(verifier, run.out / "verifier.onnx", (1, 3, CROP_PX, CROP_PX))
@@ -157,38 +170,8 @@ def _usable(samples: list[Sample], settings: Settings) -> list[Sample]:
     return [
         replace(row, split="val") if row.case in settings.val_cases else row
         for row in samples
-        if row.points or row.label in BENIGN_LABELS or row.label not in LESIONS_OF_LABEL
+        if row.points or is_benign(row) or row.label not in LESIONS_OF_LABEL
     ]
-
-
-def _benign_rows(run: Run) -> list[int]:
-    rows = enumerate(run.samples)
-    return [at for at, row in rows if row.split == "train" and row.label in BENIGN_LABELS and not row.points]
-
-
-def _learn_benign(trainer: _Trainer, networks: Mapping[str, nn.Module], earlier: Sampler) -> None:
-    """End with benign tissue, whose small dark nuclei are look-alikes that carcinoma lacks."""
-    run, settings, examples = trainer.run, trainer.settings, trainer.examples
-    rows = list(run.each("Reading benign tissue", _benign_rows(run), share=0.1))
-    for index in rows:
-        examples.add(index)
-
-    def mine() -> dict[str, Sites]:
-        screen, verify = (predictor(networks[name], run.device) for name in ("screener", "verifier"))
-        return {
-            "sites": np.concatenate([examples.mine(at, screen, settings.screen_floor, verify) for at in rows])
-        }
-
-    sites = np.concatenate([earlier.sites, run.remember("sites-benign", mine)["sites"]])
-    sampler = trainer.sampler(sites, BENIGN_SHARES)
-    sampler.belief[: len(earlier.belief)] = earlier.belief
-    if any(run.samples[index].mpp >= COARSE_FROM_MPP for index in rows):
-        examples.coarsened_share = COARSENED_SHARE
-    for name, share in (("verifier", 0.25), ("referee", 1)):
-        steps, factor = settings.benign_steps, BENIGN_RATE_FACTOR
-        trainer.fit(
-            name, networks[name], sampler, steps=steps, share=share, rate_factor=factor, stage="benign"
-        )
 
 
 def _card(run: Run, settings: Settings) -> Card:
@@ -208,13 +191,13 @@ def _card(run: Run, settings: Settings) -> Card:
     )
 
 
-def _head_starts(run: Run, name: str) -> NDArray[np.float64]:
+def _head_starts(run: Run) -> NDArray[np.float64]:
     """Return, per sample, what is added to the network's logit in training alone.
 
     Where only one class is marked in a cohort, its look alone predicts the class. The head start explains
     that, so that the network has less cause to learn a lab instead of a mitosis.
     """
-    only_mitoses, no_mitoses = HEAD_STARTS.get(name, (0, 0))
+    only_mitoses, no_mitoses = HEAD_STARTS
     positive = {sample.cohort for sample in run.samples if sample.points or sample.label == MITOSIS}
     negative = {sample.cohort for sample in run.samples if sample.points or sample.label == LOOKALIKE}
     by_cohort = dict.fromkeys(positive - negative, only_mitoses) | dict.fromkeys(positive & negative, 0)
@@ -222,8 +205,7 @@ def _head_starts(run: Run, name: str) -> NDArray[np.float64]:
 
 
 def _prepare(run: Run, examples: Examples) -> Sites:
-    later = set(_benign_rows(run))
-    indices = [at for at, sample in enumerate(run.samples) if sample.split == "train" and at not in later]
+    indices = [at for at, sample in enumerate(run.samples) if sample.split == "train"]
     fields = [index for index in indices if run.samples[index].points]
     others = [index for index in indices if not run.samples[index].points]
     found = [
@@ -258,6 +240,10 @@ def _loss(logits: Tensor, targets: Tensor) -> Tensor:
     return -(targets * logsigmoid(logits) + (1 - targets) * unmarked).mean()
 
 
+def _clip_gradients(network: nn.Module) -> None:
+    nn.utils.clip_grad_norm_(network.parameters(), STEEPEST_GRADIENT)
+
+
 def _screener_batch(examples: Examples, sites: Sites, random: np.random.Generator) -> Batch:
     """A mitosis counts fully within 2 µm of a cell and not at all from 6 µm, which makes peaks precise."""
     positive = sites["kind"] <= Kind.PATCH_MITOSIS
@@ -270,8 +256,10 @@ def _screener_batch(examples: Examples, sites: Sites, random: np.random.Generato
     return np.stack(crops), targets
 
 
-def _verifier_batch(examples: Examples, sites: Sites, random: np.random.Generator, boldness: float) -> Batch:
-    crops = [examples.crop(site, CROP_PX, random.normal(0, 1.3, 2), random, boldness) for site in sites]
+def _judges_batch(examples: Examples, sites: Sites, random: np.random.Generator) -> Batch:
+    crops = [
+        examples.crop(site, CROP_PX, random.normal(0, 1.3, 2), random, REFEREE_BOLDNESS) for site in sites
+    ]
     return np.stack(crops), np.where(sites["kind"] <= Kind.PATCH_MITOSIS, 0.98, 0.005)
 
 

@@ -9,6 +9,8 @@ from mitostroma.training.mitosis.examples import Kind, Sites
 
 EASY_WEIGHT = 0.008
 EASY_MITOSIS_WEIGHT = 0.3
+# What keeps looking like a mitosis here may well be one, since even marked fields lack some marks.
+LEAST_TRUST = {Kind.NOT_MITOSIS: 0.2, Kind.UNMARKED: 0.02, Kind.RIM: 0.02}
 FULL_SHARE_FROM = 200  # sites; a kind with fewer would be learnt by heart
 
 
@@ -50,6 +52,6 @@ def _weights(kind: Kind, belief: NDArray[np.float32]) -> NDArray[np.float32]:
     if kind <= Kind.PATCH_MITOSIS:
         return np.asarray(EASY_MITOSIS_WEIGHT + np.minimum(1 - belief, 0.5), np.float32)
     weights = EASY_WEIGHT + np.minimum(belief, 0.6)
-    if kind >= Kind.UNMARKED:  # what keeps looking like a mitosis here may well be one
-        weights *= ((0.85 - belief) / 0.3).clip(0.02, 1)
+    if kind in LEAST_TRUST:
+        weights *= ((0.85 - belief) / 0.3).clip(LEAST_TRUST[kind], 1)
     return np.asarray(weights, np.float32)

@@ -1,6 +1,6 @@
 """What `train mitosis` can be told, and what a fine-tuned model keeps of the one that it starts from."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -10,7 +10,8 @@ from mitostroma.strict import Strict
 
 CASCADE = {"screen_floor", "second_look", "sure", "views", "trims_px", "keep_from", "least_stains"}
 RANGE = {"usual_doubt_per_mm2", "least_hematoxylin", "least_sharpness"}  # the card's own fields
-FIRST_DESIGN = {"screener_widths": (16, 32, 64, 64, 32), "verifier_px": 48}  # of cards that state none
+# Of cards that state none.
+FIRST_DESIGN = {"screener_widths": (16, 32, 64, 64, 32), "verifier_px": 48, "referee_trunk": "resnet"}
 
 
 class Settings(Strict):
@@ -18,18 +19,18 @@ class Settings(Strict):
         6000, ge=1
     )  # in the last round; the earlier ones, which only mine, are shorter
     screener_rounds: int = Field(3, ge=1)
-    verifier_steps: int = Field(6500, ge=1)
-    referee_steps: int = Field(8900, ge=1)
-    benign_steps: int = Field(1300, ge=1)  # for the verifier and the referee, if rows are normal or benign
+    referee_steps: int = Field(11000, ge=1)  # the verifier learns beside it
     fine_tune_steps: int = Field(600, ge=1)  # for each network
     batch: int = Field(64, ge=8)  # the screener takes twice as many
     learning_rate: float = Field(1.5e-3, gt=0)
+    referee_learning_rate: float = Field(3.5e-4, gt=0)
     fine_tune_learning_rate: float = Field(1e-4, gt=0)
     stain_variation: float = Field(1.1, ge=0, le=3)
     negatives_from_epithelium: bool = False  # of masks: more labs' nuclei, but a few are unmarked mitoses
     val_cases: list[str] = Field([])  # val whatever their rows say, to calibrate on more labs
     screener_widths: tuple[PositiveInt, ...] = Field((16, 32, 48, 48, 16), min_length=5, max_length=5)
     verifier_px: int = Field(32, ge=16, le=48, multiple_of=8)
+    referee_trunk: Literal["convnext", "resnet"] = "convnext"
     screen_floor: float = Field(0.32, gt=0, lt=1)
     second_look: float = Field(0.5, gt=0, lt=1)
     sure: float = Field(0.95, gt=0, le=1)

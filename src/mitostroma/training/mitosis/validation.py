@@ -1,4 +1,4 @@
-"""The figure on a verifier's learning curve."""
+"""The figures on the learning curves of the verifier and the referee."""
 
 import numpy as np
 from sklearn.metrics import average_precision_score
@@ -31,9 +31,11 @@ class ValCrops:
             self._crops = np.concatenate([self._crops, crops])
             self._is_mitosis += [True] * len(mitoses_um) + [False] * len(mistakes_px)
 
-    def measure(self, verifier: Logits) -> dict[str, float]:
-        if not any(self._is_mitosis):
-            return {}
+    def measure(self, **networks: Logits) -> dict[str, float]:
         return {
-            "val average precision": average_precision_score(self._is_mitosis, judge(verifier, self._crops))
+            f"{name}'s val average precision": average_precision_score(
+                self._is_mitosis, judge(network, self._crops)
+            )
+            for name, network in networks.items()
+            if any(self._is_mitosis)
         }

@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mitostroma.errors import MitostromaError
-from mitostroma.training.encoder import WIDTHS, Encoder
+from mitostroma.training.encoder import CONVNEXT, WIDTHS, Encoder, trunk
 
 STRIDE_PX = 4
 CLASSES = 3
 DECODER_WIDTH = 48
 BORDER_WIDTH = 32
-TEACHER = "convnext_tiny.fb_in22k"  # Liu et al. 2022; Apache-2.0
 TEACHER_WIDTHS = (96, 192, 384)
 
 
@@ -66,15 +63,7 @@ class TeacherEncoder(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        try:
-            self.trunk = timm.create_model(
-                TEACHER, pretrained=True, features_only=True, out_indices=(0, 1, 2)
-            )
-        except (OSError, RuntimeError) as error:
-            raise MitostromaError(
-                f"The teacher timm/{TEACHER} could not be fetched ({error}). "
-                "Connect to huggingface.co once, or set teacher_steps to 0."
-            ) from error
+        self.trunk = trunk(CONVNEXT, pretrained=True, features_only=True, out_indices=(0, 1, 2))
         # On a CPU, the gradients of these few weights would take half of the time.
         for name, weight in self.trunk.named_parameters():
             weight.requires_grad_(not name.startswith(("stem", "stages_0")) and "conv_dw" not in name)

@@ -87,7 +87,7 @@ def train(run: Run, settings: Settings) -> Card:
         stage = Stage(
             name="fine-tuning", steps=settings.fine_tune_steps, share=1, readings=8, freeze_norms=True
         )
-        teach(network, stage, adamw(network, settings.fine_tune_learning_rate), mpp)
+        teach(network, stage, adamw((network, settings.fine_tune_learning_rate)), mpp)
     else:
         if settings.teacher_steps:
             teacher, teacher_mpp = TissueNetwork(TeacherEncoder(), TEACHER_WIDTHS), STORED_FINER * mpp
@@ -96,7 +96,7 @@ def train(run: Run, settings: Settings) -> Card:
         else:
             teacher, teacher_mpp = network, mpp
             first = Stage(name="labels", steps=settings.steps // 2, share=0.49, readings=6)
-            teach(network, first, adamw(network, settings.learning_rate), mpp)
+            teach(network, first, adamw((network, settings.learning_rate)), mpp)
         for source in run.each("Labelling the fields", examples.fields, share=0.25, at_least=0):
             rgb, zoom = examples.store.read(source.rgb), source.mpp / teacher_mpp
             examples.add_guess(source, _guess(predictor(teacher, run.device), rgb, zoom, settings))
@@ -104,12 +104,12 @@ def train(run: Run, settings: Settings) -> Card:
         second = Stage(
             name="labels-and-guesses", steps=steps, share=steps / (steps + settings.finish_steps), readings=6
         )
-        teach(network, second, adamw(network, settings.learning_rate), mpp)
+        teach(network, second, adamw((network, settings.learning_rate)), mpp)
         if settings.finish_steps:
             examples.favor_whole_masks(5)
             shares["mask"] *= 2
             third = Stage(name="finish", steps=settings.finish_steps, share=1, readings=3)
-            teach(network, third, adamw(network, settings.learning_rate / 5), mpp)
+            teach(network, third, adamw((network, settings.learning_rate / 5)), mpp)
     export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
     run.deadline = end
     card = Card(
@@ -120,7 +120,7 @@ def train(run: Run, settings: Settings) -> Card:
         parameters={"size_multiple_px": 16, "activation": "softmax"},
         mpp=mpp,
         max_mpp=start.max_mpp if start else round(1.5 * mpp, 2),
-        tile_px=1024,
+        tile_px=768,
         margin_px=32,
         classes=["epithelium", "stroma", "other"],
         training_settings={"mpp": mpp, "blocks": blocks},

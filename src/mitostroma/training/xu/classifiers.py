@@ -105,7 +105,7 @@ def _search(run: Run, features: NDArray[Any], classes: Rows, folds: list[tuple[R
 
 def _save(path: Path, feature_count: int, nodes: str, **constants: ArrayLike) -> None:
     model = onnx.parser.parse_model(f"""
-        <ir_version: 8, opset_import: ["": {OPSET}]>
+        <ir_version: 9, opset_import: ["": {OPSET}]>
         classifier (float[regions, {feature_count}] features) => (float[regions, 2] probabilities) {{
             {nodes}
             probabilities = Softmax(logits)

@@ -1,0 +1,31 @@
+"""The bundled graphs that run in 8 bits, against the float graphs that they were made from."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from mitostroma import load_model
+from mitostroma.datasets import read_image, read_manifests
+from mitostroma.models.dense import channels_first
+from mitostroma.models.folder import BUNDLED
+
+ORIGINALS = sorted(BUNDLED.glob("*/float/*.onnx"))
+
+
+@pytest.mark.parametrize("original", ORIGINALS, ids=lambda path: path.parents[1].name)
+def test_no_pair_of_products_saturates_on_a_processor_without_vnni(original):
+    graph = onnx.load(original.parents[1] / original.name).graph
+    weights = [numpy_helper.to_array(tensor) for tensor in graph.initializer if len(tensor.dims) == 4]
+    assert {values.dtype for values in weights} == {np.dtype(np.int8)}
+    assert 2 * 255 * max(np.abs(values.astype(int)).max() for values in weights) <= np.iinfo(np.int16).max
+
+
+@pytest.mark.parametrize("name", ["tissue", "lesion"])
+def test_the_classes_of_real_tissue_hardly_move(data, name):
+    model = load_model(name)
+    rows = [row for row in read_manifests([data / "tissue/fields.csv"]) if row.split == "val"]
+    batch = channels_first(np.stack([read_image(row, model.card.mpp)[:96, :96] for row in rows]))
+    quantized, exact = (model.graph(graph)(batch).argmax(axis=1) for graph in ("model", "float/model"))
+    assert (quantized == exact).mean() > 0.98
+    assert (quantized == 1).mean() == pytest.approx((exact == 1).mean(), abs=0.005)
