@@ -27,7 +27,7 @@ from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Ver
 FIGURES_PX = [(40, 50), (110, 70), (60, 140), (150, 190), (200, 60), (210, 130)]
 QUICK = {
     "tissue": "steps = 6\nfine_tune_steps = 6\nbatch = 2\n",
-    "mitosis": "screener_steps = 4\nscreener_rounds = 2\nreferee_steps = 2\nbatch = 8\n",
+    "mitosis": "screener_steps = 4\nscreener_rounds = 2\nreferee_steps = 2\ndisguise_steps = 2\nbatch = 8\n",
 }
 
 

@@ -29,8 +29,9 @@ CLEAR_UM = 11  # nearer to a mitosis, a nucleus may be its other half
 SAME_FIGURE_UM = 5
 OVERSTAINED_SHARE = 0.12
 FADED_SHARE = 0.12
+DISGUISED_DARK_SHARE, DISGUISED_VARIATION = 0.55, 1.6
 DEFOCUSED_SHARE = 0.08
-LOG_ZOOM_OUT = (-0.4, 0.03, 0.45)  # least, likeliest and most: tumors differ this much in their cells
+LOG_ZOOM_OUT = (-0.28, 0.02, 0.32)  # least, likeliest and most: tumors differ this much in their cells
 PATCH_UM = 32
 BENIGN_LABELS = ("normal", "benign")
 COARSE_FROM_MPP = 0.65
@@ -120,11 +121,12 @@ class Examples:
         side_px: int,
         shift_px: NDArray[np.float64],
         random: np.random.Generator,
-        boldness: float = 1,
+        *,
+        is_disguised: bool = False,
     ) -> Rgb:
-        """`boldness` scales the changes of size, color and focus."""
+        """A disguised crop is stained far from how any lab in the data stains, and mostly darker."""
         image, sample = self.images[site["image"]], self._run.samples[site["image"]]
-        zoom_out = MPP / image.mpp * np.exp(boldness * random.triangular(*LOG_ZOOM_OUT))
+        zoom_out = MPP / image.mpp * np.exp(random.triangular(*LOG_ZOOM_OUT))
         x_px, y_px = np.array([site["x"], site["y"]]) / image.mpp + shift_px * zoom_out
         view = View(x_px, y_px, side_px, zoom_out, random.uniform(0, 360), random.random() < 0.5)
         rgb = (
@@ -139,9 +141,12 @@ class Examples:
         hematoxylin = random.uniform(1.2, 1.9) if random.random() < OVERSTAINED_SHARE else 1
         if random.random() < FADED_SHARE:
             hematoxylin = random.uniform(0.45, 0.85)
+        if is_disguised and random.random() < DISGUISED_DARK_SHARE:
+            hematoxylin = random.uniform(1.2, 2.2)
+        variation = self._stain_variation * (DISGUISED_VARIATION if is_disguised else 1)
         densities = self._tones.densities(sample, random)
-        rgb = restain(rgb, densities, random, boldness * self._stain_variation, hematoxylin=hematoxylin)
-        return rescan(rgb, random, max_blur_px=boldness * (2.4 if random.random() < DEFOCUSED_SHARE else 1.2))
+        rgb = restain(rgb, densities, random, variation, hematoxylin=hematoxylin)
+        return rescan(rgb, random, max_blur_px=1.7 if random.random() < DEFOCUSED_SHARE else 0.85)
 
     def _as_patch(self, image: _Image, view: View, random: np.random.Generator) -> Rgb:
         """A patch's crops are mirrored at its edge. Unless all crops may be, that gives them away."""

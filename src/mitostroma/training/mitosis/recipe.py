@@ -1,23 +1,24 @@
 """Train the screener in rounds on its own mistakes, then the referee and its pupil, the verifier."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from timm.optim import Muon
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from mitostroma.datasets import LESIONS_OF_LABEL, LOOKALIKE, MITOSIS, Sample
 from mitostroma.errors import InputError
-from mitostroma.mitosis.cascade import SCREEN_FIELD_PX
 from mitostroma.models.card import Card
 from mitostroma.training.calibration import calibrate_detector, require_val_fields
 from mitostroma.training.encoder import adamw
 from mitostroma.training.export import export, restore
 from mitostroma.training.loop import Stage, as_batch, fit, predictor
+from mitostroma.training.mitosis.batches import best_disguises, judges_crops, screener_batch
 from mitostroma.training.mitosis.examples import COARSE_FROM_MPP, MPP, Examples, Kind, Sites, is_benign
 from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Verifier
 from mitostroma.training.mitosis.sampler import Sampler
@@ -30,7 +31,8 @@ EXPORT_S = 15
 MINING_FLOOR = 0.06
 MOST_SITES = 200_000
 SCREENER_RATE_FACTOR, VERIFIER_RATE_FACTOR = 3, 0.7
-REFEREE_BOLDNESS = 0.7  # it judges by fine detail, which the boldest changes wipe out
+DISGUISE_RATE_FACTOR = 0.2
+DISGUISED_SHARE = 0.12  # of the other crops, mitoses too, lest the disguise alone mean no
 STEEPEST_GRADIENT = 2
 MARKED_SHARE = 0.95  # of true figures: see `_loss`
 TAUGHT_SHARE = 0.75  # of the verifier's loss is the referee's verdict, the rest the marks
@@ -46,8 +48,6 @@ SHARES = {
 }
 COARSENED_SHARE = 0.06
 
-Batch = tuple[NDArray[np.uint8], NDArray[np.float64]]
-
 
 @dataclass(frozen=True)
 class _Trainer:
@@ -61,28 +61,32 @@ class _Trainer:
 
         def loss(random: np.random.Generator) -> Tensor:
             drawn = sampler.draw(2 * settings.batch, random)
-            crops, targets = _screener_batch(self.examples, sites[drawn], random)
+            crops, targets = screener_batch(self.examples, sites[drawn], random)
             logits = screener(as_batch(crops, run.device)).float().ravel()
             sampler.learn(drawn, logits)
             return _loss(logits, torch.from_numpy(targets).to(logits))
 
-        optimizer = adamw((screener, SCREENER_RATE_FACTOR * rate))
-        self._fit(name, [screener, sampler], optimizer, loss, steps=steps, share=share)
+        # Without pretrained weights, Muon (Jordan et al. 2024) gets further than AdamW in the same steps.
+        optimizer = Muon(screener.parameters(), SCREENER_RATE_FACTOR * rate, weight_decay=0.02, nesterov=True)
+        fit(run, self._stage(name, steps, share), nn.ModuleList([screener, sampler]), optimizer, loss)
 
     def fit_judges(self, referee: nn.Module, verifier: Verifier, sites: Sites, val: ValCrops) -> None:
         """Both see the same crops, so the referee's verdicts teach the verifier at no further cost."""
         run, settings, sampler = self.run, self.settings, self._sampler(sites)
         head_starts = _head_starts(run)
 
-        def loss(random: np.random.Generator) -> Tensor:
-            drawn = sampler.draw(settings.batch, random)
-            crops, targets = _judges_batch(self.examples, sites[drawn], random)
+        def loss(random: np.random.Generator, *, disguises: bool) -> Tensor:
+            drawn = sampler.draw(settings.batch - disguises * (settings.batch // 4), random)
+            seen = sites[drawn]
+            crops = judges_crops(self.examples, seen, random, disguised_share=disguises * DISGUISED_SHARE)
+            if disguises:
+                fooling, more = best_disguises(self.examples, sampler, verifier, settings.batch // 4, random)
+                seen, crops = np.concatenate([seen, fooling]), np.concatenate([crops, more])
             batch = as_batch(crops, run.device)
             teacher, pupil = referee(batch).float(), verifier(batch).float()
-            sampler.learn(drawn, (2 * teacher + pupil) / 3)
-            marks, starts = (
-                torch.from_numpy(row).to(pupil) for row in (targets, head_starts[sites["image"][drawn]])
-            )
+            sampler.learn(drawn, (2 * teacher + pupil)[: len(drawn)] / 3)
+            marks = torch.from_numpy(np.where(seen["kind"] <= Kind.PATCH_MITOSIS, 0.98, 0.005)).to(pupil)
+            starts = torch.from_numpy(head_starts[seen["image"]]).to(pupil)
             taught = binary_cross_entropy_with_logits(pupil, teacher.detach().sigmoid())
             return _loss(teacher + starts, marks) + _loss(pupil + starts, marks).lerp(taught, TAUGHT_SHARE)
 
@@ -91,32 +95,36 @@ class _Trainer:
                 referee=predictor(referee, run.device), verifier=predictor(verifier, run.device)
             )
 
-        rates = settings.referee_learning_rate, VERIFIER_RATE_FACTOR * settings.learning_rate
-        optimizer = adamw((referee, rates[0]), (verifier, rates[1]))
+        def teach(stage: Stage, rates: NDArray[np.float64]) -> None:
+            optimizer = adamw((referee, float(rates[0])), (verifier, float(rates[1])))
+            optimizer.register_step_pre_hook(lambda *_: _clip_gradients(referee))
+            modules = nn.ModuleList([referee, verifier, sampler])
+            # Disguises are picked in a pass of their own, which must leave the norms' statistics alone.
+            fit(run, stage, modules, optimizer, partial(loss, disguises=stage.freeze_norms), validate)
+
         if run.init:
-            optimizer = adamw((nn.ModuleList([referee, verifier]), settings.fine_tune_learning_rate))
-        optimizer.register_step_pre_hook(lambda *_: _clip_gradients(referee))
-        steps = settings.fine_tune_steps if run.init else settings.referee_steps
-        self._fit("referee", [referee, verifier, sampler], optimizer, loss, validate, steps=steps, share=1)
+            teach(
+                self._stage("referee", settings.fine_tune_steps, 1),
+                np.full(2, settings.fine_tune_learning_rate),
+            )
+            return
+        rates = np.array([settings.referee_learning_rate, VERIFIER_RATE_FACTOR * settings.learning_rate])
+        teach(self._stage("referee", settings.referee_steps, 0.8), rates)
+        last = replace(self._stage("disguises", settings.disguise_steps, 1), freeze_norms=True)
+        weights = [*referee.parameters(), *verifier.parameters()]
+        before = [values.detach().clone() for values in weights]
+        teach(last, DISGUISE_RATE_FACTOR * rates)
+        # Halfway back keeps most of the gain in odd stains, at no loss in usual ones (Wortsman et al. 2022).
+        for values, earlier in zip(weights, before, strict=True):
+            values.data.lerp_(earlier, 0.5)
 
     def _sampler(self, sites: Sites) -> Sampler:
         # A resumed run may have had time to read fewer images than the run that mined the sites.
         return Sampler(sites, SHARES, usable=np.isin(sites["image"], list(self.examples.images)))
 
-    def _fit(
-        self,
-        name: str,
-        modules: list[nn.Module],
-        optimizer: torch.optim.Optimizer,
-        loss: Callable[[np.random.Generator], Tensor],
-        validate: Callable[[], dict[str, float]] = dict,
-        *,
-        steps: int,
-        share: float,
-    ) -> None:
+    def _stage(self, name: str, steps: int, share: float) -> Stage:
         readings = int(np.clip(self.run.deadline.left_s * share / 60, 2, 10))
-        plan = Stage(name=name, steps=steps, share=share, readings=readings, freeze_norms=bool(self.run.init))
-        fit(self.run, plan, nn.ModuleList(modules), optimizer, loss, validate)
+        return Stage(name=name, steps=steps, share=share, readings=readings, freeze_norms=bool(self.run.init))
 
 
 def train(run: Run, settings: Settings) -> Card:
@@ -142,6 +150,8 @@ def train(run: Run, settings: Settings) -> Card:
     trainer = _Trainer(run, settings, examples)
     end, run.deadline = run.deadline, run.deadline.share(0.93).sooner(EXPORT_S)
     sites = marked = _prepare(run, examples)
+    if any(image.mpp >= COARSE_FROM_MPP for image in examples.images.values()):
+        examples.coarsened_share = COARSENED_SHARE
 
     if run.init:
         sites = _mine(run, examples, screener, marked, "fine-tuning")
@@ -150,11 +160,9 @@ def train(run: Run, settings: Settings) -> Card:
         for number in range(1, settings.screener_rounds + 1):
             name, steps = f"screener-{number}", settings.screener_steps
             if number < settings.screener_rounds:
-                steps = math.ceil(steps * number / (2 * settings.screener_rounds))
+                steps = math.ceil(steps * number / (6 * settings.screener_rounds))
             trainer.fit_screener(name, screener, sites, steps=steps, share=0.06)
             sites = _mine(run, examples, screener, marked, name)
-    if any(image.mpp >= COARSE_FROM_MPP for image in examples.images.values()):
-        examples.coarsened_share = COARSENED_SHARE
     trainer.fit_judges(referee, verifier, sites, ValCrops(run, predictor(screener, run.device)))
 
     export(screener, run.out / "screener.onnx", (1, 3, 64, 64), any_size=True)
@@ -242,25 +250,6 @@ def _loss(logits: Tensor, targets: Tensor) -> Tensor:
 
 def _clip_gradients(network: nn.Module) -> None:
     nn.utils.clip_grad_norm_(network.parameters(), STEEPEST_GRADIENT)
-
-
-def _screener_batch(examples: Examples, sites: Sites, random: np.random.Generator) -> Batch:
-    """A mitosis counts fully within 2 µm of a cell and not at all from 6 µm, which makes peaks precise."""
-    positive = sites["kind"] <= Kind.PATCH_MITOSIS
-    shifts_px = random.normal(0, 1, (len(sites), 2)) * np.where(positive, 4.5, 2.5)[:, None]
-    targets = positive * ((12 - np.hypot(*shifts_px.T)) / 8).clip(0, 1)
-    crops = [
-        examples.crop(site, SCREEN_FIELD_PX, shift, random)
-        for site, shift in zip(sites, shifts_px, strict=True)
-    ]
-    return np.stack(crops), targets
-
-
-def _judges_batch(examples: Examples, sites: Sites, random: np.random.Generator) -> Batch:
-    crops = [
-        examples.crop(site, CROP_PX, random.normal(0, 1.3, 2), random, REFEREE_BOLDNESS) for site in sites
-    ]
-    return np.stack(crops), np.where(sites["kind"] <= Kind.PATCH_MITOSIS, 0.98, 0.005)
 
 
 RECIPE = Recipe(Settings, train, fine_tunes=True)
