@@ -20,7 +20,7 @@ RATES_PER_MM2 = np.geomspace(0.05, 200, 64)
 USUAL_RATE_PER_MM2, RATE_SPREAD = 4.0, 1.2  # a wide log-normal prior
 # Standard deviations between patients: of the log of the look-alikes' number, and of each kind's lean, which
 # multiplies a band by exp(lean · its logit).
-LOOKALIKE_SPREAD, TRUE_LEAN, FALSE_LEAN = 1.0, 0.2, 0.05
+LOOKALIKE_SPREAD, TRUE_LEAN, FALSE_LEAN = 1.0, 0.1, 0.05
 LOOKALIKE_STEPS, LEAN_STEPS = np.linspace(-3, 3, 25), np.linspace(-2, 2, 5)  # in standard deviations
 MISSED_BELOW_LOGITS = 1.0  # where missed figures lie, under the lowest band
 BAND_SHAPE = 50  # each band is off by about a seventh however large the bed: a negative binomial's shape
