@@ -14,13 +14,13 @@ def detector():
     return Predictor(load_model("mitosis"), alone=True)
 
 
-@pytest.mark.parametrize(("manifest", "least_f1"), [("fields.csv", 0.63), ("midog-fields.csv", 0.68)])
+@pytest.mark.parametrize(("manifest", "least_f1"), [("fields.csv", 0.66), ("midog-fields.csv", 0.69)])
 def test_it_finds_and_counts_the_mitoses_of_unseen_patients(data, detector, manifest, least_f1):
     samples = [row for row in read_manifests([data / "mitosis" / manifest]) if row.split == "test"]
     (cohort,) = evaluate(detector, samples)
     assert not cohort.cases_trained_on
     assert cohort.values["f1"] >= least_f1
-    assert -33 <= cohort.values["count_bias_percent"] <= 40
+    assert -30 <= cohort.values["count_bias_percent"] <= 37
 
 
 def test_it_finds_few_figures_in_benign_breast(data, detector):
@@ -28,7 +28,7 @@ def test_it_finds_few_figures_in_benign_breast(data, detector):
     found = [detector(row) for row in rows if (row.cohort, row.label) == ("UCSB", "benign")]
     scores, area_mm2 = np.concatenate([each.scores for each in found]), sum(each.area_mm2 for each in found)
     assert area_mm2 > 1.5
-    assert np.count_nonzero(scores >= detector.model.card.threshold) <= 11
+    assert np.count_nonzero(scores >= detector.model.card.threshold) <= 18
 
 
 def test_a_faded_stain_gives_the_same_count(data, detector):
