@@ -6,7 +6,7 @@ import pytest
 from mitostroma import load_model
 from mitostroma.datasets import read_manifests
 from mitostroma.evaluation import Predictor, evaluate
-from mitostroma.mitosis.fading import DENSITY, GLASS
+from mitostroma.mitosis.fading import DENSITY, GLASS, strengthened
 
 
 @pytest.fixture(scope="module")
@@ -43,3 +43,13 @@ def test_a_faded_stain_gives_the_same_count(data, detector):
     )
     assert clean >= 60
     assert faded == pytest.approx(clean, rel=0.2)
+
+
+def test_a_dark_stain_adds_few_figures(data, detector):
+    samples = [row for row in read_manifests([data / "mitosis/fields.csv"]) if row.split == "val"]
+    darkened = Predictor(
+        detector.model, alone=True, perturb=lambda rgb, mpp: (strengthened(rgb, 1.6, 1), mpp)
+    )
+    clean, dark = (evaluate(predictor, samples)[0].values for predictor in (detector, darkened))
+    assert dark["f1"] >= 0.65
+    assert dark["count_bias_percent"] - clean["count_bias_percent"] <= 30
