@@ -14,6 +14,7 @@ UNMIX = np.linalg.inv(STAINS)
 GLASS = 242
 DENSITY = -np.log(np.arange(256).clip(1) / GLASS).astype(np.float32)
 FEWEST_PIXELS = 1000
+FEWEST_SAMPLES = 4  # a smaller image may merely lack dark nuclei
 MOST_GAIN = 3.0
 
 
@@ -30,7 +31,7 @@ def stain_gains(
         for pixels in tissue_pixels
         if len(pixels) >= FEWEST_PIXELS
     ]
-    if not strongest:
+    if len(strongest) < FEWEST_SAMPLES:
         return [1, 1]
     hematoxylin, eosin = (least_amounts / np.percentile(strongest, 90, axis=0).clip(0.01)).clip(1, MOST_GAIN)
     return [round(float(hematoxylin), 2), round(float(min(eosin, hematoxylin)), 2)]

@@ -35,7 +35,7 @@ class Settings(Strict):
     sure: float = Field(1, gt=0, le=1)
     views: int = Field(1, ge=1, le=8)
     trims_px: tuple[Annotated[int, Field(ge=0, le=7)], ...] = Field((3, 0, 6), min_length=1)
-    least_stains: tuple[PositiveFloat, PositiveFloat] | None = (1.1, 0.9)
+    least_stains: tuple[PositiveFloat, PositiveFloat] | None = (1.6, 1.6)
     keep_from: float = Field(0.01, gt=0, lt=1)
     usual_doubt_per_mm2: float | None = Field(None, gt=0)
     least_hematoxylin: float | None = Field(0.25, gt=0)
