@@ -89,9 +89,11 @@ def _flop(path: Path, input_shape: tuple[int, ...]) -> int:
         value.name: [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
         for value in (*graph.value_info, *graph.output)
     }
-    summed_axes = {"Conv": slice(1, None), "MatMul": slice(-2, -1)}  # of the weights
+    # Which input holds the weights, and which of their axes an output sums over.
+    summed = {"Conv": (1, slice(1, None)), "QLinearConv": (3, slice(1, None)), "MatMul": (1, slice(-2, -1))}
     return sum(
-        2 * math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[1]][summed_axes[node.op_type]])
+        2 * math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[at]][axes])
         for node in graph.node
-        if node.op_type in summed_axes
+        for kind, (at, axes) in summed.items()
+        if node.op_type == kind
     )

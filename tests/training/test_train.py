@@ -76,6 +76,8 @@ def test_a_recipe_gives_a_whole_model(method, manifest, tmp_path, monkeypatch):
 def test_fine_tuning_changes_the_weights_and_inherits_the_cases(tuned):
     start = load_model("tissue")
     assert (tuned.folder / "model.onnx").read_bytes() != (start.folder / "float/model.onnx").read_bytes()
+    batch = tissue(64, 64).T[None].astype(np.float32)  # bytes differ by the exporter's version alone
+    assert np.abs(tuned.graph("model")(batch) - start.graph("float/model")(batch)).max() > 1e-3
     assert {item.cohort for item in tuned.card.training_data} == {
         "made",
         *(item.cohort for item in start.card.training_data),

@@ -48,7 +48,7 @@ def export(network: nn.Module, path: Path, shape: tuple[int, ...], *, any_size: 
     optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     _strip_source_paths(model)
-    halve_weights(model.graph)
+    _halve_weights(model.graph)
     with atomic_path(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
 
@@ -79,7 +79,7 @@ def _strip_source_paths(model: onnx.ModelProto) -> None:
     graph.ClearField("value_info")
 
 
-def halve_weights(graph: onnx.GraphProto) -> None:
+def _halve_weights(graph: onnx.GraphProto) -> None:
     """Store them as float16. ONNX Runtime widens them once, when it opens the graph."""
     for tensor in graph.initializer:
         values = numpy_helper.to_array(tensor)
