@@ -99,7 +99,9 @@ def test_a_map_makes_them_one_patients():
 
 
 def test_an_image_without_tumor_enters_no_figure_of_the_bed():
-    row = only_row(result("a", 0.19, 0.81, 4, in_situ_mm2=1), result("b", 0, 0.7, 0, in_situ_mm2=2))
+    row = only_row(
+        result("a", 0.19, 0.81, 4, in_situ_mm2=1), result("b", 0, 0.7, 0, in_situ_mm2=2, reason="no_invasive")
+    )
     assert (row["stroma_percent"], row["mitoses_per_mm2"], row["in_situ_mm2"]) == (81, 4, 3)
     assert only_row(result("b", 0, 0.7, 0, reason="no_invasive"))["reason"] == "no_invasive"
 
@@ -119,7 +121,12 @@ def signed(unsigned, tubules=None, pleomorphism=None, **changes):
     figures = Figures(**dict(unsigned.figures) | changes)
     parts = {"bed": figures, "mitoses": figures}
     review = Reviewed(
-        stage="reviewed", reviewer="A", figures=parts, tubules=tubules, pleomorphism=pleomorphism
+        stage="reviewed",
+        reviewer="A",
+        figures=parts,
+        has_tumor=True,
+        tubules=tubules,
+        pleomorphism=pleomorphism,
     )
     return unsigned.model_copy(update={"review": review})
 

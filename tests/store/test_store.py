@@ -126,7 +126,7 @@ def test_damaged_and_newer_results_fail_by_name_and_spare_the_others(tmp_path):
     cut, newer, whole = (store(tmp_path, field(1), name) for name in ("a.png", "b.png", "c.png"))
     result = newer.result()
     (cut.path / "result.json").write_text('{"format_version": 1, "pa')
-    (newer.path / "result.json").write_text(json.dumps({"format_version": 3}))
+    (newer.path / "result.json").write_text(json.dumps({"format_version": 4}))
     (whole.path / "review.json").write_text("{")
     by_folder = {result.folder: result for result in rebuild_tables(tmp_path / "out")}
     assert "result.json cannot be read" in by_folder[cut.path].error

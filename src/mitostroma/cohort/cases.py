@@ -63,7 +63,7 @@ def list_titles(results: Iterable[Result], ours: Collection[str]) -> dict[str, s
 
 def _pool_case(results: Sequence[Result]) -> Row:
     unmapped = [result for result in results if result.core and not result.tma_map]
-    members = [Member(r, r.figures) for r in results if r.status == "ok" and r not in unmapped]
+    members = [Member.automatic(r) for r in results if r.status == "ok" and r not in unmapped]
     distinct = without_repeats(members)
     automatic = _with_estimate(pool_figures(members), members, distinct)
     notes = list(_about_members(results, members, distinct))
@@ -98,7 +98,9 @@ def _with_estimate(counted: Figures, members: Sequence[Member], distinct: Sequen
 def _reviewed(part: Part, members: Sequence[Member], notes: list[str]) -> Figures:
     """Pool what is signed, once every result that could enter the figure is."""
     signed = [
-        Member(m.result, m.result.review.figures[part]) for m in members if part in m.result.review.figures
+        Member(m.result, m.result.review.figures[part], m.result.review.has_tumor)
+        for m in members
+        if part in m.result.review.figures
     ]
     waiting = [
         member

@@ -18,10 +18,11 @@ SHARED_SHARE = 0.01  # regions that overlap by less only touch
 class Member:
     result: Result
     figures: Figures  # its automatic ones, or those that were signed
+    has_tumor: bool  # as was decided with those figures
 
-    @property
-    def has_tumor(self) -> bool:
-        return measures.has_enough_epithelium(self.figures.epithelium_mm2 or 0, self.figures.stroma_mm2 or 0)
+    @classmethod
+    def automatic(cls, result: Result) -> "Member":
+        return cls(result, result.figures, bool(result.tumor_bed_mm2) and result.reason != "no_invasive")
 
     @property
     def is_too_small(self) -> bool:

@@ -45,6 +45,7 @@ def with_what_is_seen(sign_off: SignOff, shown: Measurement, analysis_id: str) -
         analysis=analysis_id,
         steps=review.digest(sign_off.part),
         figures=shown.figures,
+        has_tumor=shown.layout.has_tumor,
         tubules=review.entered("tubules") if has_grade else None,
         pleomorphism=review.entered("pleomorphism") if has_grade else None,
         notes=tuple(about_review(sign_off.part, shown.layout, shown.figures, shown.chosen, shown.rivals)),

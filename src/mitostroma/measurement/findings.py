@@ -1,6 +1,8 @@
 """What the models found in one region of a slide, before any threshold, bed or review applies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 import shapely
@@ -33,6 +35,23 @@ class Lesions:
     holds_invasive: bool  # False if that is only stray specks
 
 
+class SettledBed(Protocol):
+    """The bed rule of the release that stored an analysis. It takes the place of today's for that one."""
+
+    @property
+    def source(self) -> str: ...
+
+    def envelope(
+        self, regions: Sequence[LesionRegion], *, is_corrected: bool
+    ) -> tuple[shapely.Geometry, float]:
+        """Return the automatic envelope, and the share of the invasive epithelium outside it.
+
+        `regions` are the lesion model's, with the reader's corrections painted over them if `is_corrected`.
+        """
+
+    def holds_tumor(self, epithelium_mm2: float, stroma_mm2: float) -> bool: ...
+
+
 @dataclass(frozen=True)
 class Findings:
     labels: SparseMap  # `Tissue` values at LABEL_MPP over all analyzed tissue
@@ -45,3 +64,4 @@ class Findings:
     notes: tuple[str, ...] = ()
     # Bytes: 0 not analyzed, else 1 + round(254 · probability). Only a patch classifier's are stored.
     epithelium_probability: SparseMap | None = None
+    settled_bed: SettledBed | None = None

@@ -35,6 +35,7 @@ class Settings(Strict):
 class Layout:
     bed: Bed
     bed_source: str
+    has_tumor: bool
     lesions: list[LesionRegion]  # in situ and benign, by the model and the reader
     lesion_mm2: dict[Lesion, float]  # of epithelium and stroma; empty if nobody judged that
     suspected_mm2: float  # the part of that which lies in a user's own bed
@@ -47,10 +48,6 @@ class Layout:
     circles: list[Circle]
     _outlines: dict[Circle, shapely.Geometry] = field(default_factory=dict)
     _pinned: dict[Position, Circle | None] = field(default_factory=dict)
-
-    @property
-    def has_tumor(self) -> bool:
-        return measures.has_enough_epithelium(self.bed.epithelium_mm2, self.bed.stroma_mm2)
 
     def circle_at(self, pin_um: Position, area_mm2: float) -> Circle | None:
         if pin_um not in self._pinned:
@@ -92,6 +89,8 @@ def lay_out(
         source, envelope = "drawn", drawn_bed & analyzed
     elif is_own:
         source, envelope = "roi", analyzed
+    elif findings.settled_bed:
+        source, (envelope, stray_share) = findings.settled_bed.source, closing(corrections)
     elif measures.area_mm2(labels) < settings.hotspot_area_mm2:
         source, envelope = (
             "whole image",
@@ -114,12 +113,13 @@ def lay_out(
         in_bed[in_bed] = measures.lie_on_bed_tissue(labels, candidates.points_um[in_bed])
         proposed_um = candidates.points_um[in_bed & (candidates.scores >= candidates.threshold)]
         circles = measures.find_hotspots(bed, proposed_um, settings.hotspot_area_mm2, limit=MAX_SPOTS)
-    has_ratio = settings.only != "mitosis" and measures.has_enough_epithelium(
-        bed.epithelium_mm2, bed.stroma_mm2
-    )
+    holds_tumor = findings.settled_bed.holds_tumor if findings.settled_bed else measures.has_enough_epithelium
+    has_tumor = holds_tumor(bed.epithelium_mm2, bed.stroma_mm2)
+    has_ratio = has_tumor and settings.only != "mitosis"
     return Layout(
         bed=bed,
         bed_source=source,
+        has_tumor=has_tumor,
         lesions=lesions,
         lesion_mm2=lesion_mm2,
         suspected_mm2=_bed_classes_mm2(findings, lesions, bed.envelope_um) if is_own else 0,
@@ -137,6 +137,8 @@ def close_invasive(
 ) -> tuple[shapely.Geometry, float]:
     """Return the automatic envelope, and the share of the invasive epithelium that lies outside it."""
     labels, regions = findings.labels, _painted(findings, corrections)
+    if findings.settled_bed:
+        return findings.settled_bed.envelope(regions, is_corrected=bool(corrections))
     if not _holds_invasive(findings, regions):
         return shapely.Polygon(), 0
     seeds, put_in = findings.lesions.invasive if findings.lesions else labels, _union(regions, is_bed=True)

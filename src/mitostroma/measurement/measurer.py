@@ -16,7 +16,7 @@ from mitostroma.measurement.mitoses import FigureMatcher, Mitoses, Spot, judge_s
 from mitostroma.measurement.notes import explain, why_missing
 from mitostroma.measures import Bed, Cutoffs, ScoreEvidence, StromaField
 from mitostroma.measures.patch_score import call_patch
-from mitostroma.review import Decide, Draw, Pin, Review
+from mitostroma.review import Decide, Draw, Pin, Review, as_signed
 
 NO_CANDIDATES = Candidates(np.empty((0, 2)), np.empty(0, np.float32), None, 1.0, None)
 
@@ -39,7 +39,9 @@ class Measurement:
 
     @property
     def field(self) -> StromaField | None:
-        return self.layout.stroma_field
+        """A signed percentage may be that of an earlier release's field, which is then not drawn."""
+        field = self.layout.stroma_field
+        return field if field and field.stroma_percent == self.figures.field_stroma_percent else None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -87,7 +89,7 @@ class Measurer:
         self._turn = threading.Lock()  # GEOS's prepared shapes must not be used by two threads at once
 
     def measure(self, review: Review) -> Measurement:
-        """Apply the whole review, signed or not. The score is that of the figures counted."""
+        """Apply the whole review. The score is that of the figures counted, and what is signed stands."""
         with self._turn:
             layout = self._layout(tuple(review.all_of(Draw)))
             decisions = review.all_of(Decide) if self.findings.candidates else []
@@ -97,6 +99,7 @@ class Measurer:
         confirmed = [*spots[:1], *(spot for spot in spots[1:] if spot.is_reviewed)]
         chosen = max(confirmed, key=lambda spot: spot.count, default=None)
         figures = Figures.model_validate(self._tissue_figures(layout) | _counts(layout.bed, mitoses, chosen))
+        figures = as_signed(figures, review)
         return Measurement(self.findings, self.settings, review, layout, mitoses, spots, chosen, figures)
 
     def automatic(self, drawn: Sequence[Draw] = ()) -> Measurement:
@@ -145,7 +148,7 @@ class Measurer:
             "stroma_mm2": bed.stroma_mm2,
             **{f"{kind.key}_mm2": area_mm2 for kind, area_mm2 in layout.lesion_mm2.items()},
         }
-        if self.settings.only != "mitosis":
+        if layout.has_tumor and self.settings.only != "mitosis":
             values["stroma_percent"] = measures.stroma_percent(bed.epithelium_mm2, bed.stroma_mm2)
         if layout.stroma_field:
             values["field_stroma_percent"] = layout.stroma_field.stroma_percent

@@ -39,7 +39,7 @@ def explain(findings: Findings, layout: Layout, figures: Figures, settings: Sett
         return
     if not layout.has_tumor:
         yield "No stroma percentages and no score: under 5 % of the bed is epithelium."
-    elif settings.only != "mitosis" and layout.stroma_field is None:
+    elif settings.only != "mitosis" and figures.field_stroma_percent is None:
         yield "No stroma field: no circle of 3.1 mm² is 75 % bed with epithelium all round."
     elif layout.stroma_field and layout.stroma_field.is_on_needle_core:
         yield "The stroma field is cut to a needle core."

@@ -13,7 +13,7 @@ from mitostroma.report.geojson import write_mitoses, write_tissue
 from mitostroma.report.label_image import write_labels
 from mitostroma.report.overview import read_overview
 from mitostroma.report.page import render_page
-from mitostroma.review import Draw, Review, what_stands
+from mitostroma.review import Draw, Review, as_signed, what_stands
 from mitostroma.slides import Slide
 from mitostroma.store import Result, ResultFolder, ReviewSession, StoreError
 from mitostroma.store.arrays import pack_findings
@@ -81,7 +81,8 @@ def _as_signed(measurer: Measurer, result: Result, review: Review) -> Measuremen
     if "mitoses" in signed:
         return replace(measurer.measure(review), figures=signed["mitoses"])
     if "bed" in signed and (drawn := review.all_of(Draw)):
-        return measurer.automatic(drawn)
+        automatic = measurer.automatic(drawn)
+        return replace(automatic, figures=as_signed(automatic.figures, review))
     return replace(measurer.measure(Review()), figures=result.figures)
 
 
@@ -97,7 +98,7 @@ def _export(folder: ResultFolder, result: Result, review: Review, shown: Measure
 
 def _stamp(result: Result) -> str:
     """Changes with all that the files show."""
-    reviewed = result.review.model_dump_json(exclude={"stage", "unsigned"})
+    reviewed = result.review.model_dump_json(exclude={"stage", "unsigned", "has_tumor"})
     names = result.slide, result.case, result.specimen, result.roi and result.roi.name
     return hashlib.sha256(ascii((result.analysis_id, names, reviewed)).encode()).hexdigest()[:16]
 

@@ -1,7 +1,7 @@
 """A reader's work: the steps, the log that holds them, and what stands signed in it."""
 
 from mitostroma.review.log import Review
-from mitostroma.review.signatures import Reviewed, Signature, Stage, signatures, what_stands
+from mitostroma.review.signatures import Reviewed, Signature, Stage, as_signed, signatures, what_stands
 from mitostroma.review.steps import (
     Action,
     Cancel,
@@ -30,6 +30,7 @@ __all__ = [
     "Signature",
     "Stage",
     "Withdraw",
+    "as_signed",
     "signatures",
     "what_stands",
 ]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from mitostroma.figures import Figures, Part
+from mitostroma.figures import FIGURES, Figures, Part
 from mitostroma.measures import nottingham_grade
 from mitostroma.review.log import Review
 from mitostroma.review.steps import Points, Signable, SignOff, Verdict
@@ -28,6 +28,7 @@ class Reviewed(Strict):
     unsigned: tuple[Part, ...] = ()  # what is left to sign
     reviewer: str | None = None
     figures: dict[Part, Figures] = Field({})  # as they were when that part was signed
+    has_tumor: bool = False  # in the signed bed
     verdict: Verdict | None = None  # then no part has figures
     tubules: Points | None = None
     pleomorphism: Points | None = None
@@ -42,6 +43,15 @@ class Reviewed(Strict):
 
 def signatures(review: Review) -> dict[Signable, Signature]:
     return {part: Signature(step, _why_lapsed(review, step)) for part, step in review.sign_offs().items()}
+
+
+def as_signed(figures: Figures, review: Review) -> Figures:
+    """Put in the figures of each part whose sign-off holds, whatever a later release would measure."""
+    for part, sign in signatures(review).items():
+        if sign.step.seen and not sign.lapsed:
+            signed = {name: value for name, value in sign.step.seen.figures if FIGURES[name].part == part}
+            figures = figures.model_copy(update=signed)
+    return figures
 
 
 def what_stands(review: Review, automatic: Figures, analysis_id: str) -> Reviewed:
@@ -77,6 +87,7 @@ def what_stands(review: Review, automatic: Figures, analysis_id: str) -> Reviewe
         reviewer="; ".join(dict.fromkeys(step.name for step in sorted(holding, key=lambda s: s.part)))
         or None,
         figures=figures,
+        has_tumor=bool(entries and entries.has_tumor),
         verdict=verdict,
         tubules=entries.tubules if entries else None,
         pleomorphism=entries.pleomorphism if entries else None,

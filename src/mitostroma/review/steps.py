@@ -88,6 +88,7 @@ class Seen(Strict):
     analysis: str  # `Result.analysis_id`: the findings and the settings
     steps: str  # `Review.digest`: the drawings, verdicts and entries
     figures: Figures
+    has_tumor: bool
     tubules: Points | None = None
     pleomorphism: Points | None = None
     notes: tuple[str, ...] = ()

@@ -81,10 +81,7 @@ def unpack_findings(packed: bytes) -> Findings:
     if "outlines_um" in arrays:
         outlines_um = np.split(arrays["outlines_um"], arrays["outline_ends"][:-1])
     if "scores" in arrays:
-        if header["format_version"] == 1:
-            errors = DetectorErrors.assumed(header["threshold"], header["false_positives_per_mm2"])
-        else:
-            errors = header["errors"] and DetectorErrors(**header["errors"])
+        errors = header["errors"] and DetectorErrors(**header["errors"])
         candidates = Candidates(
             arrays["points_um"], arrays["scores"], outlines_um, header["threshold"], errors
         )

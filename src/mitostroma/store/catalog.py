@@ -11,11 +11,11 @@ from pathlib import Path
 import shapely
 
 from mitostroma.slides import Slide
-from mitostroma.store import format1
 from mitostroma.store.folder import FAILURE, RESULT, REVIEW, ResultFolder
 from mitostroma.store.output import plain_name, result_folders
 from mitostroma.store.records import StoreError
 from mitostroma.store.result import Result
+from mitostroma.store.upgrade import records as format1
 from mitostroma.tables import name_key
 
 SAME_REGION_SHARE = 0.98  # of the larger; outlines are stored simplified

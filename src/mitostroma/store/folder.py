@@ -15,12 +15,13 @@ from mitostroma.files import PARTIAL_PREFIX, remove_leftovers, write_bytes, writ
 from mitostroma.measurement import Findings, Measurer
 from mitostroma.review import Review, Reviewed, SignOff, what_stands
 from mitostroma.slides import Slide, fingerprint_of, open_slide
-from mitostroma.store import format1
 from mitostroma.store.arrays import unpack_findings
 from mitostroma.store.crops import CROPS, OVERVIEW
 from mitostroma.store.locks import locked
 from mitostroma.store.records import ANALYZE_AGAIN, NewerFormat, StoreError, reading, to_json
 from mitostroma.store.result import Result, Source
+from mitostroma.store.upgrade import records as format1
+from mitostroma.store.upgrade.findings import settled_findings
 from mitostroma.survey.light import seen
 from mitostroma.tables import name_key
 
@@ -76,7 +77,9 @@ class ResultFolder:
         """Whether a whole result is here that the same models, regions, settings and program gave."""
         try:
             stored = self.analysis()
-            is_whole = all(map(self.holds, (MITOSES, TISSUE, LABELS, REPORT, OVERVIEW)))
+            is_whole = not stored.settled and all(
+                map(self.holds, (MITOSES, TISSUE, LABELS, REPORT, OVERVIEW))
+            )
             return is_whole and stored.provenance == planned.provenance and bool(_packed_findings(stored))
         except NewerFormat:
             raise
@@ -89,7 +92,7 @@ class ResultFolder:
             return Review(reader=reader)
         with reading(path, remedy="Restore it from a copy.") as (version, fields):
             if version > 1:
-                return Review.model_validate(fields)
+                return Review.model_validate(format1.with_tumor(fields) if version == 2 else fields)
             result = self.analysis()
             review = format1.upgrade_review(
                 fields, Measurer(load_findings(result), result.run.settings), result
@@ -212,12 +215,16 @@ def _parse(folder: Path, path: Path, content: bytes | None) -> Result:
         fields,
     ):
         fields.pop("units", None)
-        fields = format1.upgrade_result(fields) if version == 1 else fields
+        fields = format1.upgrade_result(fields, version) if version < 3 else fields
         return Result.model_validate(fields | {"folder": folder})
 
 
 def load_findings(result: Result) -> Findings:
-    return unpack_findings(_packed_findings(result))
+    packed = _packed_findings(result)
+    if not result.settled:
+        return unpack_findings(packed)
+    area_mm2 = result.run.settings.hotspot_area_mm2
+    return settled_findings(packed, gap_um=result.settled.bed_gap_um, hotspot_area_mm2=area_mm2)
 
 
 def open_slide_of(result: Result) -> Slide:

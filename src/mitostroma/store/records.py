@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from mitostroma.errors import MitostromaError
 from mitostroma.strict import describe_faults
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ANALYZE_AGAIN = "Analyze the slide again."
 
 Fields = dict[str, Any]

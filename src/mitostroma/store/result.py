@@ -70,6 +70,13 @@ class Provenance(Strict):
     shapes_sha256: str | None = None  # of the region and the exclusions
 
 
+class Settled(Strict):
+    """What an analysis of format 1 or 2 carries, so that it reads as it did then."""
+
+    analysis_id: Hex
+    bed_gap_um: float
+
+
 class Result(Figures, Source):
     """One row of `summary.csv`, with the columns as attributes."""
 
@@ -84,6 +91,7 @@ class Result(Figures, Source):
     overview_bounds_um: tuple[float, float, float, float] | None = None  # left, top, right, bottom
     findings_sha256: str | None = None
     evidence: ScoreEvidence | None = None
+    settled: Settled | None = None
     # Not in `result.json`:
     folder: Path
     kept_in: Path | None = None  # for an earlier analysis that a reader has signed
@@ -109,6 +117,8 @@ class Result(Figures, Source):
     @property
     def analysis_id(self) -> str:
         """Changes whenever a reader would be shown something else."""
+        if self.settled:
+            return self.settled.analysis_id
         shown = f"{self.findings_sha256} {self.run.settings.model_dump_json(exclude_none=True)}"
         return hashlib.sha256(shown.encode()).hexdigest()[:16]
 

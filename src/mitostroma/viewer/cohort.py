@@ -94,7 +94,11 @@ def _slide(result: Result, is_blind: bool) -> Row:
 def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) -> Row:
     signed = {name: pooled[column] for column, name in REVIEWED.items() if pooled[column] is not None}
     if "stroma_percent" in signed:
-        beds = [Member(r, r.review.figures["bed"]) for r in members if "bed" in r.review.figures]
+        beds = [
+            Member(r, r.review.figures["bed"], r.review.has_tumor)
+            for r in members
+            if "bed" in r.review.figures
+        ]
         signed["tumor_bed_mm2"] = pool_figures(beds).tumor_bed_mm2
     automatic = Figures.model_construct(**{name: pooled.get(name) for name in FIGURES})
     cells = _cells(automatic, signed, is_put_aside=any(map(_has_other_bed, members)), is_blind=is_blind)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 from PIL import Image
+from pydantic_core import to_json
 
 from mitostroma.geometry import PixelBox
 from mitostroma.measurement import Measurement, Measurer
@@ -17,6 +18,7 @@ from mitostroma.slides import Slide, slide_files
 from mitostroma.store.crops import OVERVIEW, OVERVIEW_QUALITY, encode_jpeg
 from mitostroma.store.records import Fields
 from mitostroma.store.result import Result
+from mitostroma.store.upgrade.bed import holds_tumor
 
 _SAMPLE_BYTES = 1 << 16
 _SAME_PICTURE_LEVELS = 0.5  # mean difference; versions of a JPEG library differ by less
@@ -33,7 +35,24 @@ _REASONS = {
 }
 
 
-def upgrade_result(fields: Fields) -> Fields:
+def upgrade_result(fields: Fields, version: int) -> Fields:
+    if run := fields.get("provenance"):
+        settings = {name: value for name, value in run["settings"].items() if value is not None}
+        shown = f"{fields['findings_sha256']} {to_json(settings).decode()}"
+        analysis_id = hashlib.sha256(shown.encode()).hexdigest()[:16]
+        fields["settled"] = {"analysis_id": analysis_id, "bed_gap_um": settings["bed_gap_um"]}
+        run["settings"] = {name: run["settings"][name] for name in ("only", "hotspot_area_mm2")}
+    return _from_format1(fields) if version == 1 else fields
+
+
+def with_tumor(fields: Fields) -> Fields:
+    """A review of format 2 does not say whether a signed bed held tumor."""
+    for seen in filter(None, (step.get("seen") for step in fields["actions"])):
+        seen["has_tumor"] = holds_tumor(seen["figures"]["epithelium_mm2"], seen["figures"]["stroma_mm2"])
+    return fields
+
+
+def _from_format1(fields: Fields) -> Fields:
     said = " ".join([fields.get("error") or "", *fields.get("notes", ())])
     reasons = (reason for words, reason in _REASONS.items() if words in said)
     fields["reason"] = next(reasons, "failed" if fields["status"] == "failed" else None)

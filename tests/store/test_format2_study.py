@@ -1,0 +1,93 @@
+"""A whole study of format 2: two lists, an array, regions and two readers. The sample is never edited."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from outputs import summary_rows
+from stored_results import rows, shapes
+from tiny_models import tiny_tissue_model
+
+from mitostroma import analyze
+from mitostroma.cohort import load_results, rebuild_tables
+from mitostroma.report import refresh
+from mitostroma.review import Open, Withdraw
+from mitostroma.store import ResultFolder, ReviewSession
+
+STORED = Path(__file__).with_name("format2-study")
+THEN = {(row["slide"], row["case"]): row for row in summary_rows(STORED / "out")}
+SIGNED = ["reviewer", *(name for name in THEN["signed.png", "P1"] if "reviewed_" in name), "tubules", "grade"]
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Path(shutil.copytree(STORED, tmp_path / "study", copy_function=shutil.copy))
+
+
+def folder_of(study, slide, case):
+    return ResultFolder(study / "out" / THEN[slide, case]["folder"])
+
+
+def run_with_a_newer_model(study):
+    tissue = tiny_tissue_model(study / "newer", mpp=5, max_mpp=8, stain="any")
+    models = {"tissue_model": tissue, "lesion_model": None, "mitosis_model": study / "models/mitosis"}
+    return analyze(study / "list.csv", study / "out", hotspot_area=0.4, workers=1, **models)
+
+
+def some(table, names):
+    return [[row[name] for name in names] for row in table]
+
+
+@pytest.mark.parametrize("table", ["summary.csv", "cases.csv"])
+def test_the_tables_are_rebuilt_with_every_figure(study, table):
+    rebuild_tables(study / "out")
+    then = rows(STORED / "out" / table)
+    names = [name for name in then[0] if name != "notes"]
+    assert some(rows(study / "out" / table), names) == some(then, names)
+
+
+def test_signed_rows_and_cases_keep_their_figures_under_a_newer_model(study):
+    run_with_a_newer_model(study)
+    now = {(row["slide"], row["case"]): row for row in summary_rows(study / "out")}
+    assert now["signed.png", "P1"]["stroma_percent"] != THEN["signed.png", "P1"]["stroma_percent"]
+    assert now.keys() == THEN.keys()
+    assert some(map(now.get, THEN), SIGNED) == some(THEN.values(), SIGNED)
+    assert all(now[key]["folder"] == row["folder"] for key, row in THEN.items() if row["status"] == "ok")
+    names = ["case", *SIGNED[1:]]
+    assert some(rows(study / "out/cases.csv"), names) == some(rows(STORED / "out/cases.csv"), names)
+
+
+@pytest.mark.parametrize("reader", [None, "Reviewer B"])
+def test_each_review_opens_on_the_bed_and_the_figures_that_were_signed(study, reader):
+    run_with_a_newer_model(study)
+    signed = [result for result in load_results(study / "out", reader) if result.review.figures]
+    assert len(signed) == (1 if reader else 6)
+    for result in signed:
+        shown = ReviewSession(ResultFolder(result.folder), reader).current()
+        then = result.review.figures.get("mitoses") or result.review.figures["bed"]
+        assert shown.figures == then
+        assert (shown.bed.epithelium_mm2, shown.bed.stroma_mm2) == (then.epithelium_mm2, then.stroma_mm2)
+        assert (shown.layout.bed_source, shown.mitoses.counted.sum()) == (then.bed_source, then.mitoses)
+        assert shown.layout.has_tumor == (result.slide != "sparse.png")
+
+
+def test_the_report_and_the_outlines_are_written_again_as_they_were_signed(study):
+    run_with_a_newer_model(study)
+    folder = folder_of(study, "signed.png", "P1")
+    (folder.path / "report.html").unlink()
+    refresh(folder)
+    report = (folder.path / "report.html").read_text()
+    assert ("76.5" in report, "83.5" in report) == (True, True)
+    for name, kind in (("tissue.geojson", "Tumor bed"), ("mitoses.geojson", "Mitosis")):
+        assert shapes(folder.path / name, kind) == shapes(STORED / "out" / folder.path.name / name, kind)
+
+
+def test_verdicts_and_drawings_go_on_to_the_newer_analysis(study):
+    run_with_a_newer_model(study)
+    session = ReviewSession(folder_of(study, "signed.png", "P1"))
+    session.apply(Withdraw(part="bed"))
+    shown = session.apply(Open())
+    assert shown.figures.hotspot_mm2 == 0.4
+    assert {"accepted", "rejected", "added"} <= set(shown.mitoses.verdicts)
+    assert not shown.bed.labels.at(np.array([(300, 2300)])).any()  # the exclusion
