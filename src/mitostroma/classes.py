@@ -41,3 +41,10 @@ class Lesion(MapClass):
     INVASIVE = 1, "Invasive", (150, 40, 40), True
     IN_SITU = 2, "In situ", (140, 70, 200), False
     BENIGN = 3, "Benign", (0, 110, 190), False
+
+
+class Cell(MapClass):
+    NONE = 0
+    EPITHELIAL = 1, "Epithelial", (200, 0, 0)  # of a tumor or not: the lesion model tells them apart
+    LYMPHOCYTE = 2, "Lymphocyte", (0, 90, 255)
+    STROMAL = 3, "Stromal", (0, 160, 60)

@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from mitostroma.classes import Cell
 from mitostroma.datasets import (
     Sample,
     credit_for,
+    read_cells,
     read_image,
     read_manifests,
     read_mask,
@@ -133,7 +135,7 @@ NAMES = st.text('aé=@;," 1', min_size=1).map(str.strip).filter(bool)
 def test_any_manifest_comes_back_as_it_was_written(tmp_path_factory, case, cohort, mpp, split):
     folder = tmp_path_factory.mktemp("manifest")
     (image := folder / "=a, b.png").touch()
-    samples = [Sample(image, case, cohort, split, mpp, mask=image)]
+    samples = [Sample(image, case, cohort, split, mpp, mask=image, cells=image)]
     write_manifest(folder / "m.csv", samples)
     assert read_manifests([folder / "m.csv"]) == samples
 
@@ -145,8 +147,42 @@ def test_every_real_cohort_has_its_credit(data):
     assert credit_for("My lab") == ("", "")
 
 
-@pytest.mark.parametrize("typed", ["in_situ", "In situ", "in-situ", "InSitu"])
-def test_a_lesion_label_is_read_however_it_is_spaced(typed, tmp_path):
+@pytest.mark.parametrize(
+    ("typed", "label"),
+    [
+        *((typed, "in_situ") for typed in ("in_situ", "In situ", "in-situ", "InSitu")),
+        ("No carcinoma", "no_carcinoma"),
+        ("no-epithelium", "no_epithelium"),
+    ],
+)
+def test_a_lesion_label_is_read_however_it_is_spaced(typed, label, tmp_path):
     (tmp_path / "a.png").touch()
     (tmp_path / "labels.csv").write_text(f"image,case,split,mpp,label\na.png,P1,train,1,{typed}\n")
-    assert read_manifests([tmp_path / "labels.csv"])[0].label == "in_situ"
+    assert read_manifests([tmp_path / "labels.csv"])[0].label == label
+
+
+def test_the_cells_column_gives_the_nuclei_of_each_class(manifest):
+    rows = "image,case,split,mpp,Cells\ntiles/a.png,P1,train,0.5,cells.csv\n"
+    with pytest.raises(InputError, match=r"'cells\.csv' was not found"):
+        read_manifests([manifest(rows)])
+    manifest("X;Y;Label\n1.234,5;2;Epithelial\n3;4,5;stromal\n7;8;stromal\n", "cells.csv")
+    cells = read_cells(read_manifests([manifest(rows)])[0])
+    assert {cell: found.tolist() for cell, found in cells.items()} == {
+        Cell.EPITHELIAL: [[1234.5, 2]],
+        Cell.LYMPHOCYTE: [],
+        Cell.STROMAL: [[3, 4.5], [7, 8]],
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("x,y,label\n2,900,stromal", "lies outside"),
+        ("x,y,label\n2,,stromal", "line 2.*empty"),
+        ("x,y,label\n2,2,mitosis", "line 2.*label 'mitosis'.*epithelial"),
+        ("x,y\n2,2", "label"),
+    ],
+)
+def test_faulty_cells_are_refused(manifest, sample, content, cause):
+    with pytest.raises(InputError, match=rf"cells\.csv.*{cause}"):
+        read_cells(replace(sample, cells=manifest(content, "cells.csv")))

@@ -3,7 +3,7 @@ import pytest
 from made_annotations import feature, points, polygon, square, write_geojson
 from PIL import Image
 
-from mitostroma.datasets import read_image, read_manifests, read_mask, read_points
+from mitostroma.datasets import read_cells, read_image, read_manifests, read_mask, read_points
 from mitostroma.datasets.importers import import_dataset
 from mitostroma.errors import InputError
 from mitostroma.slides import GLASS
@@ -111,3 +111,91 @@ def test_the_command_on_a_real_slide_with_its_own_scale(run, data, folder):
     assert {sample.split for sample in samples} == {"train", "val"}
     assert read_mask(samples[1]).astype(bool).sum() == pytest.approx((200 * 0.499 / 0.5) ** 2, rel=0.01)
     assert "no annotations of the same name): P3.svs" in done.stderr
+
+
+NUCLEI = [
+    feature(points((150, 180), (300, 300)), "Tumor"),
+    feature({"type": "Point", "coordinates": [120, 110]}, "Immune cells"),
+    feature(points((200, 250)), "Stromal"),
+]
+
+
+def cells_of(sample):
+    return {cell.key: found.tolist() for cell, found in read_cells(sample).items()}
+
+
+@pytest.mark.parametrize("class_name", ["Counted", "Region*", None])
+def test_points_in_a_frame_become_cells_and_say_nothing_of_mitoses(run, folder, class_name):
+    detected = feature(points((160, 160)), "Tumor", objectType="detection")
+    write_geojson(folder / "P1_a.geojson", area(class_name, 100, 100, 300), *NUCLEI, detected)
+    done = run("import", "qupath", folder, "-o", folder / "m.csv", "--mpp", 0.25)
+    (field,) = read_manifests([folder / "m.csv"])
+    assert cells_of(field) == {
+        "epithelial": [[50, 80], [200, 200]],
+        "lymphocyte": [[20, 10]],
+        "stromal": [[100, 150]],
+    }
+    assert (field.points, field.mask, tuple(read_image(field)[80, 50])) == (None, None, DARK)
+    assert "no nuclei but the 4 marked" in done.stderr
+    assert "1 detections" in done.stderr
+
+
+def test_points_without_a_frame_are_refused_with_the_remedy(run, folder):
+    write_geojson(folder / "P1_a.geojson", area("Tumor", 100, 100, 300), *NUCLEI)
+    done = run("import", "qupath", folder, "-o", folder / "m.csv", "--mpp", 0.25, status=1)
+    assert "4 points on nuclei lie in no frame" in done.stderr
+    assert "rectangle" in done.stderr
+    assert [(bool(row.mask), row.cells) for row in read_manifests([folder / "m.csv"])] == [(True, None)]
+
+
+@pytest.mark.parametrize("class_name", ["Counted", None])
+def test_frames_of_cells_and_of_mitoses_stay_apart(folder, class_name):
+    frames = area(class_name, 100, 100, 300), area(class_name, 600, 400, 150), area(None, 500, 0, 100)
+    (cells, mitoses), problems = imported(folder, *frames, *NUCLEI, feature(points(FIGURES[1]), "Mitosis"))
+    assert (cells.points, mitoses.cells, problems) == (None, None, "")
+    assert read_points(mitoses)[0].tolist() == [[100, 100]]
+    assert len(cells_of(cells)["epithelial"]) == 2
+
+
+def test_a_frame_of_cells_inside_a_counted_area_leaves_that_searched(folder):
+    (cells, searched), _ = imported(folder, area("Counted", 0, 0, 600), area(None, 100, 100, 300), *NUCLEI)
+    assert [read_image(sample).shape[0] for sample in (cells, searched)] == [300, 600]
+    assert (searched.cells, len(read_points(searched)[0])) == (None, 0)
+
+
+def test_a_few_points_in_a_large_mitosis_frame_are_not_all_its_nuclei(folder):
+    mitosis = feature(points(FIGURES[0]), "Mitosis")
+    (field,), problems = imported(folder, area("Counted", 0, 0, 600), mitosis, *NUCLEI, mpp=1)
+    assert (field.cells, len(read_points(field)[0])) == (None, 1)
+    assert "4 in 0.36 mm² cannot be all of them" in problems
+
+
+@pytest.mark.parametrize("class_name", ["Other", "Endothelial", None])
+def test_a_point_of_no_class_of_cell_does_not_become_background(run, folder, class_name):
+    shapes = area("Counted", 100, 100, 300), *NUCLEI, feature(points((350, 350)), class_name)
+    with pytest.raises(InputError, match=r"frame at x = 100, y = 100.*no class of cell"):
+        imported(folder, *shapes)
+    meaning = f"{class_name or 'Unclassified'}=stromal"
+    run("import", "qupath", folder, "-o", folder / "m.csv", "--mpp", 0.25, "--class", meaning)
+    assert cells_of(read_manifests([folder / "m.csv"])[0])["stromal"] == [[100, 150], [250, 250]]
+
+
+def test_an_ignored_area_is_cut_from_a_frame_of_cells(folder):
+    (field,), problems = imported(folder, area(None, 100, 100, 300), area("Ignore*", 130, 160, 40), *NUCLEI)
+    assert (cells_of(field)["epithelial"], problems) == ([[200, 200]], "")
+    assert (read_image(field)[80, 50] == GLASS).all()
+
+
+def test_detections_in_a_frame_are_no_cells(folder):
+    detected = feature(points(*FIGURES), "Tumor", objectType="detection")
+    with pytest.raises(InputError, match="gave no labels"):
+        imported(folder, area(None, 0, 0, 600), detected)
+
+
+def test_the_few_cases_with_cells_reach_both_train_and_val(folder):
+    for number in range(2, 12):
+        (folder / f"P{number}.png").write_bytes((folder / "P1_a.png").read_bytes())
+        extra = [area(None, 100, 100, 300), *NUCLEI] if number == 2 else []
+        write_geojson(folder / f"P{number}.geojson", area("Stroma", 0, 0, 50), *extra)
+    samples, _ = imported(folder, area(None, 100, 100, 300), *NUCLEI)
+    assert {sample.split for sample in samples if sample.cells} == {"train", "val"}

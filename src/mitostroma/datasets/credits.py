@@ -6,6 +6,7 @@ ICPR = ("Roux et al. 2013, the ICPR 2012 mitosis contest", NOT_FOUND)
 ATNORM = ("Banerjee et al. 2025, arXiv:2506.21444", "MIT")
 CHALLENGE = "The challenge's terms; assume non-commercial use only"
 AMI_BR = "any patches by way of AMi-Br, Bertram et al., BVM 2025"
+NON_COMMERCIAL = "Assume non-commercial use only"
 VARYING = "Terms vary between the sources; assume non-commercial use only"
 
 CREDITS = {
@@ -27,6 +28,11 @@ CREDITS = {
     "bach": ("Aresta et al., Med Image Anal 2019", "Assume CC BY-NC-ND"),
     "ucsb": ("Gelasca et al., ICIP 2008", NOT_FOUND),
     "monuseg": ("Kumar et al., IEEE TMI 2017", "Assume CC BY-NC-SA"),
+    "brca-m2c": ("Abousamra et al., ICCV 2021; its slides are TCGA's", "BSD-3-Clause"),
+    "atlas": ("Balcı and colleagues, the Pathology Atlas, patolojiatlasi.com", "CC BY 4.0"),  # noqa: RUF001
+    "her2st": ("Andersson et al., Nat Commun 2021", NON_COMMERCIAL),
+    "breakhis": ("Spanhol et al., IEEE TBME 2016", NON_COMMERCIAL),
+    "openslide": ("OpenSlide's test slide CMU-1, Carnegie Mellon University", "CC0"),
 }
 
 

@@ -1,5 +1,6 @@
 """The pixels and points that a manifest's row names."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -7,19 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from mitostroma.classes import Tissue
+from mitostroma.classes import Cell, Tissue
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
-from mitostroma.geometry import Points, Rgb
-from mitostroma.slides import describe_slide, read_whole_image
+from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points, Rgb
+from mitostroma.slides import describe_slide, open_slide, read_whole_image
 from mitostroma.tables import read_table
 
 EDGE_TOLERANCE_PX = 1  # sets differ on whether pixels count from 0 or from 1
+WHOLE_SLIDE_FROM_MM2 = 4.0  # a larger image is read field by field, and its label images may be reduced
 
 
 def read_image(sample: Sample, mpp: float | None = None) -> Rgb:
-    """Return the whole image, as stored or resampled to `mpp`."""
+    """Return the whole image or the sample's field of it, as stored or resampled to `mpp`."""
+    if sample.field_px:
+        mpp = mpp or sample.mpp
+        with open_slide(sample.image, override_mpp=sample.mpp) as slide:
+            return slide.read_marked(PixelBox.covering(sample.field_px.bounds_um(sample.mpp), mpp), mpp)[0]
     rgb = read_whole_image(sample.image)
     if mpp is None or mpp == sample.mpp:
         return rgb
@@ -47,20 +53,19 @@ def read_outlines(sample: Sample) -> NDArray[np.bool_]:
 
 def read_points(sample: Sample) -> tuple[Points, Points]:
     """Return the mitoses and the look-alikes, in pixels of the image as stored."""
-    if sample.points is None:
-        raise InputError(f"{sample.image}: its row has no points. Fill the manifest's points column.")
-    found: dict[str, list[tuple[float, float]]] = {MITOSIS: [], LOOKALIKE: []}
-    for row in read_table(sample.points, required=("x", "y", "label")):
-        x, y, label = row.number("x"), row.number("y"), row.text("label").lower().replace("-", "")
-        if x is None or y is None:
-            raise row.error("x or y is empty. Give both, in the image's pixels.")
-        if label not in found:
-            raise row.error(f"unknown label '{row.text('label')}'. Use {MITOSIS} or {LOOKALIKE}.")
-        found[label].append((x, y))
-    mitoses, lookalikes = (np.reshape(found[label], (-1, 2)) for label in (MITOSIS, LOOKALIKE))
-    if size := _size_if_readable(sample.image):
-        check_inside(np.concatenate([mitoses, lookalikes]), size, sample.points, sample.image)
+    mitoses, lookalikes = _read_marks(sample, sample.points, "points", (MITOSIS, LOOKALIKE))
     return mitoses, lookalikes
+
+
+def read_cells(sample: Sample) -> dict[Cell, Points]:
+    """Return the nuclei of each class, in pixels of the image as stored."""
+    by_class = _read_marks(sample, sample.cells, "cells", [row.key for row in Cell.rows()])
+    return dict(zip(Cell.rows(), by_class, strict=True))
+
+
+def is_whole_slide(sample: Sample) -> bool:
+    width_px, height_px = _size_if_readable(sample.image) or (0, 0)
+    return width_px * height_px * sample.mpp**2 > WHOLE_SLIDE_FROM_MM2 * UM2_PER_MM2
 
 
 def image_size(path: Path) -> tuple[int, int]:
@@ -107,13 +112,41 @@ def _size_if_readable(image: Path) -> tuple[int, int] | None:
         return None
 
 
+def _read_marks(sample: Sample, path: Path | None, column: str, labels: Sequence[str]) -> list[Points]:
+    found: dict[str, list[tuple[float, float]]] = {label: [] for label in labels}
+    for row in read_table(_named(sample, path, column), required=("x", "y", "label")):
+        x, y, label = row.number("x"), row.number("y"), row.text("label").lower().replace("-", "")
+        if x is None or y is None:
+            raise row.error("x or y is empty. Give both, in the image's pixels.")
+        if label not in found:
+            raise row.error(f"unknown label '{row.text('label')}'. Use {' or '.join(labels)}.")
+        found[label].append((x, y))
+    marks = [np.reshape(found[label], (-1, 2)) for label in labels]
+    if path and (size := _size_if_readable(sample.image)):
+        check_inside(np.concatenate(marks), size, path, sample.image)
+    if field := sample.field_px:
+        return [points_px[field.contains(points_px)] - (field.x, field.y) for points_px in marks]
+    return marks
+
+
 def _aligned_plane(sample: Sample, path: Path | None, column: str) -> NDArray[np.integer]:
-    if path is None:
-        raise InputError(f"{sample.image}: its row has no {column}. Fill the manifest's {column} column.")
-    values = load_plane(path)
-    if (size := _size_if_readable(sample.image)) and values.shape[::-1] != size:
+    values = load_plane(_named(sample, path, column))
+    width_px, height_px = _size_if_readable(sample.image) or values.shape[::-1]
+    reduction = width_px / values.shape[1]
+    is_reduced = reduction > 1 and abs(height_px / reduction - len(values)) <= 2 and is_whole_slide(sample)
+    if values.shape != (height_px, width_px) and not is_reduced:
         raise InputError(
             f"{path}: it is {values.shape[1]} × {values.shape[0]} pixels, but {sample.image.name} is "
-            f"{size[0]} × {size[1]}. Export both at one size."
+            f"{width_px} × {height_px}. Export both at one size."
         )
+    if field := sample.field_px:
+        rows = (np.arange(field.y, field.bottom) + 0.5) * len(values) / height_px
+        columns = (np.arange(field.x, field.right) + 0.5) / reduction
+        return values[rows.astype(int)][:, columns.astype(int)]
     return values
+
+
+def _named(sample: Sample, path: Path | None, column: str) -> Path:
+    if path is None:
+        raise InputError(f"{sample.image}: its row has no {column}. Fill the manifest's {column} column.")
+    return path

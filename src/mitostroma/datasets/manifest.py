@@ -11,7 +11,7 @@ from mitostroma.datasets.sample import Sample, Split
 from mitostroma.errors import InputError
 from mitostroma.tables import Row, Spellings, read_table, write_csv
 
-FILE_COLUMNS = ("mask", "points", "outlines")
+FILE_COLUMNS = ("mask", "points", "outlines", "cells")
 SPLITS: dict[str, Split] = {
     "train": "train",
     "training": "train",
@@ -100,6 +100,7 @@ def _sample(row: Row, cases: Spellings, cohorts: Spellings) -> Sample:
         mask=row.path("mask"),
         points=row.path("points"),
         outlines=row.path("outlines"),
+        cells=row.path("cells"),
         label=label,
         extra=row.extra,
     )

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from mitostroma.geometry import PixelBox
+
 Split = Literal["train", "val", "test"]
 
 
@@ -19,3 +21,5 @@ class Sample:
     outlines: Path | None = None
     label: str | None = None
     extra: dict[str, str] = field(default_factory=dict, compare=False)  # the manifest's other columns
+    cells: Path | None = None
+    field_px: PixelBox | None = None  # the part of a whole slide that this stands for: see `fields_of`

@@ -3,17 +3,20 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from mitostroma.datasets.labels import LABELS, LOOKALIKE, MITOSIS
+from mitostroma.classes import Cell
+from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.errors import UsageError
 
 IGNORE = "ignore"  # no label, even inside a labelled shape
 REGION = "region"  # a frame around other annotations
-COUNTED = "counted"  # every mitosis inside is marked, even if there is none
+COUNTED = "counted"  # every mitosis inside is marked, even if there is none; or else every nucleus
+CELL_OF_CLASS = {"epithelium": Cell.EPITHELIAL, "lymphocytes": Cell.LYMPHOCYTE, "stroma": Cell.STROMAL}
 
 SYNONYMS = {
-    "epithelium": "epi, epithelial, tumor, tumour, tum, carcinoma, invasive, invasive tumor, dcis, in situ",
-    "stroma": "str, stromal, complex, complex stroma",
-    "lymphocytes": "lymphocyte, lympho, lym, immune cells, tils",
+    "epithelium": "epi, epithelial, tumor, tumour, tum, carcinoma, invasive, invasive tumor, dcis, in situ, "
+    "epithelial cell, epithelial cells, tumor cell, tumor cells, tumour cell, tumour cells",
+    "stroma": "str, stromal, complex, complex stroma, stromal cell, stromal cells, fibroblast, fibroblasts",
+    "lymphocytes": "lymphocyte, lympho, lym, immune cell, immune cells, til, tils",
     "other": "mucin, mucus, muc",
     "debris": "deb, necrosis",
     "fat": "adipose, adi",
@@ -44,8 +47,7 @@ def parse_class_names(options: Iterable[str]) -> dict[str, str]:
         theirs, _, ours = option.rpartition("=")
         if not theirs or class_key(ours) not in KNOWN:
             raise UsageError(
-                f"--class {option}: write NAME=CLASS, where CLASS is one of "
-                f"{', '.join((*LABELS, IGNORE, REGION, COUNTED))}."
+                f"--class {option}: write NAME=CLASS, where CLASS is one of {', '.join(SYNONYMS)}."
             )
         names[class_key(theirs)] = KNOWN[class_key(ours)]
     return names

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from mitostroma.datasets.importers.destination import RECORD_NAME
-from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.manifest import SPLITS
 from mitostroma.datasets.sample import Sample, Split
 from mitostroma.errors import InputError, UsageError
@@ -141,11 +140,11 @@ class ImportJob:
         Image.fromarray(pixels).save(path, compress_level=1 if pixels.ndim == 3 else 6)
         return path
 
-    def save_points(self, source: Path, ending: str, mitoses_px: Points, lookalikes_px: Points) -> Path:
+    def save_points(self, source: Path, ending: str, marks_px: Mapping[str, Points]) -> Path:
         path = self._new_file(source, f"{ending}.csv")
         rows = (
             {"x": round(x, 2), "y": round(y, 2), "label": label}
-            for label, points in ((MITOSIS, mitoses_px), (LOOKALIKE, lookalikes_px))
+            for label, points in marks_px.items()
             for x, y in points.tolist()
         )
         write_csv(path, ("x", "y", "label"), rows)

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from mitostroma.datasets.importers.job import IMAGE_SUFFIXES, ImportJob
+from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.loading import check_inside, image_size, read_image
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
@@ -229,4 +230,5 @@ def _first_two(table: Path | None) -> Points:
 
 def _add(job: ImportJob, sample: Sample, source: Path, mitoses_px: Points, lookalikes_px: Points) -> None:
     check_inside(np.concatenate([mitoses_px, lookalikes_px]), image_size(sample.image), source, sample.image)
-    job.samples.append(replace(sample, points=job.save_points(sample.image, "", mitoses_px, lookalikes_px)))
+    points = job.save_points(sample.image, "", {MITOSIS: mitoses_px, LOOKALIKE: lookalikes_px})
+    job.samples.append(replace(sample, points=points))

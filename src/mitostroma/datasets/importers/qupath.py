@@ -1,13 +1,11 @@
 """Slides with QuPath's GeoJSON beside them, cut into labelled images.
 
-What was not annotated never becomes a label. Masks are 0 there, and only an area that was searched for
-mitoses gives a field with points; the rest of that field is painted as glass.
+What was not annotated never becomes a label. Masks are 0 there, only an area that was searched for
+mitoses gives a field with points, and only a frame with its nuclei marked gives a field with cells.
 """
 
-import itertools
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -16,25 +14,22 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from mitostroma.annotations import ANNOTATION_SUFFIXES, Annotation, match_by_name, read_annotations
-from mitostroma.datasets.importers.classes import COUNTED, IGNORE, REGION, our_class
+from mitostroma.datasets.importers.classes import CELL_OF_CLASS, COUNTED, IGNORE, REGION, our_class
+from mitostroma.datasets.importers.cutting import MakeSample, Shapes, add_fields, add_masks, add_patches
 from mitostroma.datasets.importers.job import ImportJob
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
-from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
-from mitostroma.measures.outlines import Stencil
-from mitostroma.slides import GLASS, Slide, open_slide, slides_in_folder
+from mitostroma.geometry import UM2_PER_MM2, Points
+from mitostroma.slides import Slide, open_slide, slides_in_folder
 
-TISSUE_MPP = 0.5  # or the slide's own scale, where that is coarser
-TISSUE_TILE_PX = 1024
-FIELD_PX = 2048
-PATCH_UM = 64.0
 MAX_FIGURE_UM = 60.0
 MAX_INFERRED_MM2 = 5.0  # a few marks in a whole tumor's outline do not say that all of it was searched
+# Hardly any tissue has fewer nuclei, so these are examples and not all of them. A small frame may be fat.
+MIN_NUCLEI_PER_MM2 = 100
+SMALL_FRAME_MM2 = 0.25
 UNCLASSIFIED = "Unclassified"
-
-Shapes = Mapping[str, list[BaseGeometry]]  # by our class, in µm
-MakeSample = Callable[..., Sample]
+OTHER_POINTS = "other points"  # of no class of cell
 
 
 def import_qupath(job: ImportJob) -> None:
@@ -65,16 +60,17 @@ def import_qupath(job: ImportJob) -> None:
 
 
 def _import_slide(job: ImportJob, slide: Slide, file: Path, make_sample: MakeSample) -> None:
-    before = len(job.samples)
     shapes = _shapes_by_class(job, slide, file)
+    before = len(job.samples), len(job.problems)
     ignored = shapely.union_all([shape for shape in shapes[IGNORE] if shape.area > 0])
-    _add_masks(job, slide, shapes, ignored, make_sample)
+    add_masks(job, slide, shapes, ignored, make_sample)
+    cell_frames = _add_cells(job, slide, file, shapes, ignored, make_sample)
 
     marks = {label: _centres(shapes[label], file, label) for label in (MITOSIS, LOOKALIKE)}
-    searched = _searched_area(shapes, marks[MITOSIS]).difference(ignored)
+    searched = _searched_area(shapes, marks[MITOSIS], cell_frames).difference(ignored)
     shapely.prepare(searched)
     inside = {label: points[shapely.intersects_xy(searched, points)] for label, points in marks.items()}
-    _add_fields(job, slide, searched, inside, make_sample)
+    add_fields(job, slide, searched, inside, "points", make_sample)
     if searched.area:
         job.notes.append(
             f"{file.name}: {searched.area / UM2_PER_MM2:.3g} mm² is taken to hold no mitoses "
@@ -83,15 +79,54 @@ def _import_slide(job: ImportJob, slide: Slide, file: Path, make_sample: MakeSam
     for label, points in marks.items():
         is_ignored = shapely.intersects_xy(ignored, points)
         loose = points[~shapely.intersects_xy(searched, points) & ~is_ignored]
-        _add_patches(job, slide, loose, partial(make_sample, label=label))
+        add_patches(job, slide, loose, partial(make_sample, label=label))
         if len(loose):
             job.notes.append(
                 f"{file.name}: {len(loose)} {label} marks outside searched areas became patches."
             )
         if is_ignored.any():
             job.notes.append(f"{file.name}: {is_ignored.sum()} {label} marks in ignored areas were not used.")
-    if len(job.samples) == before:
+    if (len(job.samples), len(job.problems)) == before:
         job.problems.append(f"{file}: it gave no labels. Classify its shapes, as Tumor, Stroma or Mitosis.")
+
+
+def _add_cells(
+    job: ImportJob, slide: Slide, file: Path, shapes: Shapes, ignored: BaseGeometry, make: MakeSample
+) -> list[BaseGeometry]:
+    """Save the frames whose nuclei are all marked, and return every frame that was drawn for nuclei."""
+    nuclei_um = {cell.key: _points_outside(ignored, shapes[cell.key]) for cell in CELL_OF_CLASS.values()}
+    all_um, others_um = np.concatenate([*nuclei_um.values()]), _points_outside(ignored, shapes[OTHER_POINTS])
+    counts = dict(_frames_around(sorted(shapes[REGION] + shapes[COUNTED], key=shapely.area), all_um))
+    complete = []
+    for frame, count in counts.items():
+        x_px, y_px = np.divide(frame.bounds[:2], slide.mpp)
+        area_mm2 = frame.difference(ignored).area / UM2_PER_MM2
+        left_out = f"{file}: the nuclei in the frame at x = {x_px:.0f}, y = {y_px:.0f} were left out"
+        if shapely.intersects_xy(frame, others_um).any():
+            job.problems.append(
+                f"{left_out}, since some of its points have no class of cell. Class each as Tumor, "
+                "Immune cells or Stroma, or say what your class means, as in --class Other=stroma."
+            )
+        elif area_mm2 > SMALL_FRAME_MM2 and count < MIN_NUCLEI_PER_MM2 * area_mm2:
+            job.problems.append(
+                f"{left_out}, since {count} in {area_mm2:.3g} mm² cannot be all of them. "
+                "Draw a smaller frame, and mark every nucleus in it."
+            )
+        else:
+            complete.append(frame)
+    if loose := len(all_um) - sum(counts.values()):
+        job.problems.append(
+            f"{file}: {loose} points on nuclei lie in no frame, so they were left out. "
+            "Draw an unclassified rectangle around them, and mark every nucleus in it."
+        )
+    marked = shapely.union_all(complete).difference(ignored)
+    add_fields(job, slide, marked, nuclei_um, "cells", make)
+    if marked.area:
+        job.notes.append(
+            f"{file.name}: {marked.area / UM2_PER_MM2:.3g} mm² is taken to hold no nuclei "
+            f"but the {shapely.intersects_xy(marked, all_um).sum()} marked there."
+        )
+    return list(counts)
 
 
 def _shapes_by_class(job: ImportJob, slide: Slide, file: Path) -> Shapes:
@@ -102,13 +137,17 @@ def _shapes_by_class(job: ImportJob, slide: Slide, file: Path) -> Shapes:
     for annotation in annotations:
         ours = _class_of(job, annotation)
         is_mark = ours in (MITOSIS, LOOKALIKE)
+        is_dot = not (is_mark or annotation.is_detection or annotation.shape_px.length or ours == IGNORE)
         if not slide_px.intersects(annotation.shape_px) or (
-            is_mark and not all(slide_px.intersects(shapely.get_parts(annotation.shape_px)))
+            (is_mark or is_dot) and not all(slide_px.intersects(shapely.get_parts(annotation.shape_px)))
         ):
             raise InputError(
                 f"{file}: a shape lies off the slide, which is {slide.width_px} × {slide.height_px} pixels. "
                 f"Check that the file belongs to {slide.path.name}."
             )
+        if is_dot:
+            kind = CELL_OF_CLASS[ours].key if ours in CELL_OF_CLASS else OTHER_POINTS
+            shapes[kind].append(shapely.transform(annotation.shape_px, lambda points: points * slide.mpp))
         if annotation.is_detection and not is_mark:  # cells take their classes from a program, not the user
             unused += 1
         elif ours is None:
@@ -116,13 +155,13 @@ def _shapes_by_class(job: ImportJob, slide: Slide, file: Path) -> Shapes:
         elif is_mark or annotation.is_area:
             shape_px = annotation.shape_px if is_mark else annotation.shape_px.intersection(slide_px)
             shapes[ours].append(shapely.transform(shape_px, lambda points: points * slide.mpp))
-        else:
+        elif not (is_dot and ours in CELL_OF_CLASS):
             unused += 1
     for name in sorted(unknown):
         job.unknown_class(name, file)
     if unused:
         job.notes.append(
-            f"{file.name}: {unused} detections, points or lines that mark no figure were not used."
+            f"{file.name}: {unused} detections, points or lines that mark no cell were not used."
         )
     if shapes[REGION]:
         job.notes.append(f"{file.name}: {len(shapes[REGION])} unclassified or Region areas label no tissue.")
@@ -150,83 +189,29 @@ def _centres(shapes: list[BaseGeometry], file: Path, label: str) -> Points:
     return np.unique(shapely.get_coordinates(shapely.centroid(figures)), axis=0)
 
 
-def _searched_area(shapes: Shapes, mitoses_um: Points) -> BaseGeometry:
+def _points_outside(ignored: BaseGeometry, shapes: list[BaseGeometry]) -> Points:
+    points_um = np.unique(shapely.get_coordinates(shapes), axis=0)
+    return points_um[~shapely.intersects_xy(ignored, points_um)]
+
+
+def _searched_area(shapes: Shapes, mitoses_um: Points, cell_frames: list[BaseGeometry]) -> BaseGeometry:
     """Return the Counted areas or, without any, the smallest frame or tissue area around each mitosis."""
-    if shapes[COUNTED]:
-        return shapely.union_all(shapes[COUNTED])
+    # Whoever counted nuclei in a frame need not have looked for mitoses there.
+    if counted := [
+        area
+        for area in shapes[COUNTED]
+        if area not in cell_frames or shapely.intersects_xy(area, mitoses_um).any()
+    ]:
+        return shapely.union_all(counted)
     frames = sorted(shapes[REGION], key=shapely.area)
     tissue = sorted((shape for label in TISSUE_OF_LABEL for shape in shapes[label]), key=shapely.area)
-    searched, remaining = [], mitoses_um
-    for shape in (shape for shape in frames + tissue if shape.area <= MAX_INFERRED_MM2 * UM2_PER_MM2):
-        if (held := shapely.intersects_xy(shape, remaining)).any():
-            searched.append(shape)
-            remaining = remaining[~held]
-    return shapely.union_all(searched)
+    small = [shape for shape in frames + tissue if shape.area <= MAX_INFERRED_MM2 * UM2_PER_MM2]
+    return shapely.union_all([shape for shape, _ in _frames_around(small, mitoses_um)])
 
 
-def _add_masks(job: ImportJob, slide: Slide, shapes: Shapes, ignored: BaseGeometry, make: MakeSample) -> None:
-    # Large shapes first: nests are usually drawn on top of the stroma around them.
-    layers = [(shape, int(tissue)) for label, tissue in TISSUE_OF_LABEL.items() for shape in shapes[label]]
-    layers.sort(key=lambda layer: -layer[0].area)
-    tree = shapely.STRtree([shape for shape, _ in layers])
-    mpp = max(TISSUE_MPP, slide.mpp)
-    stencils = [(Stencil(shape, mpp), value) for shape, value in (*layers, (ignored, 0))]
-    for box in _even_tiles(_whole_pixels(slide, mpp), TISSUE_TILE_PX):
-        if not len(touching := np.sort(tree.query(shapely.box(*box.bounds_um(mpp)), predicate="intersects"))):
-            continue
-        mask = np.zeros((box.height, box.width), np.uint8)
-        for stencil, value in (stencils[at] for at in (*touching, -1)):
-            mask[stencil.mask(box)] = value
-        if mask.any():
-            place = f"_tissue_x{box.x}_y{box.y}"
-            image = job.save_image(slide.path, place, slide.read(box, mpp))
-            job.samples.append(make(image, mpp=mpp, mask=job.save_image(slide.path, f"{place}.mask", mask)))
-
-
-def _add_fields(
-    job: ImportJob, slide: Slide, searched: BaseGeometry, marks_um: dict[str, Points], make: MakeSample
-) -> None:
-    mpp, extent = slide.mpp, _whole_pixels(slide, slide.mpp)
-    for part in shapely.get_parts(searched):
-        if not part.area:
-            continue
-        # A mark on the far edge of the area belongs to its last pixel.
-        bounds = PixelBox.covering(part.bounds, mpp).intersection(extent)
-        last_px = np.array([bounds.right, bounds.bottom]) - 0.01
-        marks_px = [
-            np.clip(points[shapely.intersects_xy(part, points)] / mpp, (bounds.x, bounds.y), last_px)
-            for points in (marks_um[MITOSIS], marks_um[LOOKALIKE])
-        ]
-        stencil = Stencil(part, mpp)
-        for box in _even_tiles(bounds, FIELD_PX):
-            own = [points[box.contains(points)] - (box.x, box.y) for points in marks_px]
-            if (covered := stencil.mask(box)).any():
-                rgb = slide.read(box, mpp)
-                rgb[~covered] = GLASS
-                place = f"_field_x{box.x}_y{box.y}"
-                image = job.save_image(slide.path, place, rgb)
-                job.samples.append(make(image, mpp=mpp, points=job.save_points(slide.path, place, *own)))
-
-
-def _add_patches(job: ImportJob, slide: Slide, centres_um: Points, make: MakeSample) -> None:
-    half_px = round(PATCH_UM / slide.mpp / 2)
-    for x, y in np.round(centres_um / slide.mpp).astype(int).tolist():
-        rgb = slide.read(PixelBox(x, y, 0, 0).grown(half_px), slide.mpp)
-        job.samples.append(make(job.save_image(slide.path, f"_figure_x{x}_y{y}", rgb), mpp=slide.mpp))
-
-
-def _whole_pixels(slide: Slide, mpp: float) -> PixelBox:
-    width, height = (int(round(side * slide.mpp / mpp, 6)) for side in (slide.width_px, slide.height_px))
-    return PixelBox(0, 0, width, height)
-
-
-def _even_tiles(box: PixelBox, max_px: int) -> Iterator[PixelBox]:
-    """Divide a box evenly, which leaves no sliver at its edge."""
-    columns, rows = (
-        itertools.pairwise(
-            np.linspace(start, start + size, math.ceil(size / max_px) + 1).astype(int).tolist()
-        )
-        for start, size in ((box.x, box.width), (box.y, box.height))
-    )
-    for (top, bottom), (left, right) in itertools.product(rows, columns):
-        yield PixelBox(left, top, right - left, bottom - top)
+def _frames_around(frames: list[BaseGeometry], points_um: Points) -> Iterator[tuple[BaseGeometry, int]]:
+    """Give each point to the first frame that holds it, and yield the frames that got any, with how many."""
+    for frame in frames:
+        if (held := shapely.intersects_xy(frame, points_um)).any():
+            yield frame, int(held.sum())
+            points_um = points_um[~held]

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from mitostroma.classes import Lesion, Tissue
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Rgb
-from mitostroma.measures.lesions import MIN_REGION_EPITHELIUM_MM2
 from mitostroma.measures.outlines import Stencil
 from mitostroma.raster import SparseMap
 from mitostroma.review import Draw
@@ -18,6 +17,7 @@ from mitostroma.store.folder import open_slide_of
 
 MPP = 1.0  # finer than the tissue model and the lesion model run
 CORE_UM, CONTEXT_UM = 512, 128
+MIN_REGION_EPITHELIUM_MM2 = 0.001  # about one small duct
 MOST_CORRECTED, MOST_CONFIRMED = 48, 12  # images per label and review, so that no large tumor drowns the rest
 
 

@@ -67,6 +67,8 @@ def _kinds(sample: Sample) -> set[str]:
     kinds = {sample.label or ""}
     if sample.mask:
         kinds.add("mask")
+    if sample.cells:
+        kinds.add("cells")
     if sample.points and len(read_points(sample)[0]):
         kinds.add("points")
     return kinds - {""} | {f"cohort {sample.cohort}"}
