@@ -13,8 +13,8 @@ from mitostroma import open_slide
 from mitostroma.classes import Lesion, Tissue
 from mitostroma.detector_errors import DetectorErrors
 from mitostroma.geometry import PixelBox, Points, Rgb
-from mitostroma.measurement import Candidates, Findings, Lesions, Settings
-from mitostroma.measures import LesionRegion, cut_bed
+from mitostroma.measurement import Candidates, Findings, Settings
+from mitostroma.measures import LesionRegion, Lesions, cut_bed
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.report import publish
 from mitostroma.store import Provenance, Result, claim_output_folder
@@ -58,7 +58,7 @@ def main() -> None:
     findings = Findings(
         labels,
         Candidates(figures_um, scores, None, 0.5, DetectorErrors.assumed(0.5, 0.8)),
-        Lesions(regions, cut_bed(labels, invasive_um).labels, holds_invasive=True),
+        Lesions(regions, cut_bed(labels, invasive_um).labels),
     )
     size = {"width_px": WIDTH_UM, "height_px": HEIGHT_UM}
     run = Provenance(program_version="", mpp=1, mpp_source="list", models=[], settings=Settings(), **size)

@@ -1,4 +1,4 @@
-"""Turn `model_labelled_squares.csv` and `model_labelled_polygons.csv` into masks and a manifest.
+"""Make the tissue model's further rows: model-labelled masks on fields, whole slides, and BreakHis.
 
 The only masks drawn by people come from two microarrays, and leave out necrosis and most inflamed stroma. To
 add those, and other labs, a vision-language model looked at some training images. In the top-left 250 µm of
@@ -14,10 +14,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import whole_slides
 from PIL import Image
 
 from mitostroma.classes import Tissue
-from mitostroma.datasets import Sample, write_manifest
+from mitostroma.datasets import NO_EPITHELIUM, Sample
 from mitostroma.datasets.loading import image_size
 from mitostroma.tables import read_table
 
@@ -28,7 +29,19 @@ RIM_UM = 5  # left unlabelled: a square's edge is where another class reaches in
 CLASSES = {"E": Tissue.EPITHELIUM, "S": Tissue.STROMA, ".": Tissue.NONE}
 
 
-def write_model_labels(samples: Iterable[Sample], folder: Path) -> Path:
+def tissue_rows(samples: Iterable[Sample], data: Path, folder: Path) -> list[Sample]:
+    rows = [*_fields(samples, folder), *whole_slides.breakhis(data)]
+    for slide in whole_slides.slides(data):
+        if slide.split == "train":
+            mask = whole_slides.painted(slide, {row.key: row.value for row in Tissue.rows()}, 4, folder)
+            rows += [replace(slide, mask=mask, label=None)] if mask else []
+            rows += whole_slides.region_of(slide, NO_EPITHELIUM, folder)
+            # Without a label, a field is one for the teacher to label.
+            rows += [replace(slide, label=None)] if slide.label != "no_carcinoma" else []
+    return rows
+
+
+def _fields(samples: Iterable[Sample], folder: Path) -> list[Sample]:
     squares = {
         row.text("image"): row.text("squares") for row in read_table(SQUARES, required=("image", "squares"))
     }
@@ -36,10 +49,6 @@ def write_model_labels(samples: Iterable[Sample], folder: Path) -> Path:
     for line in read_table(POLYGONS, required=("image", "class", "xy_percent")):
         corners = np.array(line.text("xy_percent").split(), float).reshape(-1, 2) / 100
         polygons[line.text("image")].append((Tissue[line.text("class").upper()], corners))
-    manifest = folder / "model-labelled.csv"
-    if manifest.exists():  # an interrupted run resumes only on untouched files
-        return manifest
-    folder.mkdir(parents=True, exist_ok=True)
     labelled = []
     for sample in samples:
         if sample.split != "train" or not (sample.image.stem in squares or sample.image.stem in polygons):
@@ -53,8 +62,7 @@ def write_model_labels(samples: Iterable[Sample], folder: Path) -> Path:
         path = folder / f"{sample.image.stem}.png"
         Image.fromarray(mask).save(path)
         labelled.append(replace(sample, mask=path, points=None))
-    write_manifest(manifest, labelled)
-    return manifest
+    return labelled
 
 
 def _span_px(index: int, mpp: float) -> slice:

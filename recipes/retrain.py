@@ -17,7 +17,7 @@ from pydantic import Field, JsonValue
 from quantize import quantize
 from rich.progress import Progress
 
-from mitostroma.datasets import read_manifests
+from mitostroma.datasets import read_manifests, write_manifest
 from mitostroma.engine import available_cores
 from mitostroma.errors import MitostromaError
 from mitostroma.evaluation import Predictor, card_figures, evaluate
@@ -34,9 +34,9 @@ class Plan(Strict):
     """What recipes/NAME.toml holds."""
 
     manifests: list[str]  # under DATA; their val and test rows give the card's figures
-    # Each is "module:function" in this folder, which makes one more manifest from (samples, folder).
-    made_manifests: list[str] = Field([])
-    made_only: bool = False  # the made manifests replace the others
+    # "module:function" in this folder, which makes more rows from (samples, DATA, a folder for its files).
+    made_rows: str | None = None
+    made_only: bool = False  # those rows replace the manifests'
     figures: dict[str, list[str]]  # by kind of label, the figures that the card states
     limits: list[str]
     quantized: dict[str, int] = Field({})  # graphs to run in 8 bits, each with a side in px that it takes
@@ -76,11 +76,13 @@ def main() -> None:
     parser.add_argument("--bundle", action="store_true", help="replace the model in this clone's package")
     arguments = parser.parse_args()
     name, plan = arguments.name, read_plan(arguments.name)
-    manifests = [arguments.data / manifest for manifest in plan.manifests]
-    made = [
-        pkgutil.resolve_name(maker)(read_manifests(manifests), arguments.out / f"{name}-labels")
-        for maker in plan.made_manifests
-    ]
+    manifests, made = [arguments.data / manifest for manifest in plan.manifests], []
+    if plan.made_rows:
+        made = [arguments.out / f"{name}-labels/made.csv"]
+        if not made[0].exists():  # an interrupted run resumes only on untouched files
+            made[0].parent.mkdir(parents=True, exist_ok=True)
+            make = pkgutil.resolve_name(plan.made_rows)
+            write_manifest(made[0], make(read_manifests(manifests), arguments.data, made[0].parent))
     if plan.made_only:
         manifests, made = made, []
     with Progress(transient=True) as progress:

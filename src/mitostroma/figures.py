@@ -15,6 +15,7 @@ Reason = Literal[
     "not_he",
     "failed",
     "not_assessable",
+    "unfamiliar",
     "no_invasive",
     "too_coarse",
     "faded",

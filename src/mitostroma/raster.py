@@ -80,10 +80,12 @@ class SparseMap:
 
     def at(self, points_um: Points) -> NDArray[np.uint8]:
         """Return the value under each point."""
-        pixels = np.floor(points_um / self.mpp).astype(int)
+        pixels = np.floor(points_um / self.mpp).astype(np.int32)
         values = np.zeros(len(pixels), np.uint8)
-        for index, (x, y) in enumerate(pixels.tolist()):
-            column, row = x % CHUNK_PX, y % CHUNK_PX
-            if (chunk := self.chunks.get(PixelBox(x - column, y - row, CHUNK_PX, CHUNK_PX))) is not None:
-                values[index] = chunk[row, column]
+        keys = np.ascontiguousarray(pixels // CHUNK_PX).view(np.int64).ravel()  # one number for each chunk
+        order = np.argsort(keys, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():
+            x, y = (pixels[rows[0]] // CHUNK_PX * CHUNK_PX).tolist()
+            if (chunk := self.chunks.get(PixelBox(x, y, CHUNK_PX, CHUNK_PX))) is not None:
+                values[rows] = chunk[pixels[rows, 1] - y, pixels[rows, 0] - x]
         return values

@@ -49,8 +49,8 @@ def test_in_situ_disease_is_in_no_figure_until_the_reader_puts_it_in(mixed, mode
     [result] = analyze(mixed, tmp_path, **models)
     assert {block.layer for block in blocks_run} == {"lesion"}
     assert (result.mitoses, result.benign_mm2) == (1, 0)
-    assert result.epithelium_mm2 == pytest.approx(0.09, rel=0.05)
-    assert result.tumor_bed_mm2 + result.in_situ_mm2 == pytest.approx(every.tumor_bed_mm2)
+    assert result.epithelium_mm2 == pytest.approx(0.09, rel=0.06)
+    assert (result.stroma_percent, every.stroma_percent) == pytest.approx((0, 40), abs=6)
     (duct_px,) = shapes(result.folder / "tissue.geojson", "In situ")
     assert duct_px.contains(shapely.Point(np.multiply(DUCT_UM, 2)))
     assert len(shapes(result.folder / "tissue.geojson", "Epithelium")[0].geoms) == 2

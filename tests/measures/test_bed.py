@@ -8,6 +8,7 @@ from mitostroma.geometry import PixelBox
 from mitostroma.measurement import Findings, Settings, measure
 from mitostroma.measures import GAP_UM, close_epithelium, cut_bed
 from mitostroma.raster import LABEL_MPP, SparseMap
+from mitostroma.review import Draw, Review
 
 
 def figures_of(labels, *points, **others):
@@ -33,7 +34,7 @@ def test_regular_nests_in_85_percent_stroma_read_85(radius_um):
 
 def automatic_bed(labels, gap_um=GAP_UM):
     labels = sparse(labels)
-    return cut_bed(labels, close_epithelium(labels, gap_um=gap_um, min_island_mm2=0.1))
+    return cut_bed(labels, close_epithelium(labels, labels, gap_um=gap_um))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -51,21 +52,66 @@ def test_only_gaps_of_up_to_1_mm_are_closed(gap_um, is_closed):
     assert bed.stroma_mm2 == pytest.approx(2 * gap_um / 1000 * is_closed, abs=0.13)
 
 
-def test_small_islands_glass_and_other_are_not_bed():
+def test_specks_glass_and_other_are_not_bed():
     labels = paint(canvas(4000, 3000, STROMA), 0, 0, 1600, 1600, EPITHELIUM)
     paint(labels, 200, 200, 400, 400, OTHER)
     paint(labels, 800, 800, 1000, 1000, 0)
-    paint(labels, 3000, 200, 3280, 480, EPITHELIUM)  # 0.08 mm²
-    paint(labels, 3008, 2000, 3408, 2400, EPITHELIUM)  # 0.16 mm²
-    assert figures_of(labels).tumor_bed_mm2 == pytest.approx(2.56 - 0.08 + 0.16, abs=0.01)
+    for y_um in range(100, 3000, 300):  # a chain of specks, each within a gap of the next
+        for x_um in range(1900, 4000, 300):
+            paint(labels, x_um, y_um, x_um + 16, y_um + 16, EPITHELIUM)
+    paint(labels, 3008, 2000, 3408, 2400, EPITHELIUM)  # a focus of 0.16 mm²
+    assert figures_of(labels).tumor_bed_mm2 == pytest.approx(2.56 - 0.08 + 0.16, abs=0.02)
 
 
-def test_a_small_image_is_its_own_bed_and_has_no_score():
-    found = measure(findings_of(paint(canvas(1000, 1000, STROMA), 0, 0, 200, 1000, EPITHELIUM), [(900, 900)]))
-    assert (found.figures.bed_source, found.figures.stroma_percent) == ("whole image", 80)
-    assert (found.figures.mitoses, found.figures.mitoses_per_mm2) == (1, 1)
+def test_a_small_tumor_reads_the_same_in_any_image_and_at_any_hot_spot_area():
+    small = nests(704, (30, 60), seed=1, share=0.8)
+    found = [
+        measure(
+            findings_of(np.pad(small, (side_um - 704) // 8, constant_values=STROMA)),
+            settings=Settings(hotspot_area_mm2=hotspot_area_mm2),
+        ).figures.stroma_percent
+        for side_um in (720, 1000, 1404, 1424, 4000)
+        for hotspot_area_mm2 in (0.5, 2, 8)
+    ]
+    assert max(found) - min(found) < 3  # the outline lies on a grid of 16 µm
+    assert np.mean(found) == pytest.approx(100 * np.mean(small == STROMA), abs=5)
+
+
+def test_a_small_bed_has_a_density_and_no_score():
+    found = measure(findings_of(canvas(1024, 1024, EPITHELIUM), [(900, 900)]))
+    assert (found.figures.mitoses, found.figures.mitoses_per_mm2) == (1, pytest.approx(0.954, abs=0.002))
     assert found.figures.hotspot_count is found.figures.mitotic_score is None
     assert "smaller than the hot-spot area" in " ".join(found.notes)
+
+
+def test_the_outline_stays_on_its_fragment():
+    labels = paint(paint(canvas(5000, 2400), 0, 0, 5000, 900, STROMA), 0, 1400, 5000, 2300, STROMA)
+    paint(paint(labels, 500, 0, 2000, 900, EPITHELIUM), 1800, 1400, 4500, 2300, EPITHELIUM)
+    bed = measure(findings_of(labels)).bed
+    assert not bed.envelope_um.intersects(shapely.box(0, 930, 5000, 1370))
+    assert bed.stroma_mm2 < 0.06
+
+
+def test_tissue_over_a_millimetre_from_the_tumor_is_never_bed():
+    labels = canvas(6000, 6000, STROMA)
+    cv2.circle(labels, (750, 750), 600, EPITHELIUM, 60)
+    bed = measure(findings_of(labels)).bed
+    assert bed.encloses(np.array([(3000.0, 1200), (3000, 2000), (3000, 3000)])).tolist() == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_an_unfamiliar_slide_has_no_figure_until_a_reader_draws_its_bed():
+    findings = findings_of(tumor(2400, 2400), [(1000, 1000)], is_unfamiliar=True)
+    found = measure(findings)
+    assert found.reason == "unfamiliar"
+    assert {name for name, value in found.figures if value is not None} == {"tissue_mm2", "excluded_mm2"}
+    assert "no invasive" not in " ".join(found.notes)
+    ring_um = [(0, 0), (2400, 0), (2400, 2400), (0, 2400), (0, 0)]
+    drawn = measure(findings, Review(actions=(Draw(kind="bed", ring_um=ring_um),)))
+    assert (drawn.figures.mitoses, drawn.figures.mitotic_score, drawn.reason) == (1, 1, None)
 
 
 def test_a_region_is_the_bed_and_exclusions_are_cut_from_any_bed():
@@ -77,14 +123,14 @@ def test_a_region_is_the_bed_and_exclusions_are_cut_from_any_bed():
     assert automatic.tumor_bed_mm2 == pytest.approx(2.4, abs=0.01)
 
 
-@pytest.mark.parametrize("region_um", [None, shapely.box(0, 0, 2000, 2000)])
-def test_without_epithelium_the_ratio_and_the_score_are_empty(region_um):
-    labels = paint(canvas(2000, 2000, STROMA), 0, 0, 200, 200, EPITHELIUM)
-    found = measure(findings_of(labels, [(100, 100)], region_um=region_um))
+def test_without_a_focus_there_is_no_bed_and_no_figure_but_a_region_gets_its_own():
+    labels = paint(canvas(2000, 2000, STROMA), 1000, 1000, 1080, 1080, EPITHELIUM)
+    found = measure(findings_of(labels, [(1040, 1040)]))
     figures = found.figures
-    assert figures.stroma_percent is figures.field_stroma_percent is None
-    assert figures.mitotic_score is figures.mitotic_score_low is None
-    assert "epithelium" in " ".join(found.notes)
+    assert (found.reason, figures.tumor_bed_mm2) == ("no_invasive", 0)
+    assert figures.stroma_percent is figures.mitoses is figures.hotspot_count is figures.mitotic_score is None
+    given = figures_of(labels, [(1040, 1040)], region_um=shapely.box(0, 0, 2000, 2000))
+    assert (given.stroma_percent, given.mitoses, given.mitotic_score) == (99.84, 1, 1)
 
 
 def test_a_figure_on_a_speck_counts_but_not_one_in_necrosis_or_below_the_threshold():

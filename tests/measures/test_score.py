@@ -31,7 +31,7 @@ def test_the_grade_at_every_sum():
     assert [measures.nottingham_grade(*three) for three in points] == [1, 1, 1, 2, 2, 3, 3, None]
 
 
-def test_the_ratio_needs_five_percent_of_epithelium():
-    assert measures.stroma_percent(0.05, 0.95) == 95
-    assert measures.stroma_percent(0.049, 0.951) is None
+def test_the_ratio_needs_a_bed_and_no_least_share_of_epithelium():
+    assert measures.stroma_percent(0, 0.95) == 100
+    assert measures.stroma_percent(0.049, 0.951) == 95.1
     assert measures.stroma_percent(0, 0) is None

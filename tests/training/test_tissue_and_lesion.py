@@ -17,10 +17,8 @@ from mitostroma.datasets import Sample, read_manifests, write_manifest
 from mitostroma.errors import InputError, UsageError
 from mitostroma.training import job
 from mitostroma.training.clock import Deadline
-from mitostroma.training.export import export
 from mitostroma.training.run import Run
 from mitostroma.training.tissue.examples import KINDS, Examples
-from mitostroma.training.tissue.network import TissueNetwork, encoder_of
 
 LABELS = ["normal", "in_situ", "invasive", "not_invasive", "invasive", "benign"]
 
@@ -103,16 +101,6 @@ def test_a_teacher_labels_the_fields_for_the_tissue_network(manifest, settings, 
     path = settings("teacher_steps = 1\nsteps = 3\nfinish_steps = 2\nbatch = 2")
     model = job.train("tissue", [manifest], tmp_path / "model", settings_file=path)
     assert model.card.training_settings["steps_done"] == {"teacher": 1, "labels-and-guesses": 3, "finish": 2}
-
-
-def test_a_tissue_model_of_the_first_release_is_still_a_start(manifest, settings, tmp_path):
-    (old := tmp_path / "old").mkdir()
-    export(TissueNetwork(encoder_of(2, pretrained=False)), old / "model.onnx", (1, 3, 32, 32), any_size=True)
-    job.write_card(old, load_model("tissue").card.model_copy(update={"mpp": 1.1, "training_settings": {}}))
-    path = settings("fine_tune_steps = 1\nbatch = 2")
-    tuned = job.train("tissue", [manifest], tmp_path / "model", settings_file=path, init=str(old))
-    assert (tuned.card.mpp, tuned.card.training_settings["blocks"]) == (1.1, 2)
-    assert (tuned.folder / "model.onnx").stat().st_size == (old / "model.onnx").stat().st_size
 
 
 def test_targets_stay_on_their_tissue_and_labels_win_over_guesses(tmp_path):

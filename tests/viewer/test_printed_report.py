@@ -12,8 +12,7 @@ from pypdf import PdfReader
 from stored_results import store
 
 from mitostroma.classes import Lesion
-from mitostroma.measurement import Lesions
-from mitostroma.measures import LesionRegion
+from mitostroma.measures import LesionRegion, Lesions
 from mitostroma.report import refresh
 from mitostroma.review import Decide, Enter, SignOff
 from mitostroma.store import ReviewSession
@@ -41,7 +40,7 @@ def printed(browser, folder):
 def test_the_fullest_report_is_one_page(browser, tmp_path, size_um):
     labels, points_um = tumor(*size_um), cluster(100, 100, 60)
     regions = tuple(LesionRegion(Lesion(kind), shapely.Point(550, 200 * kind).buffer(90)) for kind in (2, 3))
-    findings = findings_of(labels, points_um, notes=NOTES, lesions=Lesions(regions, sparse(labels), True))
+    findings = findings_of(labels, points_um, notes=NOTES, lesions=Lesions(regions, sparse(labels)))
     folder = store(tmp_path, findings, "W" * 200 + ".png", case="Case " * 80, specimen="M" * 300)
     session = ReviewSession(folder)
     steps = [Decide(kind="accept", point_um=point) for point in points_um.tolist()]

@@ -7,8 +7,7 @@ import shapely
 from viewing import SlidePage, corners, two_clusters
 
 from mitostroma.classes import Lesion
-from mitostroma.measurement import Lesions
-from mitostroma.measures import LesionRegion, cut_bed
+from mitostroma.measures import LesionRegion, Lesions, cut_bed
 from mitostroma.review import Draw
 
 IN_SITU = shapely.box(500, 500, 1500, 1500) - shapely.box(600, 600, 800, 800)  # around the first hot spot
@@ -18,7 +17,7 @@ INSIDE_UM = 1300, 700
 def with_in_situ(**others):
     findings = two_clusters(**others)
     invasive = cut_bed(findings.labels, shapely.box(0, 0, 5600, 2000) - IN_SITU).labels
-    return replace(findings, lesions=Lesions((LesionRegion(Lesion.IN_SITU, IN_SITU),), invasive, True))
+    return replace(findings, lesions=Lesions((LesionRegion(Lesion.IN_SITU, IN_SITU),), invasive))
 
 
 def test_a_click_puts_a_region_in_or_takes_it_out_but_no_stray_one(viewer, analyzed, visit):

@@ -12,6 +12,7 @@ HEADLINES = {
     "figures": ("recall", "tnr"),
     "tiles": ("accuracy",),
     "masks": ("accuracy", "f1"),
+    "cells": ("mean_f1", "epithelial_f1", "lymphocyte_f1", "stromal_f1"),
     "patches": ("accuracy", "f1"),
     "lesions": tuple(f"kept_{name}" for name in ("normal", "benign", "in_situ", "invasive", "malignant")),
 }

@@ -5,17 +5,18 @@ from collections.abc import Mapping
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from mitostroma import measures
 from mitostroma.classes import Lesion, Tissue
 from mitostroma.engine.block import FAULTS, LABELS, Fault
 from mitostroma.engine.search import Layer
 from mitostroma.geometry import UM2_PER_MM2
-from mitostroma.measurement import Candidates, Findings, Lesions
+from mitostroma.measurement import Candidates, Findings
 from mitostroma.measures.outlines import Stencil
 from mitostroma.mitosis import merge_figures
 from mitostroma.mitosis.crowding import discount_crowded
+from mitostroma.models.card import Card
+from mitostroma.points import PointTable
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.survey.mask import Survey
 
@@ -35,10 +36,12 @@ def assemble(surveyed: Survey, layers: Mapping[str, Layer], region_um: shapely.G
         labels.write(box, wanted * (tissue.maps[LABELS].read(box) if tissue else np.uint8(Tissue.OTHER)))
     faulty_mm2 = {fault.name.lower(): int(faulty_px[fault]) * LABEL_MPP**2 / UM2_PER_MM2 for fault in Fault}
     epithelium = tissue.maps.get(Tissue.EPITHELIUM.key) if tissue else None
+    cells, found = (_on_tissue(layer, labels, region_um) for layer in (tissue, mitosis))
     return Findings(
         labels=labels,
-        candidates=_candidates(mitosis, labels) if mitosis and labels.chunks else None,
-        lesions=_lesions(labels, lesion) if lesion else None,
+        candidates=_candidates(found, mitosis.model.card, labels) if mitosis and found else None,
+        cells=cells,
+        lesions=_lesions(labels, cells, lesion) if lesion else None,
         excluded_mm2=dict(Counter(surveyed.excluded_mm2(region_um)) + Counter(faulty_mm2)),
         epithelium_probability=epithelium and _on(labels, epithelium),
     )
@@ -49,35 +52,27 @@ def _on(labels: SparseMap, values: SparseMap) -> SparseMap:
     return SparseMap(LABEL_MPP, labels.extent, chunks)
 
 
-def _lesions(labels: SparseMap, layer: Layer) -> Lesions:
-    probabilities = {row: layer.maps[row.key] for row in Lesion.rows()}
+def _on_tissue(
+    layer: Layer | None, labels: SparseMap, region_um: shapely.Geometry | None
+) -> PointTable | None:
+    if not (layer and labels.chunks and (table := layer.points_near(region_um))):
+        return None
+    # The image may end up to half a pixel beyond the label map.
+    last_centre_um = (np.array([labels.extent.right, labels.extent.bottom], np.float32) - 0.5) * LABEL_MPP
+    return table.take(np.flatnonzero(labels.at(np.minimum(table.points_um, last_centre_um))))
+
+
+def _lesions(labels: SparseMap, cells: PointTable | None, layer: Layer) -> measures.Lesions:
     threshold = layer.model.card.threshold
     assert threshold is not None  # the card's schema demands it
-    regions = measures.find_lesion_regions(labels, probabilities, threshold=threshold)
-    left_out_um = shapely.union_all([region.shape_um for region in regions])
-    invasive = measures.invasive_epithelium(
-        labels, probabilities, threshold=threshold, left_out_um=left_out_um
-    )
-    if not (holds_invasive := measures.holds_invasive(labels, invasive, probabilities)):
-        # The unsure rest is left out with the bed, and must be shown as that.
-        regions = measures.find_lesion_regions(labels, probabilities, threshold=min(threshold, 0.5))
-    return Lesions(tuple(regions), invasive, holds_invasive)
+    probabilities = {row: layer.maps[row.key] for row in Lesion.rows()}
+    return measures.find_lesions(labels, cells, probabilities, threshold=threshold)
 
 
-def _candidates(layer: Layer, labels: SparseMap) -> Candidates:
-    card, points_um, scores = layer.model.card, np.concatenate(layer.points_um), np.concatenate(layer.scores)
-    # The image may end up to half a pixel beyond the label map.
-    last_centre_um = (np.array([labels.extent.right, labels.extent.bottom]) - 0.5) * LABEL_MPP
-    on_tissue = np.flatnonzero(labels.at(np.minimum(points_um, last_centre_um)))
-    kept: NDArray[np.intp] = on_tissue[merge_figures(points_um[on_tissue], scores[on_tissue], card.merge_um)]
+def _candidates(found: PointTable, card: Card, labels: SparseMap) -> Candidates:
+    found = found.take(merge_figures(found.points_um, found.scores, card.merge_um))
     if card.usual_doubt_per_mm2:
-        scores[kept] = discount_crowded(points_um[kept], scores[kept], labels, card.usual_doubt_per_mm2)
-        kept = kept[np.argsort(-scores[kept], kind="stable")]
+        found.scores[:] = discount_crowded(found.points_um, found.scores, labels, card.usual_doubt_per_mm2)
+        found = found.take(np.argsort(-found.scores, kind="stable"))
     assert card.threshold is not None  # the card's schema demands it
-    return Candidates(
-        points_um=points_um[kept],
-        scores=scores[kept],
-        outlines_um=[layer.outlines_um[index] for index in kept] if layer.outlines_um else None,
-        threshold=card.threshold,
-        errors=card.detector_errors,
-    )
+    return Candidates(**vars(found), threshold=card.threshold, errors=card.detector_errors)

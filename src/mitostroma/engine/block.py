@@ -1,6 +1,6 @@
 """Running one block: a pure function of the slide and a model, with a small output."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -10,14 +10,16 @@ from mitostroma.engine.loaded import LoadedModel
 from mitostroma.engine.plan import Block, Tile
 from mitostroma.engine.sampling import label_box, sample_at_labels
 from mitostroma.geometry import PixelBox, Rgb
-from mitostroma.models.interfaces import SlideState, Window
+from mitostroma.models.interfaces import Detections, SlideState, Window
+from mitostroma.points import PointTable
 from mitostroma.slides import Slide
-from mitostroma.store.arrays import Arrays
+from mitostroma.store.arrays import Arrays, pack_points
 from mitostroma.survey.facts import Facts
 from mitostroma.survey.light import seen
 from mitostroma.survey.quality import find_blur
 
 LABELS, FAULTS = "labels", "faults"  # the other maps are probabilities, named by their class
+POINTS = "found"  # a model's one table of points
 
 
 class Fault(IntEnum):
@@ -63,11 +65,14 @@ def _segment(job: Job, block: Block, windows: list[Window]) -> Arrays:
     box, rows = output_box(block, card.mpp), card.class_table.rows()
     keys = [row.key for row in rows]
     maps = {name: np.zeros((box.height, box.width), np.uint8) for name in job.maps}
+    tables = []
     for tile, window in zip(block.tiles, windows, strict=True):
         wanted = label_box(tile.core, card.mpp)
-        by_channel = sample_at_labels(
-            job.model.segmenter.segment(window, job.state), tile.window, card.mpp, wanted
-        )
+        probabilities, nuclei = job.model.segmenter.segment_with_nuclei(window, job.state)
+        if nuclei and card.cells and job.slide.mpp <= card.cells.max_mpp:
+            table = _in_core(nuclei, tile, card.mpp)
+            tables.append(replace(table, points_um=table.points_um.astype(np.float32)))  # there are millions
+        by_channel = sample_at_labels(probabilities, tile.window, card.mpp, wanted)
         by_class = np.zeros((wanted.height, wanted.width, len(rows)), np.float32)
         for channel, key in enumerate(card.classes):
             by_class[..., keys.index(key)] += by_channel[..., channel]
@@ -77,26 +82,24 @@ def _segment(job: Job, block: Block, windows: list[Window]) -> Arrays:
                 if name == LABELS
                 else 1 + np.rint(254 * by_class[..., keys.index(name)].clip(0, 1))
             )
-    return maps
+    return maps | (pack_points(POINTS, PointTable.joined(tables)) if tables else {})
 
 
 def _detect(job: Job, block: Block, windows: list[Window]) -> Arrays:
-    """Take each candidate from the one tile whose core holds it."""
-    mpp = job.model.card.mpp
-    points_um, scores, outlines_um = [], [], []
-    for tile, window in zip(block.tiles, windows, strict=True):
-        found = job.model.detector.detect(window, job.state)
-        corner, inside = (tile.window.x, tile.window.y), window.core.contains(found.points_px)
-        points_um.append((found.points_px[inside] + corner) * mpp)
-        scores.append(found.scores[inside])
-        if found.outlines_px is not None:
-            outlines_um += [(found.outlines_px[index] + corner) * mpp for index in np.flatnonzero(inside)]
-    return {
-        "points_um": np.concatenate(points_um),
-        "scores": np.concatenate(scores).astype(np.float32),
-        "vertices_um": np.concatenate([np.zeros((0, 2)), *outlines_um]),
-        "vertex_counts": np.array([len(outline) for outline in outlines_um], np.int64),
-    }
+    tables = [
+        _in_core(job.model.detector.detect(window, job.state), tile, job.model.card.mpp)
+        for tile, window in zip(block.tiles, windows, strict=True)
+    ]
+    return pack_points(POINTS, PointTable.joined(tables))
+
+
+def _in_core(found: Detections, tile: Tile, mpp: float) -> PointTable:
+    """Take each point from the one tile whose core holds it."""
+    corner = tile.window.x, tile.window.y
+    outlines_um = found.outlines_px and [(outline + corner) * mpp for outline in found.outlines_px]
+    scores = found.scores.astype(np.float32)
+    table = PointTable((found.points_px + corner) * mpp, scores, outlines_um, classes=found.classes)
+    return table.take(np.flatnonzero(tile.core.relative_to(tile.window).contains(found.points_px)))
 
 
 def _faults(job: Job, slide: Slide, block: Block, unreadable: NDArray[np.bool_] | None) -> NDArray[np.uint8]:

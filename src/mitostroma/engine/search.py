@@ -10,15 +10,16 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from mitostroma.engine.block import FAULTS, Job, output_box
+from mitostroma.engine.block import FAULTS, POINTS, Job, output_box
 from mitostroma.engine.loaded import LoadedModel
 from mitostroma.engine.plan import Block, plan_blocks
 from mitostroma.engine.sampling import label_box
 from mitostroma.engine.workers import Workers
-from mitostroma.geometry import PixelBox, Points
+from mitostroma.geometry import PixelBox
+from mitostroma.points import PointTable
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.slides import Slide
-from mitostroma.store.arrays import Arrays
+from mitostroma.store.arrays import Arrays, unpack_points
 from mitostroma.store.layers import LayerStore
 from mitostroma.survey.light import seen
 from mitostroma.survey.mask import Survey
@@ -40,9 +41,7 @@ class Layer:
     names: tuple[str, ...]  # of the maps to keep
     checks_focus: bool = False
     maps: dict[str, SparseMap] = field(default_factory=dict)
-    points_um: list[Points] = field(default_factory=lambda: [np.zeros((0, 2))])
-    scores: list[NDArray[np.float32]] = field(default_factory=lambda: [np.zeros(0, np.float32)])
-    outlines_um: list[Points] = field(default_factory=list)
+    tables: dict[PixelBox, PointTable] = field(default_factory=dict)  # by block
     devices: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -52,11 +51,15 @@ class Layer:
         box = output_box(block, self.model.card.mpp)
         for name in self.maps.keys() & output.keys():
             self.maps[name].write(box, output[name])
-        if self.model.is_detector:
-            self.points_um.append(output["points_um"])
-            self.scores.append(output["scores"])
-            self.outlines_um += np.split(output["vertices_um"], output["vertex_counts"].cumsum())[:-1]
+        if f"{POINTS}_scores" in output:
+            self.tables[box] = unpack_points(POINTS, output)
         self.devices.add(str(output["device"]))
+
+    def points_near(self, region_um: shapely.Geometry | None) -> PointTable | None:
+        """Return those of the blocks that touch a region, in a fixed order, if the model finds points."""
+        near = self.extent if region_um is None else PixelBox.covering(region_um.bounds, LABEL_MPP)
+        boxes = [box for box in sorted(self.tables) if not box.grown(1).intersection(near).is_empty]
+        return PointTable.joined([self.tables[box] for box in boxes]) if self.tables else None
 
 
 def stored_name(kind: str, slide: Slide, *depends_on: object) -> str:

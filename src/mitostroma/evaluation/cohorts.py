@@ -3,12 +3,12 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
 from mitostroma.datasets import Sample
-from mitostroma.evaluation import lesion_scoring, mitosis_scoring, tissue_scoring
+from mitostroma.evaluation import cell_scoring, lesion_scoring, mitosis_scoring, tissue_scoring
 from mitostroma.evaluation.metrics import Estimate, Values, estimate, ratio
 from mitostroma.evaluation.mistakes import Mistake, worst
 from mitostroma.evaluation.prediction import Kind, Prediction, kind_of
@@ -26,6 +26,7 @@ FEWEST_FOR_CARD_INTERVAL = 5  # cases: a card has no room to say that an interva
 CONFUSION = ("tp", "fn", "fp", "tn")
 FIGURES: dict[Kind, Callable[[Tally], Values]] = {
     "masks": tissue_scoring.mask_figures,
+    "cells": cell_scoring.cell_figures,
     "tiles": tissue_scoring.tile_figures,
     "patches": tissue_scoring.two_class_figures,
     "points": mitosis_scoring.field_figures,
@@ -72,7 +73,7 @@ class Evaluation:
     def confusion(self) -> dict[str, int]:
         """A field has no true negatives to count, and tiles have more than two classes."""
         counts = self.total.counts
-        names = {"points": CONFUSION[:3], "tiles": ()}.get(self.kind, CONFUSION)
+        names = {"points": CONFUSION[:3], "tiles": (), "cells": ()}.get(self.kind, CONFUSION)
         return {name: round(counts[name]) for name in names}
 
     @property
@@ -100,7 +101,13 @@ def evaluate(
 ) -> list[Evaluation]:
     """Score the samples that have labels for the model's task. They are drawn as the work proceeds."""
     card = predictor.model.card
-    labelled = ((sample, kind) for sample in samples if (kind := kind_of(card.task, sample)))
+    # A row with both a mask and cells is scored on each.
+    rows = (
+        row
+        for sample in samples
+        for row in (sample, *([replace(sample, mask=None)] if _has_both(card, sample) else []))
+    )
+    labelled = ((sample, kind) for sample in rows if (kind := kind_of(card.task, sample)))
 
     def work(item: tuple[Sample, Kind]) -> tuple[Sample, Kind, str | None, Tally, list[Mistake]]:
         prediction = predictor(item[0])
@@ -121,6 +128,10 @@ def evaluate(
     return [evaluations[key] for key in sorted(evaluations)]
 
 
+def _has_both(card: Card, sample: Sample) -> bool:
+    return bool(card.cells and sample.mask and sample.cells)
+
+
 def score(card: Card, sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mistake]]:
     """Hold one prediction against its labels."""
     kind = kind_of(card.task, sample)
@@ -132,6 +143,9 @@ def score(card: Card, sample: Sample, prediction: Prediction) -> tuple[Tally, li
         tally, mistakes = lesion_scoring.score_lesion(sample, prediction)
     elif kind == "masks":
         tally, mistakes = tissue_scoring.score_mask(sample, prediction)
+    elif kind == "cells":
+        tally, mistakes = Tally(), []
+        cell_scoring.count_cells(tally, sample, prediction.nuclei)
     elif kind == "tiles":
         tally, mistakes = tissue_scoring.score_tile(sample, prediction)
     else:

@@ -10,11 +10,12 @@ from mitostroma.classes import Tissue
 from mitostroma.datasets import LESIONS_OF_LABEL, LOOKALIKE, MITOSIS, TISSUE_OF_LABEL, Sample
 from mitostroma.geometry import Points
 from mitostroma.models.card import Task
+from mitostroma.models.interfaces import Detections
 
-Kind = Literal["masks", "tiles", "patches", "points", "figures", "lesions"]
+Kind = Literal["masks", "cells", "tiles", "patches", "points", "figures", "lesions"]
 
 LABELS_NEEDED: dict[Task, str] = {
-    "tissue": f"a mask, or a label among {', '.join(TISSUE_OF_LABEL)}",
+    "tissue": f"a mask, cells, or a label among {', '.join(TISSUE_OF_LABEL)}",
     "patch": "the label epithelium or stroma, or a mask",
     "lesion": f"a label among {', '.join(LESIONS_OF_LABEL)}",
     "mitosis": f"points, or the label {MITOSIS} or {LOOKALIKE}",
@@ -37,6 +38,7 @@ class Prediction:
     points_px: Points = field(default_factory=lambda: np.zeros((0, 2)))  # also those below the threshold
     scores: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
     outlines_px: list[Points] | None = None
+    nuclei: Detections | None = None
     area_mm2: float = 0  # the tissue analyzed
     counted_mm2: float = 0  # the part of it in which figures count
     seconds: float = 0
@@ -52,6 +54,8 @@ def kind_of(task: Task, sample: Sample) -> Kind | None:
         return "lesions" if sample.label in LESIONS_OF_LABEL else None
     if sample.mask:
         return "masks"
+    if sample.cells and task == "tissue":
+        return "cells"
     tissue = TISSUE_OF_LABEL.get(sample.label or "")
     if task == "patch":
         return "patches" if tissue in (Tissue.EPITHELIUM, Tissue.STROMA) else None

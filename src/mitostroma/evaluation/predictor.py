@@ -1,6 +1,5 @@
 """Running a model on a labelled image, by the same code as `analyze`."""
 
-import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from mitostroma.classes import Lesion
-from mitostroma.datasets import Sample
+from mitostroma.datasets import Sample, read_mask
 from mitostroma.engine import LoadedModel, find
 from mitostroma.errors import InputError, ModelError
 from mitostroma.evaluation.prediction import Prediction, kind_of
@@ -26,6 +25,7 @@ from mitostroma.measures.grid import sample as sample_map
 from mitostroma.measures.patch_score import LEVELS, call_patch, mean_probability
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device
+from mitostroma.models.interfaces import Detections
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.review import Review
 from mitostroma.slides import Slide, open_slide, read_whole_image
@@ -86,14 +86,18 @@ class Predictor:
         except InputError as error:
             return Prediction(size_px=size_px, refusal=str(error), no_tissue=isinstance(error, NoTissue))
         if self._detector is None:
-            step = 1 if sample.mask and not self._lesion else math.ceil(max(size_px) / LARGEST_MAP_PX)
+            if kind_of(self.model.card.task, sample) == "cells":
+                return _with_nuclei(seen, findings, um_per_px)
+            # A whole slide's mask may be a reduced one.
+            step = max(max(size_px) / LARGEST_MAP_PX, 1)
+            shape = np.ceil(np.divide(size_px, step)).astype(int)
+            if sample.mask and not self._lesion:
+                shape = np.array(read_mask(sample).shape[::-1])
+            extent = findings.labels.extent
             columns, rows = (
-                ((np.arange(0, side_px, step) + 0.5) * step_um // LABEL_MPP).astype(int).clip(max=cells - 1)
-                for side_px, step_um, cells in zip(
-                    size_px,
-                    um_per_px,
-                    (findings.labels.extent.width, findings.labels.extent.height),
-                    strict=True,
+                ((np.arange(count) + 0.5) * side_um / count // LABEL_MPP).astype(int).clip(max=last - 1)
+                for count, side_um, last in zip(
+                    shape, um_per_px * size_px, (extent.width, extent.height), strict=True
                 )
             )
             with_maps = _with_lesions if self._lesion else _with_maps
@@ -155,6 +159,12 @@ def _with_maps(seen: Prediction, findings: Findings, per_pixel: Sampler) -> Pred
         patch_class=call_patch(probability)[0],
         patch_epithelium=mean_probability(probability),
     )
+
+
+def _with_nuclei(seen: Prediction, findings: Findings, um_per_px: NDArray[np.float64]) -> Prediction:
+    if (cells := findings.cells) is None:
+        return replace(seen, refusal="the model finds no cells, or none in so coarse an image")
+    return replace(seen, nuclei=Detections(cells.points_um / um_per_px, cells.scores, classes=cells.classes))
 
 
 def _with_figures(

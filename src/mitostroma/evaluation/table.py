@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from mitostroma.classes import Cell
 from mitostroma.datasets import LESIONS_OF_LABEL, TISSUE_OF_LABEL
 from mitostroma.evaluation.cohorts import CONFUSION, Evaluation
 from mitostroma.evaluation.metrics import Estimate
@@ -29,6 +30,16 @@ TITLES = {
     "tpr": "TPR (sensitivity)",
     "tnr": "TNR (specificity)",
     **{name: name.upper() for name in ("ppv", "npv", "fpr", "fdr", "fnr", "mcc", "auc")},
+    "mean_f1": "Mean F1 of the cell classes",
+    **{
+        f"{row.key}_{name}": f"{title}, {row.key}"
+        for name, title in (
+            ("f1", "F1"),
+            ("count_bias_percent", "Bias of the count in %"),
+            ("count_r", "Correlation of the counts"),
+        )
+        for row in Cell.rows()
+    },
     "tile_accuracy": "Tiles right by majority",
     **{f"right_{label}": f"Pixels right, {label}" for label in TISSUE_OF_LABEL},
     "lymphocytes_not_epithelium": "Lymphocytes not called epithelium",

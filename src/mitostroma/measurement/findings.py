@@ -4,35 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from mitostroma.detector_errors import DetectorErrors
 from mitostroma.figures import Reason
-from mitostroma.geometry import Points
-from mitostroma.measures import LesionRegion
+from mitostroma.measures import LesionRegion, Lesions
+from mitostroma.points import PointTable
 from mitostroma.raster import SparseMap
 
 
 @dataclass(frozen=True)
-class Candidates:
+class Candidates(PointTable):
     """Every possible mitosis above the floor, with near neighbours already merged into one figure."""
 
-    points_um: Points
-    scores: NDArray[np.float32]
-    outlines_um: list[Points] | None
     threshold: float
     errors: DetectorErrors | None
-
-
-@dataclass(frozen=True)
-class Lesions:
-    """What the lesion model makes of the tissue map."""
-
-    regions: tuple[LesionRegion, ...]  # in situ and benign
-    invasive: SparseMap  # the epithelium that is left
-    holds_invasive: bool  # False if that is only stray specks
 
 
 class SettledBed(Protocol):
@@ -41,10 +27,8 @@ class SettledBed(Protocol):
     @property
     def source(self) -> str: ...
 
-    def envelope(
-        self, regions: Sequence[LesionRegion], *, is_corrected: bool
-    ) -> tuple[shapely.Geometry, float]:
-        """Return the automatic envelope, and the share of the invasive epithelium outside it.
+    def envelope(self, regions: Sequence[LesionRegion], *, is_corrected: bool) -> shapely.Geometry:
+        """Return the automatic envelope.
 
         `regions` are the lesion model's, with the reader's corrections painted over them if `is_corrected`.
         """
@@ -64,4 +48,6 @@ class Findings:
     notes: tuple[str, ...] = ()
     # Bytes: 0 not analyzed, else 1 + round(254 · probability). Only a patch classifier's are stored.
     epithelium_probability: SparseMap | None = None
+    cells: PointTable | None = None  # every nucleus; None where the tissue model or the scan gives none
+    is_unfamiliar: bool = False  # the models cannot read it, so it has no automatic bed
     settled_bed: SettledBed | None = None

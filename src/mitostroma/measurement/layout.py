@@ -9,12 +9,13 @@ import shapely
 from pydantic import Field
 
 from mitostroma import measures
-from mitostroma.classes import Lesion, Tissue
+from mitostroma.classes import Lesion
 from mitostroma.geometry import UM2_PER_MM2
 from mitostroma.measurement.findings import Findings
 from mitostroma.measurement.mitoses import Flags
 from mitostroma.measures import GAP_UM, Bed, Circle, LesionRegion, StromaField
 from mitostroma.measures.outlines import outline, polygons_of
+from mitostroma.measures.stroma_field import ALL_SIDES, FIXED_QUADRANTS
 from mitostroma.review import Draw
 from mitostroma.review.steps import Position
 from mitostroma.strict import Strict
@@ -28,7 +29,6 @@ class Settings(Strict):
     only: Literal["tissue", "mitosis"] | None = None
     hotspot_area_mm2: float = Field(2.0, gt=0)
     bed_gap_um: float = Field(GAP_UM, ge=0)
-    bed_min_island_mm2: float = Field(0.1, ge=0)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,6 @@ class Layout:
     suspected_mm2: float  # the part of that which lies in a user's own bed
     unanalyzed_mm2: float  # of a drawn bed, outside the region that was analyzed
     blank_mm2: float  # of a drawn bed, without analyzed tissue for any reason
-    stray_share: float  # of the invasive epithelium, in islands too small for the automatic bed
     stroma_field: StromaField | None
     candidates_in_bed: Flags
     # From the detector's figures alone: spots that followed each rejection would lead a review on for ever.
@@ -67,7 +66,7 @@ class Layout:
 def lay_out(
     findings: Findings,
     settings: Settings,
-    closing: Callable[[Corrections], tuple[shapely.Geometry, float]],
+    closing: Callable[[Corrections], shapely.Geometry],
     drawn: Sequence[Draw],
 ) -> Layout:
     """`closing` is `close_invasive`, which the caller may remember: no exclusion changes it."""
@@ -83,21 +82,17 @@ def lay_out(
     )
 
     # A user's own bed is taken as given: only the reader's corrections are cut from it.
-    is_own, stray_share = not drawn_bed.is_empty or findings.region_um is not None, 0.0
+    is_own = not drawn_bed.is_empty or findings.region_um is not None
     left_out = _union(_painted(None, corrections) if is_own else regions, is_bed=False)
     if not drawn_bed.is_empty:
         source, envelope = "drawn", drawn_bed & analyzed
     elif is_own:
         source, envelope = "roi", analyzed
-    elif findings.settled_bed:
-        source, (envelope, stray_share) = findings.settled_bed.source, closing(corrections)
-    elif measures.area_mm2(labels) < settings.hotspot_area_mm2:
-        source, envelope = (
-            "whole image",
-            whole_image if _holds_invasive(findings, regions) else shapely.Polygon(),
-        )
     else:
-        source, (envelope, stray_share) = "automatic", closing(corrections)
+        source, envelope = (
+            findings.settled_bed.source if findings.settled_bed else "automatic",
+            closing(corrections),
+        )
     bed = measures.cut_bed(labels, _without(polygons_of(envelope), left_out, excluded))
 
     lesions = [region for region in regions if not region.kind.is_bed]
@@ -113,8 +108,12 @@ def lay_out(
         in_bed[in_bed] = measures.lie_on_bed_tissue(labels, candidates.points_um[in_bed])
         proposed_um = candidates.points_um[in_bed & (candidates.scores >= candidates.threshold)]
         circles = measures.find_hotspots(bed, proposed_um, settings.hotspot_area_mm2, limit=MAX_SPOTS)
-    holds_tumor = findings.settled_bed.holds_tumor if findings.settled_bed else measures.has_enough_epithelium
-    has_tumor = holds_tumor(bed.epithelium_mm2, bed.stroma_mm2)
+    has_tumor, sides = bed.area_mm2 > 0, ALL_SIDES
+    if findings.settled_bed:
+        has_tumor, sides = (
+            findings.settled_bed.holds_tumor(bed.epithelium_mm2, bed.stroma_mm2),
+            FIXED_QUADRANTS,
+        )
     has_ratio = has_tumor and settings.only != "mitosis"
     return Layout(
         bed=bed,
@@ -125,34 +124,28 @@ def lay_out(
         suspected_mm2=_bed_classes_mm2(findings, lesions, bed.envelope_um) if is_own else 0,
         unanalyzed_mm2=((drawn_bed & whole_image) - analyzed).area / UM2_PER_MM2,
         blank_mm2=measures.blank_mm2(labels, drawn_bed & whole_image),
-        stray_share=stray_share,
-        stroma_field=measures.find_stroma_field(labels, bed) if has_ratio else None,
+        stroma_field=measures.find_stroma_field(labels, bed, sides) if has_ratio else None,
         candidates_in_bed=in_bed,
         circles=circles,
     )
 
 
-def close_invasive(
-    findings: Findings, settings: Settings, corrections: Corrections
-) -> tuple[shapely.Geometry, float]:
-    """Return the automatic envelope, and the share of the invasive epithelium that lies outside it."""
+def close_invasive(findings: Findings, settings: Settings, corrections: Corrections) -> shapely.Geometry:
+    """Return the automatic envelope, with the reader's corrections."""
     labels, regions = findings.labels, _painted(findings, corrections)
     if findings.settled_bed:
         return findings.settled_bed.envelope(regions, is_corrected=bool(corrections))
-    if not _holds_invasive(findings, regions):
-        return shapely.Polygon(), 0
-    seeds, put_in = findings.lesions.invasive if findings.lesions else labels, _union(regions, is_bed=True)
+    put_in = _union(regions, is_bed=True)
+    if findings.is_unfamiliar:
+        return polygons_of(put_in)
+    seeds = (findings.lesions or measures.find_lesions(labels, findings.cells)).invasive
     if corrections:
         whole_image = shapely.box(*labels.extent.bounds_um(labels.mpp))
         seeds = measures.cut_bed(seeds, _without(whole_image, _union(regions, is_bed=False))).labels
         for box, chunk in measures.cut_bed(labels, put_in).labels.chunks.items():
             seeds.write(box, np.where(chunk, chunk, seeds.read(box)))
-    closed = measures.close_epithelium(
-        seeds, gap_um=settings.bed_gap_um, min_island_mm2=settings.bed_min_island_mm2
-    )
-    envelope = closed if put_in.is_empty else polygons_of(closed | put_in)
-    all_mm2 = measures.area_mm2(seeds, Tissue.EPITHELIUM)
-    return envelope, 1 - measures.cut_bed(seeds, envelope).epithelium_mm2 / all_mm2 if all_mm2 else 0
+    closed = measures.close_epithelium(seeds, labels, gap_um=settings.bed_gap_um)
+    return closed if put_in.is_empty else polygons_of(closed | put_in)
 
 
 def _painted(findings: Findings | None, corrections: Corrections) -> list[LesionRegion]:
@@ -164,10 +157,6 @@ def _painted(findings: Findings | None, corrections: Corrections) -> list[Lesion
         regions = [LesionRegion(kind, rest) for kind, rest in rests if not rest.buffer(-4).is_empty]
         regions.append(correction)
     return regions
-
-
-def _holds_invasive(findings: Findings, regions: Sequence[LesionRegion]) -> bool:
-    return not findings.lesions or findings.lesions.holds_invasive or any(r.kind.is_bed for r in regions)
 
 
 def _union(regions: Sequence[LesionRegion], *, is_bed: bool) -> shapely.Geometry:

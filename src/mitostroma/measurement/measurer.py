@@ -142,6 +142,10 @@ class Measurer:
         values: dict[str, object] = {
             "tissue_mm2": self._tissue_mm2,
             "excluded_mm2": round(sum(self.findings.excluded_mm2.values()), 6),
+        }
+        if self.findings.is_unfamiliar and not layout.has_tumor:
+            return values  # a bed of 0 mm² would be a finding
+        values |= {
             "bed_source": layout.bed_source,
             "tumor_bed_mm2": bed.area_mm2,
             "epithelium_mm2": bed.epithelium_mm2,

@@ -10,12 +10,12 @@ from mitostroma.review.steps import Signable
 
 NOTABLE_MM2 = 0.005
 NOTABLE_BLANK_SHARE = 0.1
-SCATTERED_SHARE = 0.2  # of the invasive epithelium, outside the automatic bed
+UNFAMILIAR = "The models cannot read this slide, which is unlike those that they have learnt from"
 
 
 def why_missing(findings: Findings, layout: Layout, figures: Figures, settings: Settings) -> Reason | None:
     if not layout.has_tumor:
-        return "no_invasive"
+        return "unfamiliar" if findings.is_unfamiliar else "no_invasive"
     if findings.candidates is None:
         return findings.why_no_candidates
     if figures.mitotic_score is None:
@@ -34,10 +34,16 @@ def explain(findings: Findings, layout: Layout, figures: Figures, settings: Sett
         yield "No stroma percentages: --only mitosis."
     if findings.candidates is None and findings.why_no_candidates == "not_searched":
         yield "Mitoses were not searched for" + (": --only tissue." if settings.only == "tissue" else ".")
-    if layout.bed.area_mm2 == 0:
+    if findings.is_unfamiliar:
+        advice = (
+            "Check the map and every mitosis" if layout.bed.area_mm2 else "Draw the tumor bed and count in it"
+        )
+        yield f"{UNFAMILIAR}. {advice}, or fine-tune the tissue model on such slides."
+    elif layout.bed.area_mm2 == 0:
         yield "No stroma percentages, count or score: there is no invasive epithelium to make a tumor bed."
+    if layout.bed.area_mm2 == 0:
         return
-    if not layout.has_tumor:
+    if not layout.has_tumor:  # only in a settled bed
         yield "No stroma percentages and no score: under 5 % of the bed is epithelium."
     elif settings.only != "mitosis" and figures.field_stroma_percent is None:
         yield "No stroma field: no circle of 3.1 mm² is 75 % bed with epithelium all round."
@@ -48,11 +54,6 @@ def explain(findings: Findings, layout: Layout, figures: Figures, settings: Sett
 
 
 def about_bed(layout: Layout) -> Iterator[str]:
-    if layout.bed.area_mm2 and layout.stray_share >= SCATTERED_SHARE:
-        yield (
-            f"{100 * layout.stray_share:.0f} % of the epithelium lies in small islands outside the automatic "
-            "bed. If they are tumor, draw the bed."
-        )
     left_out_mm2 = sum(layout.lesion_mm2.values()) - layout.suspected_mm2
     if 0 < layout.bed.area_mm2 < left_out_mm2:
         yield "Most of this looks in situ or benign. The bed may be only an unsure rest: check it."
@@ -69,7 +70,7 @@ def about_review(
         return
     yield from _about_drawn_bed(layout)
     if part == "bed" and not layout.has_tumor:
-        yield "No reviewed stroma percentage: the reviewed bed is empty, or under 5 % of it is epithelium."
+        yield "No reviewed stroma percentage: the reviewed bed holds no tumor."
     if part == "mitoses" and figures.mitotic_score is None:
         yield f"Reviewed mitoses: {figures.mitoses} in {layout.bed.area_mm2:.3g} mm², no score."
     if part == "mitoses" and chosen and chosen.is_pinned:

@@ -12,18 +12,17 @@ from mitostroma.measures.bed import (
 from mitostroma.measures.evidence import ScoreEstimate, ScoreEvidence, estimate_score, gather_evidence
 from mitostroma.measures.grid import Circle
 from mitostroma.measures.hotspot import find_hotspots, grow_circle
-from mitostroma.measures.lesions import LesionRegion, find_lesion_regions, holds_invasive, invasive_epithelium
 from mitostroma.measures.near_misses import choose_near_misses
 from mitostroma.measures.score import (
     Cutoffs,
     distance_to_cutoffs,
-    has_enough_epithelium,
     highest_counts,
     mitotic_score,
     nottingham_grade,
     stroma_percent,
 )
 from mitostroma.measures.stroma_field import StromaField, find_stroma_field
+from mitostroma.measures.tumor_cells import LesionRegion, Lesions, find_lesions
 
 __all__ = [
     "GAP_UM",
@@ -31,6 +30,7 @@ __all__ = [
     "Circle",
     "Cutoffs",
     "LesionRegion",
+    "Lesions",
     "ScoreEstimate",
     "ScoreEvidence",
     "StromaField",
@@ -42,14 +42,11 @@ __all__ = [
     "distance_to_cutoffs",
     "estimate_score",
     "find_hotspots",
-    "find_lesion_regions",
+    "find_lesions",
     "find_stroma_field",
     "gather_evidence",
     "grow_circle",
-    "has_enough_epithelium",
     "highest_counts",
-    "holds_invasive",
-    "invasive_epithelium",
     "lie_on_bed_tissue",
     "mitotic_score",
     "nottingham_grade",

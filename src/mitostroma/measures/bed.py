@@ -2,26 +2,28 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from mitostroma.classes import Tissue
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
-from mitostroma.measures.outlines import Stencil, outline, polygons_of
-from mitostroma.raster import CHUNK_PX, SparseMap
+from mitostroma.measures.outlines import Stencil, outline
+from mitostroma.raster import SparseMap
 
 GAP_UM = 1000.0  # of the automatic bed: nests of up to 500 µm in 85 % stroma lie this far apart
-CELL_PX = 4  # the closing works on cells of 4 × 4 label pixels
-MIN_SEED_PX = 4  # of a cell's 16: about one nucleus, so that a stray pixel closes no gap
-# Irregularly scattered nests leave wider bays between them by chance: at each gap, up to this many times it.
-# The fewer and larger the nests, the deeper these bays cut into the tumor.
-WIDEST_BAY = {500.0: 3.0, GAP_UM: 8.0}
+# Irregularly scattered nests leave wider bays between them by chance: up to this many times the gap.
+WIDEST_BAY = 8.0
+SQUARE_PX = 4  # the closing works on squares of 4 × 4 label pixels
+LEAST_SEED_SHARE = 0.25  # of a square: about one nucleus, so that a stray pixel closes no gap
+WIDEST_TEAR_UM = 200.0  # more glass than this parts two fragments
 SURROUNDINGS_UM = 20.0
 
 
@@ -91,35 +93,71 @@ def lie_on_bed_tissue(labels: SparseMap, points_um: Points) -> NDArray[np.bool_]
     return on_tissue
 
 
-def close_epithelium(labels: SparseMap, *, gap_um: float, min_island_mm2: float) -> shapely.Geometry:
-    """Return the automatic envelope: the epithelium closed over gaps, without small islands.
+def close_epithelium(seeds: SparseMap, labels: SparseMap, *, gap_um: float) -> shapely.Geometry:
+    """Return the automatic envelope: the epithelium of `seeds`, closed within each fragment of `labels`.
 
     Epithelium that gaps of up to `gap_um` link is one island, and each island is closed by itself with a
     wider disc. One closing of everything with a disc as wide as the gap would not do: that disc slips between
     small nests however they lie, and scattered nests in 85 % stroma would read as little as 50 %.
     """
-    cell_um = CELL_PX * labels.mpp
-    link = gap_um / 2 / cell_um + 0.5  # distances run between the centres of cells
-    radius = link * float(np.interp(gap_um, list(WIDEST_BAY), list(WIDEST_BAY.values())))
-    outlines = [
-        outline(_close_islands(seeds, link, radius), group, cell_um)
-        for group, seeds in _seed_groups(labels, margin=math.ceil(link) + 1)
-    ]
-    parts = shapely.get_parts(polygons_of(shapely.union_all(outlines)))
-    return shapely.MultiPolygon(list(parts[shapely.area(parts) >= min_island_mm2 * UM2_PER_MM2]))
+    if not seeds.chunks:
+        return shapely.MultiPolygon()
+    box, square_um = squares_over(labels, SQUARE_PX), SQUARE_PX * labels.mpp
+    link = gap_um / 2 / square_um + 0.5  # distances run between the centres of squares
+    shares = reduced(seeds, box, SQUARE_PX, lambda chunk: chunk == Tissue.EPITHELIUM.value)
+    is_bed = np.zeros(shares.shape, bool)
+    for part, is_fragment in connected_parts(tissue_squares(labels, box, SQUARE_PX)):
+        if (own := (shares[part.slices] >= LEAST_SEED_SHARE) & is_fragment).any():
+            closed = close_islands(own, link, WIDEST_BAY * link)
+            # Squares on the rim that are mostly stroma would add points to a small tumor's percentage.
+            closed = (distance_from(~closed) > 1) | (closed & (shares[part.slices] >= 0.5))
+            # A bay may reach over glass into a bend of the fragment, or far into tissue without tumor.
+            for piece, is_piece in connected_parts(closed & is_fragment & (distance_from(own) <= 2 * link)):
+                is_bed[part.slices][piece.slices] |= is_piece & own[piece.slices][is_piece].any()
+    return outline(is_bed, box, square_um)
 
 
-def _close_islands(seeds: NDArray[np.bool_], link: float, radius: float) -> NDArray[np.bool_]:
+def squares_over(labels: SparseMap, square_px: int) -> PixelBox:
+    """Return the squares of `square_px` label pixels a side that hold all of a map's chunks."""
+    return PixelBox.covering(bounding_box(labels.chunks).intersection(labels.extent).bounds_um(1), square_px)
+
+
+def reduced(
+    values: SparseMap, box: PixelBox, square_px: int, measure: Callable[[NDArray[np.uint8]], NDArray[Any]]
+) -> NDArray[np.float32]:
+    """Return the mean of what `measure` makes of a map's pixels, for each square of `box`."""
+    means = np.zeros((box.height, box.width), np.float32)
+    for place, chunk in values.chunks.items():
+        squares = PixelBox.covering(place.bounds_um(1), square_px)
+        shared, size = squares.intersection(box), (squares.width, squares.height)
+        small = cv2.resize(measure(chunk).astype(np.float32), size, interpolation=cv2.INTER_AREA)
+        means[shared.relative_to(box).slices] = small[shared.relative_to(squares).slices]
+    return means
+
+
+def tissue_squares(labels: SparseMap, box: PixelBox, square_px: int) -> NDArray[np.bool_]:
+    """Return which squares of `box` lie on tissue, or in a tear or a hole of it."""
+    radius = WIDEST_TEAR_UM / 2 / (square_px * labels.mpp)
+    return ndimage.binary_fill_holes(
+        _closed(reduced(labels, box, square_px, lambda chunk: chunk > 0) > 0, radius)
+    )
+
+
+def close_islands(seeds: NDArray[np.bool_], link: float, radius: float) -> NDArray[np.bool_]:
     """Closing an island can bring it within a gap of another, so go on until no more of them join."""
-    margin = math.ceil(radius) + 1
     closed, earlier_count = seeds.copy(), math.inf
     while len(islands := list(connected_parts(distance_from(closed) <= link))) < earlier_count:
         earlier_count = len(islands)
         for box, is_island in islands:
-            own = np.pad(seeds[box.slices] & is_island, margin)
-            filled = distance_from(distance_from(own) > radius) > radius
-            closed[box.slices] |= filled[margin:-margin, margin:-margin]
+            closed[box.slices] |= _closed(seeds[box.slices] & is_island, radius)
     return closed
+
+
+def _closed(mask: NDArray[np.bool_], radius: float) -> NDArray[np.bool_]:
+    margin = math.ceil(radius) + 1
+    return (distance_from(distance_from(np.pad(mask, margin)) > radius) > radius)[
+        margin:-margin, margin:-margin
+    ]
 
 
 def connected_parts(mask: NDArray[np.bool_]) -> Iterator[tuple[PixelBox, NDArray[np.bool_]]]:
@@ -137,25 +175,6 @@ def bounding_box(boxes: Iterable[PixelBox]) -> PixelBox:
 
 def _is_bed_class(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
     return np.logical_or.reduce([labels == row.value for row in Tissue if row.is_bed])
-
-
-def _seed_groups(labels: SparseMap, *, margin: int) -> Iterator[tuple[PixelBox, NDArray[np.bool_]]]:
-    """Yield the cells that hold epithelium, in groups too far apart to touch, so that glass costs nothing."""
-    side = CHUNK_PX // CELL_PX
-    seeds = {}
-    for box, chunk in labels.chunks.items():
-        epithelium = (chunk == Tissue.EPITHELIUM.value) * np.uint8(CELL_PX**2)
-        cells = cv2.resize(epithelium, (side, side), interpolation=cv2.INTER_AREA) >= MIN_SEED_PX
-        if cells.any():
-            seeds[PixelBox(box.x // CELL_PX, box.y // CELL_PX, side, side)] = cells
-    reaches = shapely.union_all([shapely.box(*box.grown(margin).bounds_um(1)) for box in seeds])
-    for reach in shapely.get_parts(reaches):
-        members = [box for box in seeds if shapely.contains_xy(reach, box.x, box.y)]
-        outer = bounding_box(members).grown(margin)
-        dense = np.zeros((outer.height, outer.width), bool)
-        for box in members:
-            dense[box.relative_to(outer).slices] = seeds[box]
-        yield outer, dense
 
 
 def distance_from(mask: NDArray[np.bool_]) -> NDArray[np.floating]:

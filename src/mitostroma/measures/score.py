@@ -6,7 +6,6 @@ from fractions import Fraction
 
 # The highest densities, per mm², that score 1 and 2. Exact, since 3.65 · 60 is below 219 in floats.
 CUTOFFS_PER_MM2 = (Fraction("3.65"), Fraction("7.3"))
-MIN_EPITHELIUM_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,6 @@ def nottingham_grade(tubules: int | None, pleomorphism: int | None, mitoses: int
     return 1 + (total > 5) + (total > 7)
 
 
-def has_enough_epithelium(epithelium: float, stroma: float) -> bool:
-    return epithelium > 0 and round(epithelium / (epithelium + stroma), 9) >= MIN_EPITHELIUM_SHARE
-
-
 def stroma_percent(epithelium: float, stroma: float) -> float | None:
-    """Take two areas in any one unit. Without enough epithelium there is no tumor to have a ratio."""
-    if not has_enough_epithelium(epithelium, stroma):
-        return None
-    return round(100 * stroma / (epithelium + stroma), 2)
+    """Take two areas in any one unit."""
+    return round(100 * stroma / (epithelium + stroma), 2) if epithelium + stroma else None

@@ -11,8 +11,7 @@ from scipy.special import expit, logit
 
 from mitostroma.geometry import PixelBox, Points, Rgb
 from mitostroma.mitosis.fading import stain_gains, strengthened
-from mitostroma.mitosis.heatmap import find_peaks
-from mitostroma.models.dense import channels_first, mirrored
+from mitostroma.models.dense import channels_first, find_peaks, mirrored
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import CANDIDATE_FLOOR, Detections, Detector, SlideState, Window

@@ -4,11 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from mitostroma.classes import Lesion, Tissue
+from mitostroma.classes import Cell, Lesion, Tissue
 from mitostroma.detector_errors import DetectorErrors
 from mitostroma.strict import Strict
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Task = Literal["tissue", "lesion", "mitosis", "patch"]
 
@@ -31,6 +31,20 @@ class Figure(Strict):
     high: float | None = None
 
 
+class CellOutput(Strict):
+    """A tissue graph's second output: the logit of a nucleus's centre, then one for each class."""
+
+    classes: list[str]
+    threshold: float = Field(gt=0, lt=1)  # the probability from which a peak is a nucleus
+    max_mpp: float = Field(gt=0)  # a coarser scan gets the map alone
+
+    @model_validator(mode="after")
+    def _names_every_class(self) -> Self:
+        if sorted(self.classes) != sorted(known := [row.key for row in Cell.rows()]):
+            raise ValueError(f"classes must name {', '.join(known)} once each, in the channels' order")
+        return self
+
+
 class Card(Strict):
     format_version: int = FORMAT_VERSION
     name: str
@@ -48,6 +62,7 @@ class Card(Strict):
     least_hematoxylin: float | None = Field(None, gt=0)
     least_sharpness: float | None = Field(None, gt=0)
     classes: list[str] = Field([])  # a segmenter's output channels, in order
+    cells: CellOutput | None = None  # where a tissue model finds nuclei too
     threshold: float | None = Field(None, gt=0, le=1)
     merge_um: float = Field(7.5, gt=0, le=50)  # nearer detections are one figure
     usual_doubt_per_mm2: float | None = Field(None, gt=0)  # see `mitosis.crowding`

@@ -12,6 +12,7 @@ from mitostroma.errors import ModelError
 from mitostroma.geometry import Rgb
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
+from mitostroma.models.interfaces import Detections
 from mitostroma.strict import Strict
 
 
@@ -37,6 +38,23 @@ def mirrored(rgb: Rgb, *, before_px: int = 0, after_px: int = 0, multiple_px: in
     return np.asarray(cv2.copyMakeBorder(rgb, before_px, bottom, before_px, right, cv2.BORDER_REFLECT))
 
 
+def find_peaks(heat: NDArray[np.float32], *, stride_px: float, floor: float) -> Detections:
+    """Return each local maximum, placed within its cell by the centre of mass around it."""
+    is_peak = (heat >= floor) & (heat >= cv2.dilate(heat, np.ones((3, 3), np.uint8)))
+    if not is_peak.any():
+        return Detections(np.zeros((0, 2)), np.zeros(0, np.float32))
+    # A saturated map has flat tops, each of which is one peak.
+    _, tops, _, centres = cv2.connectedComponentsWithStats(is_peak.astype(np.uint8))
+    scores = np.zeros(len(centres), np.float32)
+    scores[tops[is_peak].astype(int)] = heat[is_peak]
+    centres, scores = centres[1:], scores[1:]
+    columns, rows = np.rint(centres).astype(int).T
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(heat, 1), (3, 3))[rows, columns]
+    moments = np.stack([around.sum(axis=1), around.sum(axis=2)], axis=1) @ (-1.0, 0.0, 1.0)
+    shifts = moments / around.sum(axis=(1, 2)).clip(1e-6)[:, None]
+    return Detections((centres + shifts + 0.5) * stride_px, scores)
+
+
 class DenseGraph:
     def __init__(self, model: Model, device: Device, *, channels: int) -> None:
         self._graph = model.graph("model", device)
@@ -45,13 +63,16 @@ class DenseGraph:
 
     def __call__(self, rgb: Rgb) -> tuple[NDArray[np.float32], float]:
         """Return (rows, columns, channels) probabilities of the padded image, and their stride in pixels."""
+        return self.with_further_outputs(rgb)[:2]
+
+    def with_further_outputs(self, rgb: Rgb) -> tuple[NDArray[np.float32], float, list[NDArray[np.float32]]]:
         parameters = self._parameters
         padded = mirrored(rgb, multiple_px=parameters.size_multiple_px)
         batch = channels_first(padded[None])
         if (parameters.mean, parameters.std) != ((0, 0, 0), (1, 1, 1)):
             batch -= np.array(parameters.mean, np.float32)[:, None, None]
             batch /= np.array(parameters.std, np.float32)[:, None, None]
-        output = self._graph(batch)
+        output, *further = self._graph.outputs(batch)
         if output.ndim != 4 or output.shape[:2] != (1, self._channels):
             raise ModelError(
                 f"{self._graph.name} returned shape {output.shape}, but its card calls for "
@@ -65,4 +86,4 @@ class DenseGraph:
                 f"{self._graph.name} returned values outside 0–1. "
                 "Set parameters.activation in its card to softmax or sigmoid."
             )
-        return maps.transpose(1, 2, 0), padded.shape[1] / maps.shape[2]
+        return maps.transpose(1, 2, 0), padded.shape[1] / maps.shape[2], further

@@ -87,7 +87,7 @@ def shrink_arena() -> None:
     """Free what no graph is using. ONNX Runtime does that only at the end of a run."""
     options = onnxruntime.RunOptions()
     options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
-    Graph("A test graph", _PROBE, "cpu")(np.ones((1, 1, 1, 1), np.float32), options)
+    Graph("A test graph", _PROBE, "cpu").outputs(np.ones((1, 1, 1, 1), np.float32), options)
 
 
 class Graph:
@@ -122,12 +122,15 @@ class Graph:
             raise ModelError(f"{name} takes {len(inputs)} inputs. Export it with exactly one.")
         self._input = inputs[0].name
 
-    def __call__(
-        self, batch: NDArray[Any], options: onnxruntime.RunOptions | None = None
-    ) -> NDArray[np.float32]:
+    def __call__(self, batch: NDArray[Any]) -> NDArray[np.float32]:
         """Return the first output."""
+        return self.outputs(batch)[0]
+
+    def outputs(
+        self, batch: NDArray[Any], options: onnxruntime.RunOptions | None = None
+    ) -> list[NDArray[np.float32]]:
         try:
-            return np.asarray(self._session.run(None, {self._input: batch}, options)[0])
+            return [np.asarray(each) for each in self._session.run(None, {self._input: batch}, options)]
         except Exception as error:
             _raise_if_memory(error)
             raise ModelError(

@@ -29,6 +29,7 @@ class Detections:
     points_px: Points
     scores: NDArray[np.float32]
     outlines_px: list[Points] | None = None
+    classes: NDArray[np.uint8] | None = None  # `Cell` values, of which `scores` are then the probabilities
 
 
 class Method(Protocol):
@@ -40,6 +41,12 @@ class Method(Protocol):
 class Segmenter(Method, Protocol):
     def segment(self, window: Window, state: SlideState) -> NDArray[np.float32]:
         """Return (rows, columns, card.classes) probabilities that span the whole window, at any stride."""
+
+    def segment_with_nuclei(
+        self, window: Window, state: SlideState
+    ) -> tuple[NDArray[np.float32], Detections | None]:
+        """Also return the window's nuclei, if the card has `cells`."""
+        return self.segment(window, state), None
 
 
 class Detector(Method, Protocol):

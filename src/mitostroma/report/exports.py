@@ -9,6 +9,7 @@ from mitostroma.cohort import rebuild_tables
 from mitostroma.errors import InputError
 from mitostroma.files import write_bytes
 from mitostroma.measurement import Findings, Measurement, Measurer
+from mitostroma.report.cell_table import write_cells
 from mitostroma.report.geojson import write_mitoses, write_tissue
 from mitostroma.report.label_image import write_labels
 from mitostroma.report.overview import read_overview
@@ -18,7 +19,7 @@ from mitostroma.slides import Slide
 from mitostroma.store import Result, ResultFolder, ReviewSession, StoreError
 from mitostroma.store.arrays import pack_findings
 from mitostroma.store.crops import OVERVIEW, figure_crops, gallery_points_um
-from mitostroma.store.folder import FINDINGS, LABELS, MITOSES, REPORT, TISSUE, open_slide_of
+from mitostroma.store.folder import CELLS, FINDINGS, LABELS, MITOSES, REPORT, TISSUE, open_slide_of
 
 _STAMP_WITHIN_BYTES = 512  # of the report, which is written last
 
@@ -39,6 +40,8 @@ def publish(planned: Result, findings: Findings, slide: Slide) -> Result:
     with folder.replacing() as staging:
         write_bytes(staging.path / FINDINGS, packed)
         write_bytes(staging.path / OVERVIEW, overview)
+        if findings.cells:
+            write_cells(staging.path / CELLS, findings.cells, planned.run.mpp)
         figure_crops(staging.path, gallery_points_um(automatic), slide)
         _export(staging, result.model_copy(update={"kept_in": staging.path}), Review(), automatic)
         staging.save_result(result)

@@ -12,12 +12,16 @@ from numpy.typing import NDArray
 from mitostroma.classes import Lesion
 from mitostroma.detector_errors import DetectorErrors
 from mitostroma.geometry import PixelBox
-from mitostroma.measurement import Candidates, Findings, Lesions
-from mitostroma.measures import LesionRegion
+from mitostroma.measurement import Candidates, Findings
+from mitostroma.measures import LesionRegion, Lesions
+from mitostroma.points import PointTable
 from mitostroma.raster import CHUNK_PX, SparseMap
 from mitostroma.store.records import to_json
 
 Arrays = dict[str, NDArray[Any]]
+
+_PLAIN = ("excluded_mm2", "why_no_candidates", "notes", "is_unfamiliar")  # fields of `Findings`
+_SHAPES = ("region_um", "exclusions_um")
 
 
 def pack(arrays: Arrays) -> bytes:
@@ -50,52 +54,57 @@ def unpack_map(name: str, arrays: Arrays) -> SparseMap:
     return SparseMap(float(arrays[f"{name}_mpp"]), PixelBox(*arrays[f"{name}_extent"].tolist()), chunks)
 
 
+def pack_points(name: str, table: PointTable) -> Arrays:
+    arrays: Arrays = {f"{name}_points_um": table.points_um, f"{name}_scores": table.scores}
+    if table.classes is not None:
+        arrays[f"{name}_classes"] = table.classes
+    if table.outlines_um:
+        arrays[f"{name}_outline_ends"] = np.cumsum([len(outline) for outline in table.outlines_um])
+        arrays[f"{name}_outlines_um"] = np.vstack(table.outlines_um)
+    return arrays
+
+
+def unpack_points(name: str, arrays: Arrays) -> PointTable:
+    ends = arrays.get(f"{name}_outline_ends")
+    outlines_um = None if ends is None else np.split(arrays[f"{name}_outlines_um"], ends[:-1])
+    found = arrays[f"{name}_points_um"], arrays[f"{name}_scores"], outlines_um
+    return PointTable(*found, classes=arrays.get(f"{name}_classes"))
+
+
 def pack_findings(findings: Findings) -> bytes:
-    arrays = pack_map("labels", findings.labels)
-    header: dict[str, object] = {
-        "region_um": shapely.to_wkb(findings.region_um, hex=True),
-        "exclusions_um": shapely.to_wkb(findings.exclusions_um, hex=True),
-        "excluded_mm2": {reason: float(mm2) for reason, mm2 in findings.excluded_mm2.items()},
-        "why_no_candidates": findings.why_no_candidates,
-        "notes": findings.notes,
-    }
-    if findings.epithelium_probability is not None:
-        arrays |= pack_map("probability", findings.epithelium_probability)
+    """Every field that is a layer is stored under its name, by its type."""
+    header = {name: getattr(findings, name) for name in _PLAIN}
+    header |= {name: shapely.to_wkb(getattr(findings, name), hex=True) for name in _SHAPES}
+    arrays: Arrays = {}
+    for name, layer in vars(findings).items():
+        if isinstance(layer, SparseMap):
+            arrays |= pack_map(name, layer)
+        elif isinstance(layer, PointTable):
+            arrays |= pack_points(name, layer)
     if (lesions := findings.lesions) is not None:
         header["lesions"] = [(region.kind, region.shape_um.wkb_hex) for region in lesions.regions]
-        header["holds_invasive"] = lesions.holds_invasive
         arrays |= pack_map("invasive", lesions.invasive)
     if (found := findings.candidates) is not None:
         header |= {"threshold": found.threshold, "errors": found.errors and found.errors.model_dump()}
-        arrays |= {"points_um": found.points_um, "scores": found.scores}
-        if found.outlines_um:
-            arrays["outline_ends"] = np.cumsum([len(outline) for outline in found.outlines_um])
-            arrays["outlines_um"] = np.vstack(found.outlines_um)
     return pack({"header": np.array(to_json(header)), **arrays})
 
 
 def unpack_findings(packed: bytes) -> Findings:
     arrays = unpack(packed)
     header = json.loads(str(arrays["header"]))
-    candidates = lesions = outlines_um = None
-    if "outlines_um" in arrays:
-        outlines_um = np.split(arrays["outlines_um"], arrays["outline_ends"][:-1])
-    if "scores" in arrays:
+    values = {name: header[name] for name in _PLAIN} | {
+        name: shapely.from_wkb(header[name]) for name in _SHAPES
+    }
+    values |= {"notes": tuple(header["notes"]), "candidates": None}
+    for name in Findings.__dataclass_fields__:
+        if f"{name}_chunks" in arrays:
+            values[name] = unpack_map(name, arrays)
+        elif f"{name}_scores" in arrays:
+            values[name] = unpack_points(name, arrays)
+    if found := values["candidates"]:
         errors = header["errors"] and DetectorErrors(**header["errors"])
-        candidates = Candidates(
-            arrays["points_um"], arrays["scores"], outlines_um, header["threshold"], errors
-        )
+        values["candidates"] = Candidates(**vars(found), threshold=header["threshold"], errors=errors)
     if "lesions" in header:
         regions = tuple(LesionRegion(Lesion(kind), shapely.from_wkb(wkb)) for kind, wkb in header["lesions"])
-        lesions = Lesions(regions, unpack_map("invasive", arrays), header["holds_invasive"])
-    return Findings(
-        labels=unpack_map("labels", arrays),
-        candidates=candidates,
-        lesions=lesions,
-        region_um=shapely.from_wkb(header["region_um"]),
-        exclusions_um=shapely.from_wkb(header["exclusions_um"]),
-        excluded_mm2=header["excluded_mm2"],
-        why_no_candidates=header.get("why_no_candidates", "not_searched"),
-        notes=tuple(header["notes"]),
-        epithelium_probability=unpack_map("probability", arrays) if "probability_mpp" in arrays else None,
-    )
+        values["lesions"] = Lesions(regions, unpack_map("invasive", arrays))
+    return Findings(**values)

@@ -27,7 +27,7 @@ from mitostroma.tables import name_key
 
 RESULT, FAILURE, RETIRED, FINDINGS = "result.json", "failure.json", "retired.json", "findings.npz"
 MITOSES, TISSUE, LABELS, REPORT = "mitoses.geojson", "tissue.geojson", "tissue.ome.tif", "report.html"
-REVIEW, SIGNED, LOCK = "review.json", "signed", ".lock"
+CELLS, REVIEW, SIGNED, LOCK = "cells.csv.gz", "review.json", "signed", ".lock"
 UNITS = {name: figure.unit for name, figure in FIGURES.items() if figure.unit} | {"mpp": "µm/px"}
 _NOT_STORED = {"folder", "kept_in", "review", "dated_fingerprint"}
 
@@ -171,8 +171,11 @@ class ResultFolder:
                     (self.path / RESULT).replace(self.path / RETIRED)
                 (self.path / FAILURE).unlink(missing_ok=True)
                 # The first two tell a mix from the retired result: one by its stamp, the other by its hash.
-                for name in (REPORT, FINDINGS, OVERVIEW, CROPS, LABELS, TISSUE, MITOSES, RESULT):
-                    (staging / name).replace(self.path / name)
+                for name in (REPORT, FINDINGS, OVERVIEW, CROPS, LABELS, TISSUE, MITOSES, CELLS, RESULT):
+                    if name == CELLS and not (staging / name).exists():  # not every model finds them
+                        (self.path / name).unlink(missing_ok=True)
+                    else:
+                        (staging / name).replace(self.path / name)
                 for outdated in (RETIRED, "reviewed.json"):  # the latter was format 1's
                     (self.path / outdated).unlink(missing_ok=True)
             finally:

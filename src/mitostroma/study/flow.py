@@ -14,6 +14,7 @@ REASONS = {
     "not_he": "not H&E",
     "failed": "could not be read or analyzed",
     "not_assessable": "not assessable, by the reader",
+    "unfamiliar": "could not be read by the models",
     "no_invasive": "no invasive tumor",
     "too_coarse": "scanned too coarsely",
     "faded": "stain faded",

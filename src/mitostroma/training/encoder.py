@@ -11,6 +11,8 @@ from mitostroma.errors import MitostromaError
 RESNET = "resnet18.a1_in1k"  # Wightman, Touvron and Jégou 2021; Apache-2.0
 CONVNEXT = "convnext_tiny.fb_in22k"  # Liu et al. 2022; Apache-2.0
 WIDTHS = (64, 128, 256)
+CONVNEXT_WIDTHS = (96, 192, 384)
+TRUNK_RATE_FACTOR = 1 / 6  # or a pretrained trunk forgets what lets it read labs that it has not seen
 
 
 def trunk(name: str, *, pretrained: bool, **options: Any) -> nn.Module:
@@ -31,18 +33,55 @@ def centred(rgb: Tensor) -> Tensor:
 class Encoder(nn.Module):
     """ResNet-18 up to its third stage's first block. Takes RGB in 0–255, gives each stage's features."""
 
-    def __init__(self, *, pretrained: bool, stem_stride: int = 2) -> None:
+    def __init__(self, *, pretrained: bool, stem_stride: int = 2, blocks: int = 2) -> None:
+        """`blocks` is the number in each of the first two stages."""
         super().__init__()
         part = trunk(RESNET, pretrained=pretrained).get_submodule
         part("conv1").stride = (stem_stride, stem_stride)  # type: ignore[assignment]
         self.stem = nn.Sequential(part("conv1"), part("bn1"), part("act1"), part("maxpool"))
-        self.stages = nn.ModuleList([part("layer1"), part("layer2"), part("layer3.0")])
+        early = (nn.Sequential(*list(part(name).children())[:blocks]) for name in ("layer1", "layer2"))
+        self.stages = nn.ModuleList([*early, part("layer3.0")])
 
     def forward(self, rgb: Tensor) -> list[Tensor]:
         features = [self.stem(centred(rgb))]
         for stage in self.stages:
             features.append(stage(features[-1]))
         return features[1:]
+
+
+class ConvNextEncoder(nn.Module):
+    """ConvNeXt-T up to some blocks of its third stage. Takes RGB in 0–255, gives each stage's features."""
+
+    def __init__(self, *, pretrained: bool, last_blocks: int) -> None:
+        super().__init__()
+        part = trunk(CONVNEXT, pretrained=pretrained, drop_path_rate=0.1).get_submodule
+        last = (part(f"stages.2.blocks.{block}") for block in range(last_blocks))
+        first = nn.Sequential(part("stem"), part("stages.0"))
+        self.stages = nn.ModuleList(
+            [first, part("stages.1"), nn.Sequential(part("stages.2.downsample"), *last)]
+        )
+        # On a CPU, the gradients of these few weights would take half of the time.
+        for name, weight in self.stages.named_parameters():
+            weight.requires_grad_(not name.startswith("0.") and "conv_dw" not in name)
+
+    def forward(self, rgb: Tensor) -> list[Tensor]:
+        features = [(rgb - 115) / 58]
+        for stage in self.stages:
+            features.append(stage(features[-1]))
+        return features[1:]
+
+
+def conv_block(inputs: int, outputs: int, size: int, dilation: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(
+        inputs, outputs, size, padding=size // 2 * dilation, dilation=dilation, bias=False
+    )
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def gentle_adamw(network: nn.Module, learning_rate: float) -> torch.optim.Optimizer:
+    """For a network whose `encoder` learns more slowly than the rest."""
+    rest = nn.ModuleList(part for name, part in network.named_children() if name != "encoder")
+    return adamw((network.get_submodule("encoder"), TRUNK_RATE_FACTOR * learning_rate), (rest, learning_rate))
 
 
 def adamw(*networks_and_rates: tuple[nn.Module, float]) -> torch.optim.Optimizer:

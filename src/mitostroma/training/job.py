@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from rich.progress import Progress
 
 from mitostroma.datasets import credit_for, read_manifests
+from mitostroma.datasets.loading import WHOLE_SLIDE_FROM_MM2, is_whole_slide
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError, UsageError
 from mitostroma.files import write_text
@@ -53,6 +54,11 @@ def train(
         )
     settings = _read_settings(recipe.settings, settings_file, settings_table)
     samples = [sample for sample in read_manifests(manifests) if sample.split != "test"]
+    if not recipe.takes_whole_slides and (slide := next(filter(is_whole_slide, samples), None)):
+        raise InputError(
+            f"{slide.image}: it is over {WHOLE_SLIDE_FROM_MM2:g} mm², and train {method} takes no whole slides. "
+            "Leave its row out, or cut it into fields with import qupath."
+        )
     if not any(sample.split == "train" for sample in samples):
         raise InputError(f"{', '.join(map(str, manifests))}: no row has split train. Mark some cases so.")
     fingerprint = _fingerprint(method, samples, settings, seed, start)
@@ -96,7 +102,7 @@ def _read_settings(schema: type[Strict], path: Path | None, table: str | None) -
 def _fingerprint(method: str, samples: list[Sample], settings: Strict, seed: int, start: Model | None) -> str:
     digest = hashlib.sha256(repr((method, settings, seed, start and start.sha256)).encode())
     for sample in samples:
-        files = (sample.image, sample.mask, sample.points, sample.outlines)
+        files = (sample.image, sample.mask, sample.points, sample.outlines, sample.cells)
         stats = [path.stat() for path in files if path and path.exists()]
         digest.update(repr((sample, [(stat.st_size, stat.st_mtime_ns) for stat in stats])).encode())
     return digest.hexdigest()[:16]

@@ -62,16 +62,16 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
+def outputs_of(network: nn.Module, device: torch.device, batch: NDArray[Any]) -> list[NDArray[np.float32]]:
+    """Run a network like an exported graph."""
+    network.eval()
+    with torch.no_grad(), mixed_precision(device):
+        outputs = network(torch.from_numpy(batch).to(device).contiguous(memory_format=torch.channels_last))
+    return [np.asarray(each.float().cpu()) for each in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+
 def predictor(network: nn.Module, device: torch.device) -> Callable[[NDArray[Any]], NDArray[np.float32]]:
-    """Wrap a network so that it is called like an exported graph."""
-
-    def predict(batch: NDArray[Any]) -> NDArray[np.float32]:
-        network.eval()
-        with torch.no_grad(), mixed_precision(device):
-            inputs = torch.from_numpy(batch).to(device).contiguous(memory_format=torch.channels_last)
-            return np.asarray(network(inputs).float().cpu())
-
-    return predict
+    return lambda batch: outputs_of(network, device, batch)[0]
 
 
 def fit(

@@ -18,6 +18,7 @@ class Recipe:
     settings: type[Strict]  # its defaults, and the schema of a TOML file that changes them
     train: Callable[["Run", Any], Card]
     fine_tunes: bool = False
+    takes_whole_slides: bool = False
 
 
 XU_METHODS = (

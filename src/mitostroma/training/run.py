@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from rich.progress import Progress
 
-from mitostroma.datasets.sample import Sample, Split
+from mitostroma.datasets import Sample, Split, fields_of
 from mitostroma.files import atomic_path
 from mitostroma.models.folder import Model
 from mitostroma.training.clock import Deadline
@@ -42,6 +42,10 @@ class Run:
 
     def split(self, name: Split) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]
+
+    def fields(self, sample: Sample, side_um: float, most: int) -> list[Sample]:
+        """Return the sample, or fields of it if it is a whole slide."""
+        return fields_of(sample, side_um, most, self.random("fields", sample.image.name, sample.label or ""))
 
     def random(self, *purpose: str | int) -> np.random.Generator:
         """Return a generator that depends only on the seed and the purpose, so a resumed run repeats it."""

@@ -10,11 +10,10 @@ from scipy.special import expit
 
 from mitostroma.errors import ModelError
 from mitostroma.geometry import PixelBox, Points
-from mitostroma.mitosis.heatmap import find_peaks
 from mitostroma.mitosis.jimenez.candidates import blue_ratio
 from mitostroma.mitosis.jimenez.color import ColorStatistics, Normalizing
 from mitostroma.mitosis.merge import merge_figures
-from mitostroma.models.dense import channels_first, mirrored
+from mitostroma.models.dense import channels_first, find_peaks, mirrored
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import CANDIDATE_FLOOR, Detections, Detector, SlideState, Window

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from mitostroma.classes import Tissue
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
-from mitostroma.measures import LesionRegion, area_mm2, cut_bed
-from mitostroma.measures.bed import bounding_box, connected_parts, distance_from
+from mitostroma.measures import LesionRegion, cut_bed
+from mitostroma.measures.bed import bounding_box, close_islands
 from mitostroma.measures.outlines import outline, polygons_of
 from mitostroma.raster import CHUNK_PX, SparseMap
 
@@ -41,24 +41,20 @@ class ClosedBed:
 
     holds_tumor = staticmethod(holds_tumor)
 
-    def envelope(
-        self, regions: Sequence[LesionRegion], *, is_corrected: bool
-    ) -> tuple[shapely.Geometry, float]:
+    def envelope(self, regions: Sequence[LesionRegion], *, is_corrected: bool) -> shapely.Geometry:
         put_in = shapely.union_all([region.shape_um for region in regions if region.kind.is_bed])
         whole_image, seeds = shapely.box(*self.labels.extent.bounds_um(self.labels.mpp)), self.invasive
         if not self.holds_invasive and put_in.is_empty:
-            return shapely.Polygon(), 0
+            return shapely.Polygon()
         if self.source == "whole image":
-            return whole_image, 0
+            return whole_image
         if is_corrected:
             left_out = shapely.union_all([region.shape_um for region in regions if not region.kind.is_bed])
             seeds = cut_bed(seeds, whole_image if left_out.is_empty else whole_image - left_out).labels
             for box, chunk in cut_bed(self.labels, put_in).labels.chunks.items():
                 seeds.write(box, np.where(chunk, chunk, seeds.read(box)))
         closed = _closed(seeds, self.gap_um)
-        envelope = closed if put_in.is_empty else polygons_of(closed | put_in)
-        all_mm2 = area_mm2(seeds, Tissue.EPITHELIUM)
-        return envelope, 1 - cut_bed(seeds, envelope).epithelium_mm2 / all_mm2 if all_mm2 else 0
+        return closed if put_in.is_empty else polygons_of(closed | put_in)
 
 
 def _closed(labels: SparseMap, gap_um: float) -> shapely.Geometry:
@@ -66,24 +62,11 @@ def _closed(labels: SparseMap, gap_um: float) -> shapely.Geometry:
     link = gap_um / 2 / cell_um + 0.5
     radius = link * float(np.interp(gap_um, list(WIDEST_BAY), list(WIDEST_BAY.values())))
     outlines = [
-        outline(_close_islands(seeds, link, radius), group, cell_um)
+        outline(close_islands(seeds, link, radius), group, cell_um)
         for group, seeds in _seed_groups(labels, margin=math.ceil(link) + 1)
     ]
     parts = shapely.get_parts(polygons_of(shapely.union_all(outlines)))
     return shapely.MultiPolygon(list(parts[shapely.area(parts) >= MIN_ISLAND_MM2 * UM2_PER_MM2]))
-
-
-def _close_islands(seeds: NDArray[np.bool_], link: float, radius: float) -> NDArray[np.bool_]:
-    """Closing an island can bring it within a gap of another, so go on until no more of them join."""
-    margin = math.ceil(radius) + 1
-    closed, earlier_count = seeds.copy(), math.inf
-    while len(islands := list(connected_parts(distance_from(closed) <= link))) < earlier_count:
-        earlier_count = len(islands)
-        for box, is_island in islands:
-            own = np.pad(seeds[box.slices] & is_island, margin)
-            filled = distance_from(distance_from(own) > radius) > radius
-            closed[box.slices] |= filled[margin:-margin, margin:-margin]
-    return closed
 
 
 def _seed_groups(labels: SparseMap, *, margin: int) -> Iterator[tuple[PixelBox, NDArray[np.bool_]]]:

@@ -7,8 +7,8 @@ import shapely
 
 from mitostroma.classes import Lesion
 from mitostroma.detector_errors import DetectorErrors
-from mitostroma.measurement import Candidates, Findings, Lesions
-from mitostroma.measures import LesionRegion, area_mm2
+from mitostroma.measurement import Candidates, Findings
+from mitostroma.measures import LesionRegion, Lesions, area_mm2
 from mitostroma.store.arrays import unpack, unpack_map
 from mitostroma.store.records import Fields
 from mitostroma.store.upgrade.bed import ClosedBed
@@ -32,7 +32,7 @@ def settled_findings(packed: bytes, *, gap_um: float, hotspot_area_mm2: float) -
         candidates = Candidates(*found, header["threshold"], _errors(header))
     if "lesions" in header:
         regions = tuple(LesionRegion(Lesion(kind), shapely.from_wkb(wkb)) for kind, wkb in header["lesions"])
-        lesions = Lesions(regions, bed.invasive, bed.holds_invasive)
+        lesions = Lesions(regions, bed.invasive)
     return Findings(
         labels=labels,
         candidates=candidates,

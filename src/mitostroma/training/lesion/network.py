@@ -4,10 +4,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mitostroma.classes import Lesion
-from mitostroma.training.encoder import WIDTHS
-from mitostroma.training.tissue.network import conv_block, encoder_of
+from mitostroma.training.encoder import CONVNEXT_WIDTHS, ConvNextEncoder, conv_block
 
 STRIDE_PX = 16
+LAST_BLOCKS = 6  # with more, a larger and slower network told the classes apart no better
 WIDTH = 128
 CONTEXT_CELLS = 7  # with what each cell sees, about 0.5 mm: enough to tell a filled duct from a sheet
 
@@ -17,8 +17,8 @@ class LesionNetwork(nn.Module):
 
     def __init__(self, *, pretrained: bool) -> None:
         super().__init__()
-        self.encoder = encoder_of(1, pretrained=pretrained)
-        self.local = conv_block(WIDTHS[2], WIDTH, 1)
+        self.encoder = ConvNextEncoder(pretrained=pretrained, last_blocks=LAST_BLOCKS)
+        self.local = conv_block(CONVNEXT_WIDTHS[2], WIDTH, 1)
         self.context = conv_block(WIDTH, WIDTH, 1)
         self.head = nn.Sequential(
             conv_block(WIDTH, WIDTH // 2, 1), nn.Conv2d(WIDTH // 2, len(Lesion.rows()), 1)

@@ -12,14 +12,14 @@ from scipy.special import softmax
 from torch import Tensor
 
 from mitostroma.classes import Lesion
-from mitostroma.datasets import LESIONS_OF_LABEL, Sample, read_image, read_outlines
+from mitostroma.datasets import LESIONS_OF_LABEL, NO_EPITHELIUM, Sample, Split, read_image, read_outlines
 from mitostroma.errors import InputError, ModelError
 from mitostroma.geometry import Rgb
 from mitostroma.models.card import Card
 from mitostroma.models.dense import DenseGraph, channels_first, mirrored
 from mitostroma.models.folder import load_model
 from mitostroma.strict import Strict
-from mitostroma.training.encoder import adamw
+from mitostroma.training.encoder import gentle_adamw
 from mitostroma.training.export import export, restore
 from mitostroma.training.lesion.examples import Examples
 from mitostroma.training.lesion.network import STRIDE_PX, LesionNetwork
@@ -34,18 +34,25 @@ STORED_FINER = 0.8  # than the network's scale, so that turning a crop loses no 
 # An image holds other lesions than its label's. Added to the probability, this caps what such cells cost.
 LABEL_DOUBT = 0.02
 OTHER_TISSUE_WEIGHT = 8  # against epithelium's 255: another tissue model may call it epithelium
-SHARES = dict.fromkeys(LESIONS_OF_LABEL, 0.2) | {"normal": 0.14, "in_situ": 0.22, "invasive": 0.5}
+SHARES = dict.fromkeys(LESIONS_OF_LABEL, 0.2) | {
+    "normal": 0.1,
+    "invasive": 0.6,
+    "no_carcinoma": 0.13,
+    NO_EPITHELIUM: 0.04,
+}
+FIELD_UM = 800  # the side of what is taken from a whole slide at a time
 
 Reading = tuple[str, Rgb, Pixels]  # a val image's label, pixels and epithelium
 
 
 class Settings(Strict):
     mpp: float = Field(2.8, ge=0.5, le=8)  # a fine-tuned model keeps its own
-    steps: int = Field(6000, ge=1)
+    fields_per_slide: int = Field(40, ge=1)
+    steps: int = Field(3000, ge=1)
     fine_tune_steps: int = Field(600, ge=1)
     batch: int = Field(20, ge=4)  # of the smallest crops
     learning_rate: float = Field(1.5e-3, gt=0)
-    fine_tune_learning_rate: float = Field(5e-5, gt=0)
+    fine_tune_learning_rate: float = Field(2e-4, gt=0)
     stain_variation: float = Field(1.2, ge=0, le=3)
     shares: dict[str, PositiveFloat] = SHARES  # of the crops, by label
     threshold: float | None = Field(None, gt=0.5, le=1)  # by default 0.9, or the starting model's
@@ -89,7 +96,9 @@ def train(run: Run, settings: Settings) -> Card:
     examples = _prepare(run, settings, read, mpp)
     val = [
         (f"{sample.cohort} {sample.label}", *read(sample, mpp))
-        for sample in run.each("Reading val", _labelled(run.split("val")), share=0.05)
+        for sample in run.each(
+            "Reading val", _labelled(run, "val", settings.fields_per_slide // 2 + 1), share=0.05
+        )
     ]
     network = LesionNetwork(pretrained=run.init is None)
     if run.init:
@@ -112,7 +121,9 @@ def train(run: Run, settings: Settings) -> Card:
         )
     else:
         stage = Stage(name="labels", steps=settings.steps, share=1, readings=6)
-    optimizer = adamw((network, settings.fine_tune_learning_rate if run.init else settings.learning_rate))
+    optimizer = gentle_adamw(
+        network, settings.fine_tune_learning_rate if run.init else settings.learning_rate
+    )
     fit(run, stage, network, optimizer, loss, partial(_kept, predictor(network, run.device), val, threshold))
     export(network, run.out / "model.onnx", (1, 3, CROPS_PX[0], CROPS_PX[0]), any_size=True)
     return Card(
@@ -131,14 +142,15 @@ def train(run: Run, settings: Settings) -> Card:
     )
 
 
-def _labelled(samples: list[Sample]) -> list[Sample]:
-    return [sample for sample in samples if sample.label in LESIONS_OF_LABEL]
+def _labelled(run: Run, split: Split, fields_per_slide: int) -> list[Sample]:
+    samples = [sample for sample in run.split(split) if sample.label in LESIONS_OF_LABEL]
+    return [field for sample in samples for field in run.fields(sample, FIELD_UM, fields_per_slide)]
 
 
 def _prepare(run: Run, settings: Settings, read: EpitheliumFinder, mpp: float) -> Examples:
     examples = Examples(run, mpp=mpp, stain_variation=settings.stain_variation)
     by_label = defaultdict(list)
-    for sample in _labelled(run.split("train")):
+    for sample in _labelled(run, "train", settings.fields_per_slide):
         by_label[sample.label].append(sample)
     for label, samples in by_label.items():  # one by one, so that a short run still sees every label
         for sample in run.each(f"Reading {label}", samples, share=0.3 / len(by_label), at_least=4):
@@ -148,7 +160,7 @@ def _prepare(run: Run, settings: Settings, read: EpitheliumFinder, mpp: float) -
     if "invasive" not in examples.sources or set(examples.sources) <= {"invasive", "malignant"}:
         raise InputError(
             "train lesion needs train rows that show epithelium: some with the label invasive, and some with "
-            "normal, benign, in_situ or not_invasive. "
+            "normal, benign, in_situ, not_invasive or no_carcinoma. "
             f"The manifests have {', '.join(examples.sources) or 'none'}."
         )
     return examples
@@ -165,4 +177,4 @@ def _kept(predict: Any, val: list[Reading], threshold: float) -> dict[str, float
     return {f"val kept {name}": kept / total for name, (kept, total) in sorted(counts.items()) if total}
 
 
-RECIPE = Recipe(Settings, train, fine_tunes=True)
+RECIPE = Recipe(Settings, train, fine_tunes=True, takes_whole_slides=True)

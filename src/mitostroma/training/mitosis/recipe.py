@@ -178,7 +178,7 @@ def _usable(samples: list[Sample], settings: Settings) -> list[Sample]:
     return [
         replace(row, split="val") if row.case in settings.val_cases else row
         for row in samples
-        if row.points or is_benign(row) or row.label not in LESIONS_OF_LABEL
+        if row.points or is_benign(row) or not (row.label in LESIONS_OF_LABEL or row.cells)
     ]
 
 

@@ -1,4 +1,4 @@
-"""Crops for the tissue network, labelled by masks, whole-tile classes, mitoses and guesses."""
+"""Crops for the tissue network, labelled by masks, marked nuclei, whole-tile classes, mitoses and guesses."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,33 +10,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.classes import Tissue
-from mitostroma.datasets import (
-    LOOKALIKE,
-    MITOSIS,
-    TISSUE_OF_LABEL,
-    Sample,
-    read_image,
-    read_mask,
-    read_points,
-)
+from mitostroma.datasets import LOOKALIKE, MITOSIS, NO_EPITHELIUM, TISSUE_OF_LABEL, Sample, read_image
 from mitostroma.geometry import Points, Rgb
-from mitostroma.training.augment import Tones, rescan, restain
+from mitostroma.training.augment import Tones
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Pixels, Stored, View
-from mitostroma.training.tissue.network import STRIDE_PX
+from mitostroma.training.tissue.network import CELL_STRIDE_PX
+from mitostroma.training.tissue.targets import (
+    NOT_EPITHELIUM,
+    ONE_HOT,
+    find_empty,
+    read_labels,
+    read_peaks,
+)
 from mitostroma.training.tissue.wear import worn
 
-CROP_PX = 128
-DISC_RADIUS_UM = 15  # around a mitosis, taken as epithelium
-EMPTY_FROM_UM = 22  # a clear space this wide is a fat cell, a lumen or glass
 SPOTS_PER_IMAGE = 96
 BLENDED_SHARE = 0.1  # of whole crops get a part of another, or a seam would tell of a tile's classes
-ONE_HOT = np.array([[255 * (value == row) for row in Tissue.rows()] for value in Tissue], np.uint8)
+ZOOM_RANGE = 0.18  # as a logarithm. A wider one hides that a nucleus's size tells its class.
+COHORT_POWER = 0.35  # of its labelled area: a small lab is seen often, but not learnt by heart
+EASY_ODDS = 0.01  # of a place without epithelium where a teacher sees none, against 1 where it does
 
-Kind = Literal["mask", "tile", "disc", "patch", "guess"]
-KINDS: tuple[Kind, ...] = ("mask", "tile", "disc", "patch", "guess")  # the surest first
+Kind = Literal["mask", "cells", "tile", "no_epithelium", "disc", "patch", "guess"]
+KINDS: tuple[Kind, ...] = ("mask", "cells", "tile", "no_epithelium", "disc", "patch", "guess")  # surest first
 SMALL: tuple[Kind, ...] = ("tile", "patch")
-Example = tuple[Rgb, Pixels]  # with each output cell's share of each class in 0–255; all 0 if unlabelled
+Example = tuple[Rgb, Pixels]  # with the planes that `targets` describes; all 0 where unlabelled
 Item = TypeVar("Item")
 
 
@@ -46,9 +44,10 @@ class Source:
     kind: Kind
     mpp: float
     rgb: Stored
-    targets: Stored  # as in an `Example`, at half of the image's size
+    targets: tuple[Stored, Stored]  # the map's planes and the cells', at half of the image's size
     spots_px: Points  # labelled places to centre crops on
     labelled_um2: float
+    odds: float = 1  # against the other images of its case
 
     @property
     def area_um2(self) -> float:
@@ -58,32 +57,15 @@ class Source:
 def kind_of(sample: Sample) -> Kind | None:
     if sample.mask:
         return "mask"
+    if sample.cells:
+        return "cells"
+    if sample.label == NO_EPITHELIUM:
+        return "no_epithelium"
     if sample.label in TISSUE_OF_LABEL:
         return "tile"
     if sample.label in (MITOSIS, LOOKALIKE):
         return "patch" if sample.label == MITOSIS else None
     return "disc" if sample.points else "guess"
-
-
-def read_labels(sample: Sample, shape: tuple[int, ...], mpp: float) -> Pixels:
-    """Return a `Tissue` value for each pixel of the sample's image, resampled to `shape` at `mpp`."""
-    height, width = shape[:2]
-    if sample.mask:
-        return np.asarray(
-            cv2.resize(read_mask(sample), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-        )
-    labels = np.full((height, width), TISSUE_OF_LABEL.get(sample.label or "", Tissue.NONE), np.uint8)
-    centres_px = read_points(sample)[0] * sample.mpp / mpp if sample.points else np.zeros((0, 2))
-    for x, y in [(width / 2, height / 2)] if sample.label == MITOSIS else centres_px:
-        cv2.circle(labels, (int(x), int(y)), round(DISC_RADIUS_UM / mpp), int(Tissue.EPITHELIUM), cv2.FILLED)
-    return labels
-
-
-def _find_empty(rgb: Rgb, mpp: float) -> NDArray[np.bool_]:
-    darkest = rgb.min(axis=2)
-    clear = darkest > max(np.percentile(darkest[::4, ::4], 99.5) - 20, 200)
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(EMPTY_FROM_UM / mpp) | 1,) * 2)
-    return np.asarray(cv2.morphologyEx(clear.astype(np.uint8), cv2.MORPH_OPEN, disc), bool)
 
 
 def _pick(items: Sequence[Item], random: np.random.Generator, odds: Sequence[float] | None = None) -> Item:
@@ -92,7 +74,7 @@ def _pick(items: Sequence[Item], random: np.random.Generator, odds: Sequence[flo
 
 def _blended(below: Example, above: Example, random: np.random.Generator) -> Example:
     """Join two crops along a winding border. On collages of squares, a network learns straight borders."""
-    noise = cv2.resize(random.standard_normal((4, 4)), (CROP_PX, CROP_PX), interpolation=cv2.INTER_CUBIC)
+    noise = cv2.resize(random.standard_normal((4, 4)), below[0].shape[:2], interpolation=cv2.INTER_CUBIC)
     opacity = (10 * (noise + 0.4)).clip(0, 1).astype(np.float32)
     cells = cv2.resize(opacity, below[1].shape[:2], interpolation=cv2.INTER_AREA)
     rgb, targets = (
@@ -102,11 +84,15 @@ def _blended(below: Example, above: Example, random: np.random.Generator) -> Exa
     return rgb, targets
 
 
+def _by_class(labels: NDArray[np.integer]) -> NDArray[np.float64]:
+    """Return odds by the square root of each class's area, so that thin cords and small foci are seen."""
+    return (labels > 0) / np.sqrt(np.bincount(labels.ravel()).clip(1))[labels]
+
+
 class Examples:
     def __init__(self, run: Run, *, mpp: float, stain_variation: float) -> None:
         """Images are kept at `mpp`, unless they are coarser."""
         self._run, self._mpp, self._stain_variation = run, mpp, stain_variation
-        self.wears = True  # a teacher only ever labels the images as they are, and is spared this
         self.store = ImageStore(run.scratch)
         self._tones = Tones()
         self.fields: list[Source] = []  # whose unlabelled parts a network may guess
@@ -123,28 +109,55 @@ class Examples:
         labels = np.zeros(rgb.shape[:2], np.uint8)
         for row in rows:
             labels = np.where(labels, labels, read_labels(row, rgb.shape, mpp))
-        spots_px, labelled_um2 = self._spots(sample, labels), np.count_nonzero(labels) * mpp**2
+        spots_px, labelled_um2 = self._spots(sample, _by_class(labels)), np.count_nonzero(labels) * mpp**2
         if kind not in SMALL:  # masks leave clear spaces unlabelled, which a network fills with stroma
-            labels[_find_empty(rgb, mpp) & (labels == 0)] = Tissue.OTHER
+            labels[find_empty(rgb, mpp) & np.isin(labels, (Tissue.NONE, NOT_EPITHELIUM))] = Tissue.OTHER
         half = max(rgb.shape[1] // 2, 1), max(rgb.shape[0] // 2, 1)
-        targets = self.store.add(np.asarray(cv2.resize(ONE_HOT[labels], half, interpolation=cv2.INTER_AREA)))
+        tissue = np.asarray(cv2.resize(ONE_HOT[labels], half, interpolation=cv2.INTER_AREA), np.uint8)
+        marked = next((row for row in rows if row.cells), None)
+        peaks = read_peaks(marked, tissue.shape, mpp * len(rgb) / len(tissue)) if marked else 0 * tissue
+        targets = self.store.add(tissue), self.store.add(peaks)
         source = Source(sample, kind, mpp, self.store.add(rgb), targets, spots_px, labelled_um2)
         if kind not in SMALL:
             self.fields.append(source)
         if labelled_um2:
             self._file(source)
 
-    def add_guess(self, source: Source, probabilities: NDArray[np.float32]) -> None:
-        """Fill what a field's labels leave open, and draw crops from all of it."""
-        known = self.store.read(source.targets)
-        left = (255 - known.sum(axis=2, keepdims=True, dtype=np.float32)).clip(0)
-        guess = cv2.resize(probabilities, known.shape[1::-1], interpolation=cv2.INTER_AREA)
-        filled = replace(source, targets=self.store.add((known + left * guess).astype(np.uint8)))
+    def add_guess(self, source: Source, tissue: NDArray[np.float32], cells: NDArray[np.float32]) -> None:
+        """Fill what a field's labels leave open, and draw crops from all of it.
+
+        `tissue` has each class's probability, or zeros. `cells` has that of a centre, then each class's.
+        """
+        known, marked = (self.store.read(planes) / np.float32(255) for planes in source.targets)
+        tissue, cells = (
+            np.asarray(cv2.resize(planes, known.shape[1::-1]), np.float32) for planes in (tissue, cells)
+        )
+        mistaken = tissue[..., 0] * known[..., -1]
+        left = (1 - known.sum(axis=2, keepdims=True)).clip(0)
+        settled = known[..., -1:] * tissue[..., 1:]  # which of the other classes it is
+        known[..., :-1] += left * tissue
+        known[..., 1:-1] += settled
+        classes = cells[..., 1:] + 1e-4
+        classes[..., 0] *= 1 - known[..., -1]
+        known[..., -1] -= settled.sum(axis=2)
+        if not marked.any():
+            peaks = cells[..., :1] * classes / classes.sum(axis=2, keepdims=True)
+            marked = np.dstack([peaks, np.ones_like(mistaken)])
+        tissue_planes, cell_planes = (
+            np.rint(255 * each.clip(0, 1)).astype(np.uint8) for each in (known, marked)
+        )
+        filled = replace(source, targets=(self.store.add(tissue_planes), self.store.add(cell_planes)))
+        if source.kind == "no_epithelium":  # most of such a slide is easy, so seek what misled the teacher
+            odds = (mistaken + EASY_ODDS) * (left[..., 0] < 0.5)
+            filled = replace(
+                filled, spots_px=2 * self._spots(source.sample, odds), odds=float(odds.mean()) + 1e-6
+            )
         if source.labelled_um2:
             same_case = self.sources[source.kind][source.sample.cohort][source.sample.case]
             same_case[[other.rgb for other in same_case].index(source.rgb)] = filled
-        spots_px = self._spots(source.sample, probabilities.argmax(axis=2) + 1)
-        self._file(replace(filled, kind="guess", spots_px=spots_px, labelled_um2=source.area_um2))
+        if source.kind != "no_epithelium":
+            spots_px = 2 * self._spots(source.sample, _by_class(tissue.argmax(axis=2) + 1))
+            self._file(replace(filled, kind="guess", spots_px=spots_px, labelled_um2=source.area_um2))
 
     def favor_whole_masks(self, factor: float) -> None:
         """Draw the cohorts whose masks cover most of their images so many times more often."""
@@ -153,34 +166,31 @@ class Examples:
             if 2 * sum(source.labelled_um2 for source in sources) > sum(
                 source.area_um2 for source in sources
             ):
-                self._labelled_um2["mask", cohort] *= factor**2
+                self._labelled_um2["mask", cohort] *= factor ** (1 / COHORT_POWER)
 
     def batch(
-        self, count: int, mpp: float, shares: dict[Kind, float], random: np.random.Generator
+        self, count: int, side_px: int, mpp: float, shares: dict[Kind, float], random: np.random.Generator
     ) -> Example:
         """Return stacked crops. Tiles and patches, too small to stand alone, are set into fields."""
         kinds = [kind for kind in KINDS if self.sources[kind]]
-        whole = [kind for kind in kinds if kind in ("mask", "guess")] or kinds
+        whole = [kind for kind in kinds if kind in ("mask", "cells", "guess")] or kinds
 
         def draw() -> Example:
             kind = _pick(kinds, random, [shares[kind] for kind in kinds])
-            crop = self._crop(kind, mpp, random)
+            crop = self._crop(kind, side_px, mpp, random)
             if kind not in SMALL and random.random() > BLENDED_SHARE:
                 return crop
-            return _blended(self._crop(_pick(whole, random), mpp, random), crop, random)
+            return _blended(self._crop(_pick(whole, random), side_px, mpp, random), crop, random)
 
         rgb, targets = zip(*(draw() for _ in range(count)), strict=True)
         return np.stack(rgb), np.stack(targets)
 
-    def _spots(self, sample: Sample, labels: NDArray[np.integer]) -> Points:
-        """By the square root of each class's area, so that thin cords and small foci of necrosis are seen."""
-        areas = np.bincount(labels.ravel())[labels.ravel()]
-        odds = (labels.ravel() > 0) / np.sqrt(areas)
+    def _spots(self, sample: Sample, odds: NDArray[np.floating]) -> Points:
         if not odds.any():
             return np.zeros((0, 2))
-        random = self._run.random("spots", sample.image.name)
+        random, shares = self._run.random("spots", sample.image.name), odds.ravel().astype(float)
         rows, columns = np.divmod(
-            random.choice(len(odds), SPOTS_PER_IMAGE, p=odds / odds.sum()), labels.shape[1]
+            random.choice(odds.size, SPOTS_PER_IMAGE, p=shares / shares.sum()), odds.shape[1]
         )
         return np.column_stack([columns, rows]).astype(float)
 
@@ -190,27 +200,24 @@ class Examples:
         self.sources[source.kind].setdefault(group, {}).setdefault(sample.case, []).append(source)
         self._labelled_um2[source.kind, group] += source.labelled_um2
 
-    def _crop(self, kind: Kind, mpp: float, random: np.random.Generator) -> Example:
+    def _crop(self, kind: Kind, side_px: int, mpp: float, random: np.random.Generator) -> Example:
         groups = list(self.sources[kind])
-        group = _pick(groups, random, [self._labelled_um2[kind, group] ** 0.5 for group in groups])
+        group = _pick(groups, random, [self._labelled_um2[kind, group] ** COHORT_POWER for group in groups])
         cases = list(self.sources[kind][group].values())
-        same_case = _pick(cases, random, [len(case) ** 0.5 for case in cases])
-        source = _pick(same_case, random)
-        mpp *= float(np.exp(random.uniform(-0.25, 0.25)))
-        side_px = min(source.rgb.width_px, source.rgb.height_px) * source.mpp / mpp
-        across = 1 if side_px > 0.75 * CROP_PX else 2 if side_px > 0.3 * CROP_PX else 4
+        same_case = _pick(cases, random, [sum(source.odds for source in case) ** 0.5 for case in cases])
+        source = _pick(same_case, random, [source.odds for source in same_case])
+        mpp *= float(np.exp(random.uniform(-ZOOM_RANGE, ZOOM_RANGE)))
+        share = min(source.rgb.width_px, source.rgb.height_px) * source.mpp / mpp / side_px
+        across = 1 if share > 0.75 else 2 if share > 0.22 else 4
         pieces = [source, *(_pick(same_case, random) for _ in range(across**2 - 1))]
         rgb, targets = (
             np.vstack([np.hstack(cuts[row * across : (row + 1) * across]) for row in range(across)])
             for cuts in zip(
-                *(self._cut(piece, CROP_PX // across, mpp, random) for piece in pieces), strict=True
+                *(self._cut(piece, side_px // across, mpp, random) for piece in pieces), strict=True
             )
         )
-        densities = self._tones.densities(source.sample, random)
-        if self.wears:
-            return worn(rgb, densities, random, self._stain_variation, mpp), targets
-        return rescan(
-            restain(rgb, densities, random, self._stain_variation), random, max_blur_px=0.9
+        return worn(
+            rgb, self._tones.densities(source.sample, random), random, self._stain_variation, mpp
         ), targets
 
     def _cut(self, source: Source, side_px: int, mpp: float, random: np.random.Generator) -> Example:
@@ -219,8 +226,15 @@ class Examples:
         spot_px = source.spots_px[random.integers(len(source.spots_px))] + random.uniform(-inset_px, inset_px)
         x, y = spot_px.clip(inset_px, size_px - inset_px)
         view = View(x, y, side_px, zoom_out, random.uniform(0, 360), random.random() < 0.5)
-        cells = replace(
-            view, x_px=x / 2, y_px=y / 2, side_px=side_px // STRIDE_PX, zoom_out=zoom_out * STRIDE_PX / 2
+        cells = View(
+            x / 2,
+            y / 2,
+            side_px // CELL_STRIDE_PX,
+            zoom_out * CELL_STRIDE_PX / 2,
+            view.angle_deg,
+            view.mirror,
         )
-        targets = self.store.crop(source.targets, cells, interpolation=cv2.INTER_LINEAR)
-        return self.store.crop(source.rgb, view), targets
+        targets = [
+            self.store.crop(planes, cells, interpolation=cv2.INTER_LINEAR) for planes in source.targets
+        ]
+        return self.store.crop(source.rgb, view), np.dstack(targets)

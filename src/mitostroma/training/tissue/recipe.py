@@ -3,51 +3,51 @@
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
 
-import cv2
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat
-from scipy.special import softmax
+from timm.optim import Muon
 from torch import Tensor
 
-from mitostroma.datasets import Sample, read_image
+from mitostroma.classes import Cell, Tissue
+from mitostroma.datasets import Sample
 from mitostroma.errors import InputError
 from mitostroma.evaluation import Predictor, card_figures, evaluate
-from mitostroma.geometry import Rgb
-from mitostroma.models.card import Card
-from mitostroma.models.dense import channels_first, mirrored
+from mitostroma.geometry import PixelBox
+from mitostroma.models.card import Card, CellOutput
 from mitostroma.models.folder import Model
 from mitostroma.strict import Strict
-from mitostroma.training.encoder import adamw
+from mitostroma.training.encoder import CONVNEXT_WIDTHS, ConvNextEncoder, Encoder, adamw, gentle_adamw
 from mitostroma.training.export import export, restore
-from mitostroma.training.loop import Stage, as_batch, fit, predictor
+from mitostroma.training.loop import Stage, as_batch, fit
 from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
-from mitostroma.training.tissue.examples import CROP_PX, KINDS, Examples, Kind, kind_of, read_labels
-from mitostroma.training.tissue.network import (
-    STRIDE_PX,
-    TEACHER_WIDTHS,
-    TeacherEncoder,
-    TissueNetwork,
-    encoder_of,
-    teacher_optimizer,
-)
+from mitostroma.training.tissue import targets
+from mitostroma.training.tissue.examples import KINDS, Examples, Kind, kind_of
+from mitostroma.training.tissue.network import TissueNetwork
+from mitostroma.training.tissue.validation import Validation, probabilities
 
 EXPORT_S = 10
+CROP_PX = 128
 STORED_FINER = 0.8  # than the network's scale: turning a crop then loses no detail, and a teacher sees more
-TISSUE_LABELS: tuple[Kind, ...] = ("mask", "tile")  # the other kinds only hint at a class
-VAL_PIXELS = 4e6  # per reading of the curves
-SHARES: dict[Kind, float] = {"mask": 0.7, "tile": 0.14, "disc": 0.02, "patch": 0.04, "guess": 0.55}
+FIELD_UM = 400  # the side of what is taken from a whole slide at a time
+TISSUE_LABELS: tuple[Kind, ...] = ("mask", "cells", "tile")  # the other kinds only hint at a class
+SHARES: dict[Kind, float] = {
+    "mask": 0.4,
+    "cells": 0.33,
+    "tile": 0.06,
+    "no_epithelium": 0.14,
+    "disc": 0.015,
+    "patch": 0.025,
+    "guess": 0.6,
+}
 GUESS_SHARPNESS = 1.5  # takes back the doubt that label smoothing has taught
-LEAST_LABELLED = 0.04  # of a crop: sparser labels are weighted up no further
+COARSEST_MAP, COARSEST_CELLS = 2.25, 1.3  # scans, in pixels of the network
 
 
 class Settings(Strict):
-    mpp: float = Field(1.5, ge=0.25, le=8)  # a fine-tuned model keeps its own, and its blocks
-    blocks: Literal[1, 2] = 1  # per stage of the encoder; two cost 60 % more
+    mpp: float = Field(1.0, ge=0.25, le=8)  # a fine-tuned model keeps its own
     steps: int = Field(12000, ge=2)
     teacher_steps: int = Field(0, ge=0)  # with none, the network spends half of its steps as its own teacher
     finish_steps: int = Field(0, ge=0)  # mostly on whole masks, whose borders are finer than any guess's
@@ -56,6 +56,7 @@ class Settings(Strict):
     learning_rate: float = Field(1.5e-3, gt=0)
     fine_tune_learning_rate: float = Field(1e-4, gt=0)
     stain_variation: float = Field(1, ge=0, le=3)
+    fields_per_slide: int = Field(50, ge=1)
     shares: dict[Kind, PositiveFloat] = SHARES
     guess_from: float = Field(0.6, gt=0.5, le=1)  # the probability from which a guess becomes a label
     # Sparse masks mark necrosis and not the living cells around it, so a teacher guesses Other too readily.
@@ -65,89 +66,100 @@ class Settings(Strict):
 def train(run: Run, settings: Settings) -> Card:
     start = run.init.card if run.init else None
     mpp = start.mpp if start else settings.mpp
-    # Models of the first release have two blocks, and do not say so.
-    blocks = settings.blocks if start is None else 1 if start.training_settings.get("blocks") == 1 else 2
-    examples = _prepare(run, settings, STORED_FINER * mpp)
-    network = TissueNetwork(encoder_of(blocks, pretrained=run.init is None))
-    end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(EXPORT_S)
-
-    shares = SHARES | settings.shares
-
-    def teach(pupil: TissueNetwork, stage: Stage, optimizer: torch.optim.Optimizer, at_mpp: float) -> None:
-        def loss(random: np.random.Generator) -> Tensor:
-            rgb, targets = examples.batch(settings.batch, at_mpp, shares, random)
-            return _loss(pupil(as_batch(rgb, run.device)).float(), as_batch(targets, run.device) / 255)
-
-        examples.wears = pupil is network
-        validate = partial(_accuracy, predictor(pupil, run.device), _read_val(run, at_mpp))
-        fit(run, stage, pupil, optimizer, loss, validate)
-
+    network = TissueNetwork(Encoder(pretrained=run.init is None, blocks=1))
     if run.init:
         restore(network, run.init, "model")
+    examples, shares = _prepare(run, settings, STORED_FINER * mpp), SHARES | settings.shares
+    labelled = [sample for sample in run.split("val") if kind_of(sample) in TISSUE_LABELS]
+    val = Validation(run, labelled, FIELD_UM, STORED_FINER * mpp)
+    end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(EXPORT_S)
+
+    def teach(pupil: TissueNetwork, stage: Stage, optimizer: torch.optim.Optimizer, at_mpp: float) -> None:
+        side_px = round(CROP_PX * mpp / at_mpp)
+        count = max(settings.batch * CROP_PX**2 // side_px**2, 2)
+
+        def loss(random: np.random.Generator) -> Tensor:
+            rgb, planes = (
+                as_batch(each, run.device) for each in examples.batch(count, side_px, at_mpp, shares, random)
+            )
+            map_logits, cell_logits = pupil(rgb)
+            return targets.loss(map_logits.float(), cell_logits.float(), planes / 255)
+
+        fit(run, stage, pupil, optimizer, loss, partial(val.measure, pupil, at_mpp))
+
+    def label_fields(teacher: TissueNetwork, at_mpp: float) -> None:
+        for source in run.each("Labelling the fields", examples.fields, share=0.25, at_least=0):
+            tissue, cells = probabilities(
+                teacher, run.device, examples.store.read(source.rgb), source.mpp / at_mpp
+            )
+            tissue = (tissue * np.array([1, 1, settings.other_odds], np.float32)) ** GUESS_SHARPNESS
+            tissue /= tissue.sum(axis=2, keepdims=True)
+            examples.add_guess(
+                source, tissue * (tissue.max(axis=2, keepdims=True) >= settings.guess_from), cells
+            )
+
+    def muon(rate: float) -> torch.optim.Optimizer:
+        return Muon(network.parameters(), rate, weight_decay=0.05, nesterov=True)
+
+    if run.init:
+        label_fields(network, mpp)  # so that it keeps the cells and the classes that the labels leave out
         stage = Stage(
             name="fine-tuning", steps=settings.fine_tune_steps, share=1, readings=8, freeze_norms=True
         )
         teach(network, stage, adamw((network, settings.fine_tune_learning_rate)), mpp)
     else:
         if settings.teacher_steps:
-            teacher, teacher_mpp = TissueNetwork(TeacherEncoder(), TEACHER_WIDTHS), STORED_FINER * mpp
-            first = Stage(name="teacher", steps=settings.teacher_steps, share=0.3, readings=3)
-            teach(teacher, first, teacher_optimizer(teacher, settings.learning_rate), teacher_mpp)
+            teacher = TissueNetwork(ConvNextEncoder(pretrained=True, last_blocks=9), CONVNEXT_WIDTHS)
+            first = Stage(name="teacher", steps=settings.teacher_steps, share=0.3, readings=4)
+            teach(teacher, first, gentle_adamw(teacher, settings.learning_rate), STORED_FINER * mpp)
+            label_fields(teacher, STORED_FINER * mpp)
         else:
-            teacher, teacher_mpp = network, mpp
             first = Stage(name="labels", steps=settings.steps // 2, share=0.49, readings=6)
-            teach(network, first, adamw((network, settings.learning_rate)), mpp)
-        for source in run.each("Labelling the fields", examples.fields, share=0.25, at_least=0):
-            rgb, zoom = examples.store.read(source.rgb), source.mpp / teacher_mpp
-            examples.add_guess(source, _guess(predictor(teacher, run.device), rgb, zoom, settings))
+            teach(network, first, muon(settings.learning_rate), mpp)
+            label_fields(network, mpp)
         steps = settings.steps if settings.teacher_steps else settings.steps // 2
-        second = Stage(
-            name="labels-and-guesses", steps=steps, share=steps / (steps + settings.finish_steps), readings=6
-        )
-        teach(network, second, adamw((network, settings.learning_rate)), mpp)
+        share = steps / (steps + settings.finish_steps)
+        second = Stage(name="labels-and-guesses", steps=steps, share=share, readings=6)
+        teach(network, second, muon(settings.learning_rate), mpp)
         if settings.finish_steps:
-            examples.favor_whole_masks(5)
-            shares["mask"] *= 2
+            examples.favor_whole_masks(3)
+            shares["mask"] *= 1.5
             third = Stage(name="finish", steps=settings.finish_steps, share=1, readings=3)
-            teach(network, third, adamw((network, settings.learning_rate / 5)), mpp)
+            teach(network, third, muon(settings.learning_rate / 5), mpp)
     export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
     run.deadline = end
+    cells = start.cells if start else None
+    if examples.sources["cells"]:
+        threshold = val.cell_threshold(network, mpp) or (
+            cells.threshold if cells else Validation.USUAL_THRESHOLD
+        )
+        classes = [row.key for row in Cell.rows()]
+        cells = CellOutput(classes=classes, threshold=threshold, max_mpp=round(COARSEST_CELLS * mpp, 2))
     card = Card(
         name=run.out.resolve().name,
-        description="Epithelium, stroma and other tissue in H&E.",
+        description=f"Epithelium, stroma and other tissue in H&E{', and their nuclei' if cells else ''}.",
         task="tissue",
         runner="network",
         parameters={"size_multiple_px": 16, "activation": "softmax"},
         mpp=mpp,
-        max_mpp=start.max_mpp if start else round(1.5 * mpp, 2),
-        tile_px=768,
+        max_mpp=round(COARSEST_MAP * mpp, 2),
+        tile_px=1024,
         margin_px=32,
-        classes=["epithelium", "stroma", "other"],
-        training_settings={"mpp": mpp, "blocks": blocks},
+        classes=[row.key for row in Tissue.rows()],
+        cells=cells,
+        training_settings={"mpp": mpp},
         limits=["Finds all epithelium: the lesion model tells invasive from in-situ and benign."],
     )
-    return _with_val_figures(run, card)
-
-
-def _loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy, in which sparse labels count for more than their area: they mark the hard cases."""
-    labelled = targets.sum(dim=1, keepdim=True)
-    weights = labelled.mean(dim=(2, 3), keepdim=True).clamp(min=LEAST_LABELLED) ** -0.5
-    smoothed = 0.98 * targets + 0.02 * labelled / targets.shape[1]
-    return -(weights * smoothed * logits.log_softmax(dim=1)).sum() / (weights * labelled).sum().clamp(min=1)
-
-
-def _with_val_figures(run: Run, card: Card) -> Card:
-    labelled = [sample for sample in run.split("val") if kind_of(sample) in TISSUE_LABELS]
     rows = evaluate(Predictor(Model(run.out, card, "")), run.each("Measuring on val", labelled, share=0.8))
-    return card.model_copy(update={"figures": card_figures(rows, ["accuracy"])})
+    return card.model_copy(update={"figures": card_figures(rows, ["accuracy", "mean_f1"])})
 
 
 def _prepare(run: Run, settings: Settings, mpp: float) -> Examples:
-    by_image: dict[Path, list[tuple[Kind, Sample]]] = defaultdict(list)
+    by_image: dict[tuple[Path, PixelBox | None], list[tuple[Kind, Sample]]] = defaultdict(list)
     for sample in run.split("train"):
         if kind := kind_of(sample):
-            by_image[sample.image.resolve()].append((kind, sample))
+            for field in run.fields(sample, FIELD_UM, settings.fields_per_slide):
+                by_image[sample.image.resolve(), field.field_px].append((kind, field))
     images = [sorted(rows, key=lambda row: KINDS.index(row[0])) for rows in by_image.values()]
     main = [rows for rows in images if rows[0][0] in TISSUE_LABELS]
     weak = [rows for rows in images if rows[0][0] not in TISSUE_LABELS]
@@ -155,47 +167,12 @@ def _prepare(run: Run, settings: Settings, mpp: float) -> Examples:
     for title, chosen in (("Reading tissue labels", main), ("Reading other images", weak)):
         for rows in run.each(title, chosen, share=0.15, at_least=8):
             examples.add([sample for _, sample in rows], rows[0][0])
-    if not (examples.sources["mask"] or examples.sources["tile"]):
+    if not any(examples.sources[kind] for kind in TISSUE_LABELS):
         raise InputError(
-            "train tissue needs train rows with a mask that labels some pixels, or with a tissue class "
-            "(epithelium, stroma, other) as their label. The manifests have neither."
+            "train tissue needs train rows with a mask that labels some pixels, with cells, or with a tissue "
+            "class (epithelium, stroma, other) as their label. The manifests have none of these."
         )
     return examples
 
 
-def _probabilities(predict: Any, rgb: Rgb) -> NDArray[np.float32]:
-    """Return (rows, columns, classes) at the image's own size."""
-    logits = predict(channels_first(mirrored(rgb, multiple_px=16)[None]))[0]
-    cells = softmax(logits, axis=0).transpose(1, 2, 0)
-    return np.asarray(cv2.resize(cells, None, fx=STRIDE_PX, fy=STRIDE_PX)[: rgb.shape[0], : rgb.shape[1]])
-
-
-def _guess(predict: Any, rgb: Rgb, zoom: float, settings: Settings) -> NDArray[np.float32]:
-    """Return the probabilities of each pixel, or zeros where the network is unsure."""
-    scaled = np.asarray(cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC), np.uint8)
-    seen = cv2.resize(_probabilities(predict, scaled), rgb.shape[1::-1])
-    seen = (seen * np.array([1, 1, settings.other_odds], np.float32)) ** GUESS_SHARPNESS
-    seen /= seen.sum(axis=2, keepdims=True)
-    return np.asarray(seen * (seen.max(axis=2, keepdims=True) >= settings.guess_from), np.float32)
-
-
-def _read_val(run: Run, mpp: float) -> list[tuple[str, Rgb, NDArray[np.uint8]]]:
-    labelled = [sample for sample in run.split("val") if kind_of(sample) in TISSUE_LABELS]
-    images, pixels = [], 0
-    for sample in run.each("Reading val", labelled, share=0.05):
-        if pixels < VAL_PIXELS:
-            rgb = read_image(sample, mpp)
-            images.append((sample.cohort, rgb, read_labels(sample, rgb.shape, mpp)))
-            pixels += rgb.size // 3
-    return images
-
-
-def _accuracy(predict: Any, images: list[tuple[str, Rgb, NDArray[np.uint8]]]) -> dict[str, float]:
-    counts: dict[str, NDArray[np.int64]] = {}
-    for cohort, rgb, labels in images:
-        right = _probabilities(predict, rgb).argmax(axis=2) + 1 == labels
-        counts[cohort] = counts.get(cohort, 0) + np.array([right.sum(), np.count_nonzero(labels)])
-    return {f"val accuracy {cohort}": right / total for cohort, (right, total) in counts.items() if total}
-
-
-RECIPE = Recipe(Settings, train, fine_tunes=True)
+RECIPE = Recipe(Settings, train, fine_tunes=True, takes_whole_slides=True)

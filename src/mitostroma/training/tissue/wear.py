@@ -9,6 +9,7 @@ from mitostroma.training.augment import rescan, restain
 FADED_SHARE = 0.1  # of crops lose both stains, and as many lose hematoxylin alone
 PALEST = 0.3
 MAX_BLUR_UM = 1.9  # from about here, the focus check leaves tissue out
+FAR_OUT_OF_FOCUS_SHARE = 0.35  # of the blurred crops. The others keep enough detail to tell cells by.
 
 
 def worn(
@@ -20,4 +21,5 @@ def worn(
     rgb = restain(
         rgb, densities * both, random, variation, hematoxylin=left if chance > 1 - FADED_SHARE else 1
     )
-    return rescan(rgb, random, max_blur_px=max(MAX_BLUR_UM / mpp, 0.5))
+    blur_um = MAX_BLUR_UM * (1 if random.random() < FAR_OUT_OF_FOCUS_SHARE else 0.5)
+    return rescan(rgb, random, max_blur_px=max(blur_um / mpp, 0.5))

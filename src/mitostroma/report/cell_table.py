@@ -1,0 +1,23 @@
+"""`cells.csv.gz`: every nucleus, in full-resolution pixels."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+
+from mitostroma.classes import Cell
+from mitostroma.files import atomic_path
+from mitostroma.points import PointTable
+
+ROWS_AT_ONCE = 50_000
+
+
+def write_cells(path: Path, cells: PointTable, mpp: float) -> None:
+    names = np.array([row.key for row in Cell], object)
+    # Without a name or a date in its header, the same cells give the same file.
+    with atomic_path(path) as scratch, scratch.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, 0) as file:
+        file.write(b"x,y,class\n")
+        for start in range(0, len(cells.scores), ROWS_AT_ONCE):
+            part = cells.take(np.arange(start, min(start + ROWS_AT_ONCE, len(cells.scores))))
+            values = np.column_stack([part.points_um / mpp, names[part.classes]])
+            file.write(("%.1f,%.1f,%s\n" * len(values) % tuple(values.ravel())).encode())

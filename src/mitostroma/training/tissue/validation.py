@@ -1,0 +1,100 @@
+"""Running a tissue network that is still in training on whole fields, to label or to measure them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+
+from mitostroma.classes import Cell
+from mitostroma.datasets import Sample, read_cells, read_image
+from mitostroma.evaluation.cell_scoring import cell_figures, count_cells
+from mitostroma.evaluation.tally import Tally
+from mitostroma.geometry import Rgb
+from mitostroma.models.dense import channels_first, find_peaks, mirrored
+from mitostroma.tissue.network import find_nuclei
+from mitostroma.training.loop import outputs_of
+from mitostroma.training.run import Run
+from mitostroma.training.tissue.network import TissueNetwork
+from mitostroma.training.tissue.targets import read_labels
+
+MOST_PIXELS = 12e6  # per reading of the curves
+FIELDS_PER_SLIDE = 8
+LEAST_NUCLEI = 500  # marked in val, to set a threshold by
+LEAST_THRESHOLD, MOST_THRESHOLD = 0.1, 0.6
+
+Planes = NDArray[np.float32]  # (rows, columns, channels)
+
+
+def probabilities(
+    network: TissueNetwork, device: torch.device, rgb: Rgb, zoom: float
+) -> tuple[Planes, Planes]:
+    """Return the map's and the cells' at half of the image's size. The network sees it zoomed."""
+    half = max(rgb.shape[1] // 2, 1), max(rgb.shape[0] // 2, 1)
+    tissue, cells = _logits(network, device, rgb, zoom)
+    cells = np.concatenate([expit(cells[:1]), softmax(cells[1:], axis=0)])
+    tissue, cells = (
+        np.asarray(cv2.resize(planes.transpose(1, 2, 0), half), np.float32)
+        for planes in (softmax(tissue, axis=0), cells)
+    )
+    return tissue, cells
+
+
+def _logits(network: TissueNetwork, device: torch.device, rgb: Rgb, zoom: float) -> list[Planes]:
+    """Return both outputs, channels first, for the image scaled to whole cells of the coarser one."""
+    width, height = (max(round(side * zoom / 4), 1) * 4 for side in rgb.shape[1::-1])
+    scaled = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+    padded = mirrored(np.asarray(scaled, np.uint8), multiple_px=16)
+    outputs = [output[0] for output in outputs_of(network, device, channels_first(padded[None]))]
+    strides_px = [len(padded) // output.shape[1] for output in outputs]
+    return [output[:, : height // px, : width // px] for output, px in zip(outputs, strides_px, strict=True)]
+
+
+class Validation:
+    USUAL_THRESHOLD = 0.3
+
+    def __init__(self, run: Run, samples: Sequence[Sample], field_um: float, mpp: float) -> None:
+        self._device, self._mpp = run.device, mpp
+        self._images: list[tuple[Sample, Rgb]] = []
+        fields = [field for sample in samples for field in run.fields(sample, field_um, FIELDS_PER_SLIDE)]
+        for field in run.each("Reading val", fields, share=0.05):
+            if field.cells or sum(rgb.size // 3 for _, rgb in self._images) < MOST_PIXELS:
+                self._images.append((field, read_image(field, mpp)))
+
+    def measure(self, network: TissueNetwork, mpp: float) -> dict[str, float]:
+        pixels: dict[str, NDArray[np.int64]] = defaultdict(lambda: np.zeros(2, np.int64))
+        for sample, rgb in self._images:
+            if sample.mask or not sample.cells:
+                tissue = probabilities(network, self._device, rgb, self._mpp / mpp)[0]
+                labels = read_labels(sample, tissue.shape, 2 * self._mpp)
+                pixels[sample.cohort] += np.sum(tissue.argmax(axis=2) + 1 == labels), np.count_nonzero(labels)
+        values = {
+            f"val accuracy {cohort}": right / total for cohort, (right, total) in pixels.items() if total
+        }
+        tally, threshold = Tally(), self.cell_threshold(network, mpp) or self.USUAL_THRESHOLD
+        for sample, logits, stride_px in self._cell_logits(network, mpp):
+            count_cells(
+                tally, sample, find_nuclei(logits, Cell.rows(), stride_px=stride_px, threshold=threshold)
+            )
+        figures = cell_figures(tally)
+        return values | {f"val {name}": value for name, value in figures.items() if value and "f1" in name}
+
+    def cell_threshold(self, network: TissueNetwork, mpp: float) -> float | None:
+        """Return the one at which as many nuclei are found as were marked, if val has enough of them."""
+        marked, peaks = 0, [np.array([MOST_THRESHOLD])]
+        for sample, logits, _ in self._cell_logits(network, mpp):
+            marked += sum(map(len, read_cells(sample).values()))
+            peaks.append(find_peaks(expit(logits[0]), stride_px=1, floor=LEAST_THRESHOLD).scores)
+        if marked < LEAST_NUCLEI:
+            return None
+        return round(min(float(np.sort(np.concatenate(peaks))[-marked:][0]), MOST_THRESHOLD), 3)
+
+    def _cell_logits(self, network: TissueNetwork, mpp: float) -> Iterator[tuple[Sample, Planes, float]]:
+        """Yield them with their stride in pixels of the image as stored."""
+        for sample, rgb in self._images:
+            if sample.cells:
+                logits = _logits(network, self._device, rgb, self._mpp / mpp)[1]
+                yield sample, logits, rgb.shape[1] * self._mpp / sample.mpp / logits.shape[2]
