@@ -33,6 +33,8 @@ def lesion_rows(samples: Iterable[Sample], data: Path, folder: Path) -> list[Sam
     for slide in whole_slides.slides(data):
         if slide.split == "val" or (slide.label == "no_carcinoma" and slide.image.stem != STRAY_TUMOR):
             rows.append(slide)
+        elif slide.label is None:  # a serous tumor, whose invasion is not stated
+            rows.append(replace(slide, label="malignant"))
         else:
             for label in ("invasive", "benign", NO_EPITHELIUM):
                 rows += whole_slides.region_of(slide, label, folder)

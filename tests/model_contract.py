@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from made_slides import glass, tissue
 
+from mitostroma.classes import Cell
 from mitostroma.geometry import PixelBox
 from mitostroma.mitosis import build_detector
 from mitostroma.models.folder import Model, load_model
@@ -32,6 +33,11 @@ def check_contract(source):
     answers = [answer(window) for window in windows]
     for window, found in zip(windows, answers, strict=True):
         check(card, window, found)
+        if card.cells:
+            probabilities, nuclei = method.segment_with_nuclei(window, state)
+            _assert_same(found, probabilities, "finding the nuclei must not change the map")
+            assert len(nuclei.points_px) == len(nuclei.scores) == len(nuclei.classes)
+            assert set(nuclei.classes) <= set(Cell.rows())
     with ThreadPoolExecutor(4) as pool:
         threaded = list(pool.map(answer, windows[::-1]))[::-1]
     for found, again in zip(answers, threaded, strict=True):

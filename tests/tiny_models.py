@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 EPITHELIUM_BELOW_GREEN = 125
 FIGURE_BELOW_RED = 75
+CELL_COLORS = {"epithelial": (90, 20, 40), "lymphocyte": (40, 80, 40), "stromal": (40, 20, 90)}
 
 
 def _save(folder, card, weight, bias, pool):
@@ -51,6 +52,24 @@ def tiny_tissue_model(folder, **card):
     }
     pool = {"kernel_shape": [12, 12], "strides": [4, 4], "pads": [4] * 4}
     return _save(folder, defaults | card, [[0, -0.1, 0], [0, 0, 0]], [EPITHELIUM_BELOW_GREEN / 10, 0], pool)
+
+
+def tiny_cell_model(folder, cells_max_mpp=1.0):
+    """Write the segmenter with a second output, which finds dots of CELL_COLORS about 7 µm wide."""
+    cells = {"classes": list(CELL_COLORS), "threshold": 0.5, "max_mpp": cells_max_mpp}
+    model = onnx.load(tiny_tissue_model(folder, stain="any", cells=cells) / "model.onnx")
+    weight = np.vstack([np.full(3, -0.03), 0.1 * np.eye(3)]).astype(np.float32)[:, :, None, None]
+    bell = np.outer(*[[1, 3, 5, 5, 3, 1]] * 2).astype(np.float32) / 324
+    model.graph.initializer.extend(
+        numpy_helper.from_array(values, name)
+        for name, values in (("bells", weight * bell), ("start", np.float32([9, 0, 0, 0])))
+    )
+    model.graph.node.append(
+        helper.make_node("Conv", ["image", "bells", "start"], ["cells"], strides=[2, 2], pads=[2] * 4)
+    )
+    model.graph.output.append(helper.make_tensor_value_info("cells", TensorProto.FLOAT, None))
+    onnx.save(model, folder / "model.onnx")
+    return folder
 
 
 def tiny_mitosis_model(folder, **card):

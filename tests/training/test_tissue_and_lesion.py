@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import timm
@@ -111,7 +112,51 @@ def test_targets_stay_on_their_tissue_and_labels_win_over_guesses(tmp_path):
     run = Run("tissue", [], tmp_path, 0, None, torch.device("cpu"), Deadline(), Progress(disable=True))
     examples = Examples(run, mpp=1.2, stain_variation=0)
     examples.add([Sample(image, "a", "made", "train", 1, tmp_path / "mask.png")], "mask")
-    examples.add_guess(examples.fields[0], np.full((320, 320, 3), (0, 1, 0), np.float32))
-    rgb, targets = examples.batch(16, 1.5, dict.fromkeys(KINDS, 1), np.random.default_rng(0))
-    looks_dark = rgb.reshape(16, 32, 4, 32, 4, 3).mean(axis=(2, 4, 5)) < 105
-    assert np.mean(targets.argmax(axis=3) == np.where(looks_dark, 0, 1)) > 0.98
+    examples.add_guess(
+        examples.fields[0], np.full((160, 160, 3), (0, 1, 0), np.float32), np.zeros((160, 160, 4), np.float32)
+    )
+    rgb, targets = examples.batch(16, 128, 1.5, dict.fromkeys(KINDS, 1), np.random.default_rng(0))
+    looks_dark = rgb.reshape(16, 64, 2, 64, 2, 3).mean(axis=(2, 4, 5)) < 105
+    assert np.mean(targets[..., :3].argmax(axis=3) == np.where(looks_dark, 0, 1)) > 0.98
+
+
+@pytest.fixture
+def dots(tmp_path):
+    """Return a row whose epithelial nuclei are dark dots."""
+    points_px, rgb = (
+        np.random.default_rng(0).integers(10, 310, (60, 2)),
+        np.full((320, 320, 3), 190, np.uint8),
+    )
+    for point_px in points_px.tolist():
+        cv2.circle(rgb, point_px, 4, (20, 20, 20), cv2.FILLED)
+    (tmp_path / "dots.csv").write_text(
+        "\n".join(["x,y,label", *(f"{x + 0.5},{y + 0.5},epithelial" for x, y in points_px)])
+    )
+    return Sample(
+        write_image(tmp_path / "dots.png", rgb), "dots", "made", "train", 1, cells=tmp_path / "dots.csv"
+    )
+
+
+def test_peaks_stay_on_their_nuclei_and_label_the_map_around_them(dots, tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    run = Run("tissue", [], tmp_path, 0, None, torch.device("cpu"), Deadline(), Progress(disable=True))
+    examples = Examples(run, mpp=0.8, stain_variation=0)
+    examples.add([dots], "cells")
+    rgb, targets = examples.batch(24, 128, 1, dict.fromkeys(KINDS, 1), np.random.default_rng(0))
+    looks_dark, is_peak = rgb[:, ::2, ::2, 1] < 105, targets[..., 4] > 150
+    assert is_peak.sum() > 200 and not targets[..., 5:7].any()
+    assert looks_dark[is_peak].mean() > 0.97
+    assert (targets[..., 0][is_peak] > 127).mean() > 0.97
+
+
+def test_a_model_has_cells_only_if_its_labels_or_its_start_had_them(dots, manifest, settings, tmp_path):
+    write_manifest(tmp_path / "cells.csv", [dots])
+    path = settings("steps = 2\nfine_tune_steps = 2\nbatch = 2")
+    plain = job.train("tissue", [manifest], tmp_path / "plain", settings_file=path)
+    cells = job.train(
+        "tissue", [tmp_path / "cells.csv"], tmp_path / "cells", settings_file=path, init=str(plain.folder)
+    )
+    tuned = job.train("tissue", [manifest], tmp_path / "tuned", settings_file=path, init=str(cells.folder))
+    assert plain.card.cells is None
+    assert tuned.card.cells == cells.card.cells is not None
+    check_contract(tuned)

@@ -56,8 +56,8 @@ def train(
     samples = [sample for sample in read_manifests(manifests) if sample.split != "test"]
     if not recipe.takes_whole_slides and (slide := next(filter(is_whole_slide, samples), None)):
         raise InputError(
-            f"{slide.image}: it is over {WHOLE_SLIDE_FROM_MM2:g} mm², and train {method} takes no whole slides. "
-            "Leave its row out, or cut it into fields with import qupath."
+            f"{slide.image}: it is over {WHOLE_SLIDE_FROM_MM2:g} mm², and train {method} takes no whole "
+            "slides. Leave its row out, or cut it into fields with import qupath."
         )
     if not any(sample.split == "train" for sample in samples):
         raise InputError(f"{', '.join(map(str, manifests))}: no row has split train. Mark some cases so.")

@@ -22,9 +22,15 @@ SPOTS_PER_IMAGE = 64
 SMALL_FIELD_UM = (260, 460)
 SMALL_FIELD_SHARE = 0.3
 JOINED_SHARE = 0.15  # of crops show two images side by side, as lesions lie on a slide
+LAB_POWER = 0.6  # of its cases: a small lab is seen often, but not learnt by heart
+TWO_SIDED_FACTOR = (
+    4  # carcinoma from a lab that also gives other lesions teaches most, since only the class differs
+)
+MOST_HEAD_START = 1.2
 
 Floats = NDArray[np.float32]
-Example = tuple[Rgb, Floats, Floats]  # with each cell's weight, and a 1 for each class that it may be
+# With each cell's weight, and a 1 for each class that it may be followed by its lab's head start.
+Example = tuple[Rgb, Floats, Floats]
 
 
 @dataclass(frozen=True)
@@ -57,20 +63,15 @@ class Examples:
     def batch(
         self, count: int, side_px: int, shares: dict[str, float], random: np.random.Generator
     ) -> Example:
-        groups: list[list[Source]] = []
-        odds: list[float] = []
-        for label, cohorts in self.sources.items():
-            # A small lab is seen more often than its cases alone would give, but not learnt by heart.
-            sizes = (
-                np.array([len({source.sample.case for source in group}) for group in cohorts.values()])
-                ** 0.75
-            )
-            groups.extend(cohorts.values())
-            odds.extend(shares[label] * sizes / sizes.sum())
+        odds = self._odds(shares)
 
         def crop() -> Example:
-            group = groups[random.choice(len(groups), p=np.array(odds) / sum(odds))]
-            return self._crop(group[random.integers(len(group))], side_px, random)
+            label, cohort = list(odds)[
+                random.choice(len(odds), p=np.divide([*odds.values()], sum(odds.values())))
+            ]
+            group = self.sources[label][cohort]
+            rgb, weights, allowed = self._crop(group[random.integers(len(group))], side_px, random)
+            return rgb, weights, np.dstack([allowed, np.full_like(weights, _head_start(odds, cohort))])
 
         drawn = [
             _joined(crop(), crop(), random) if random.random() < JOINED_SHARE else crop()
@@ -78,6 +79,23 @@ class Examples:
         ]
         rgb, weights, allowed = map(np.stack, zip(*drawn, strict=True))
         return rgb, weights, allowed
+
+    def _odds(self, shares: dict[str, float]) -> dict[tuple[str, str], float]:
+        """Return them by label and cohort."""
+        two_sided = {
+            cohort for label in self.sources if not _may_invade(label) for cohort in self.sources[label]
+        }
+        odds = {}
+        for label, cohorts in self.sources.items():
+            sizes = {
+                cohort: len({source.sample.case for source in group}) ** LAB_POWER
+                * (TWO_SIDED_FACTOR if cohort in two_sided else 1)
+                for cohort, group in cohorts.items()
+            }
+            odds |= {
+                (label, cohort): shares[label] * size / sum(sizes.values()) for cohort, size in sizes.items()
+            }
+        return odds
 
     def _crop(self, source: Source, side_px: int, random: np.random.Generator) -> Example:
         zoom_out = self._mpp / source.mpp * float(np.exp(random.uniform(-0.25, 0.25)))
@@ -106,6 +124,22 @@ class Examples:
         may_be = [kind in LESIONS_OF_LABEL[source.sample.label or ""] for kind in Lesion.rows()]
         allowed = np.broadcast_to(np.array(may_be, np.float32), (*cells, len(may_be)))
         return rgb, weights, allowed
+
+
+def _may_invade(label: str) -> bool:
+    return Lesion.INVASIVE in LESIONS_OF_LABEL[label]
+
+
+def _head_start(odds: dict[tuple[str, str], float], cohort: str) -> float:
+    """Return the log odds that a crop of this lab is invasive.
+
+    They are added to the network's logit while it learns, so that it gains less from telling labs by their look.
+    """
+    invasive, other = (
+        sum(value for (label, lab), value in odds.items() if lab == cohort and _may_invade(label) == side)
+        for side in (True, False)
+    )
+    return float(np.clip(np.log((invasive + 1e-9) / (other + 1e-9)), -MOST_HEAD_START, MOST_HEAD_START))
 
 
 def _joined(left: Example, right: Example, random: np.random.Generator) -> Example:

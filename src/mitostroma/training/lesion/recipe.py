@@ -36,7 +36,8 @@ LABEL_DOUBT = 0.02
 OTHER_TISSUE_WEIGHT = 8  # against epithelium's 255: another tissue model may call it epithelium
 SHARES = dict.fromkeys(LESIONS_OF_LABEL, 0.2) | {
     "normal": 0.1,
-    "invasive": 0.6,
+    "invasive": 0.65,
+    "malignant": 0.03,
     "no_carcinoma": 0.13,
     NO_EPITHELIUM: 0.04,
 }
@@ -110,8 +111,9 @@ def train(run: Run, settings: Settings) -> Card:
         count = round(settings.batch * CROPS_PX[0] / side_px)
         rgb, *targets = examples.batch(count, side_px, settings.shares, random)
         weights, allowed = (torch.from_numpy(target).to(run.device) for target in targets)
-        probabilities = network(as_batch(rgb, run.device)).float().softmax(dim=1).permute(0, 2, 3, 1)
-        right = (probabilities * allowed).sum(dim=3)
+        logits = network(as_batch(rgb, run.device)).float().permute(0, 2, 3, 1)
+        logits = torch.cat([logits[..., :1] + allowed[..., -1:], logits[..., 1:]], dim=3)
+        right = (logits.softmax(dim=3) * allowed[..., :-1]).sum(dim=3)
         return -(weights * torch.log((right + LABEL_DOUBT) / (1 + LABEL_DOUBT))).sum() / weights.sum()
 
     threshold = settings.threshold or (run.init and run.init.card.threshold) or 0.9

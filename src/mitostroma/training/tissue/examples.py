@@ -17,6 +17,7 @@ from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Pixels, Stored, View
 from mitostroma.training.tissue.network import CELL_STRIDE_PX
 from mitostroma.training.tissue.targets import (
+    MAP_PLANES,
     NOT_EPITHELIUM,
     ONE_HOT,
     find_empty,
@@ -27,6 +28,8 @@ from mitostroma.training.tissue.wear import worn
 
 SPOTS_PER_IMAGE = 96
 BLENDED_SHARE = 0.1  # of whole crops get a part of another, or a seam would tell of a tile's classes
+SCATTERED_SHARE = 0.2  # of crops with marked nuclei give only some of their cells to another crop
+SCATTERED_RADIUS_UM = 7  # of each such cell
 ZOOM_RANGE = 0.18  # as a logarithm. A wider one hides that a nucleus's size tells its class.
 COHORT_POWER = 0.35  # of its labelled area: a small lab is seen often, but not learnt by heart
 EASY_ODDS = 0.01  # of a place without epithelium where a teacher sees none, against 1 where it does
@@ -75,7 +78,23 @@ def _pick(items: Sequence[Item], random: np.random.Generator, odds: Sequence[flo
 def _blended(below: Example, above: Example, random: np.random.Generator) -> Example:
     """Join two crops along a winding border. On collages of squares, a network learns straight borders."""
     noise = cv2.resize(random.standard_normal((4, 4)), below[0].shape[:2], interpolation=cv2.INTER_CUBIC)
-    opacity = (10 * (noise + 0.4)).clip(0, 1).astype(np.float32)
+    return _laid_over(below, above, (10 * (noise + 0.4)).clip(0, 1).astype(np.float32))
+
+
+def _scattered(below: Example, above: Example, mpp: float, random: np.random.Generator) -> Example:
+    """Set single cells of any class into other tissue, so that a tumor cell is known without its nest."""
+    peaks = np.ascontiguousarray(above[1][..., MAP_PLANES:-1].max(axis=2))
+    centres = np.argwhere((peaks > 127) & (peaks >= cv2.dilate(peaks, np.ones((3, 3), np.uint8))))
+    opacity = np.zeros(below[0].shape[:2], np.float32)
+    for row, column in (
+        CELL_STRIDE_PX * (random.permutation(centres)[: random.integers(5, 40)] + 0.5)
+    ).astype(int):
+        radius_px = round(SCATTERED_RADIUS_UM * random.uniform(0.8, 1.2) / mpp)
+        cv2.circle(opacity, (int(column), int(row)), radius_px, 1, cv2.FILLED)
+    return _laid_over(below, above, np.asarray(cv2.GaussianBlur(opacity, (0, 0), 1 / mpp), np.float32))
+
+
+def _laid_over(below: Example, above: Example, opacity: NDArray[np.float32]) -> Example:
     cells = cv2.resize(opacity, below[1].shape[:2], interpolation=cv2.INTER_AREA)
     rgb, targets = (
         np.asarray(cv2.blendLinear(first, second, 1 - share, share), np.uint8)
@@ -110,12 +129,14 @@ class Examples:
         for row in rows:
             labels = np.where(labels, labels, read_labels(row, rgb.shape, mpp))
         spots_px, labelled_um2 = self._spots(sample, _by_class(labels)), np.count_nonzero(labels) * mpp**2
+        is_empty = find_empty(rgb, mpp)
         if kind not in SMALL:  # masks leave clear spaces unlabelled, which a network fills with stroma
-            labels[find_empty(rgb, mpp) & np.isin(labels, (Tissue.NONE, NOT_EPITHELIUM))] = Tissue.OTHER
+            labels[is_empty & np.isin(labels, (Tissue.NONE, NOT_EPITHELIUM))] = Tissue.OTHER
         half = max(rgb.shape[1] // 2, 1), max(rgb.shape[0] // 2, 1)
         tissue = np.asarray(cv2.resize(ONE_HOT[labels], half, interpolation=cv2.INTER_AREA), np.uint8)
         marked = next((row for row in rows if row.cells), None)
         peaks = read_peaks(marked, tissue.shape, mpp * len(rgb) / len(tissue)) if marked else 0 * tissue
+        peaks[cv2.resize(is_empty.view(np.uint8), half) > 0, -1] = 255  # dust there is no nucleus
         targets = self.store.add(tissue), self.store.add(peaks)
         source = Source(sample, kind, mpp, self.store.add(rgb), targets, spots_px, labelled_um2)
         if kind not in SMALL:
@@ -140,9 +161,8 @@ class Examples:
         classes = cells[..., 1:] + 1e-4
         classes[..., 0] *= 1 - known[..., -1]
         known[..., -1] -= settled.sum(axis=2)
-        if not marked.any():
-            peaks = cells[..., :1] * classes / classes.sum(axis=2, keepdims=True)
-            marked = np.dstack([peaks, np.ones_like(mistaken)])
+        peaks = cells[..., :1] * classes / classes.sum(axis=2, keepdims=True)
+        marked += (1 - marked[..., -1:]) * np.dstack([peaks, np.ones_like(mistaken)])
         tissue_planes, cell_planes = (
             np.rint(255 * each.clip(0, 1)).astype(np.uint8) for each in (known, marked)
         )
@@ -178,6 +198,9 @@ class Examples:
         def draw() -> Example:
             kind = _pick(kinds, random, [shares[kind] for kind in kinds])
             crop = self._crop(kind, side_px, mpp, random)
+            if kind == "cells" and random.random() < SCATTERED_SHARE:
+                ground = "no_epithelium" if "no_epithelium" in kinds else _pick(whole, random)
+                return _scattered(self._crop(ground, side_px, mpp, random), crop, mpp, random)
             if kind not in SMALL and random.random() > BLENDED_SHARE:
                 return crop
             return _blended(self._crop(_pick(whole, random), side_px, mpp, random), crop, random)

@@ -23,9 +23,9 @@ from mitostroma.training.export import export, restore
 from mitostroma.training.loop import Stage, as_batch, fit
 from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
-from mitostroma.training.tissue import targets
 from mitostroma.training.tissue.examples import KINDS, Examples, Kind, kind_of
 from mitostroma.training.tissue.network import TissueNetwork
+from mitostroma.training.tissue.targets import cell_loss, map_loss
 from mitostroma.training.tissue.validation import Validation, probabilities
 
 EXPORT_S = 10
@@ -72,6 +72,8 @@ def train(run: Run, settings: Settings) -> Card:
     examples, shares = _prepare(run, settings, STORED_FINER * mpp), SHARES | settings.shares
     labelled = [sample for sample in run.split("val") if kind_of(sample) in TISSUE_LABELS]
     val = Validation(run, labelled, FIELD_UM, STORED_FINER * mpp)
+    cells = start.cells if start else None
+    learns_cells = bool(cells or examples.sources["cells"])
     end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(EXPORT_S)
 
     def teach(pupil: TissueNetwork, stage: Stage, optimizer: torch.optim.Optimizer, at_mpp: float) -> None:
@@ -83,7 +85,8 @@ def train(run: Run, settings: Settings) -> Card:
                 as_batch(each, run.device) for each in examples.batch(count, side_px, at_mpp, shares, random)
             )
             map_logits, cell_logits = pupil(rgb)
-            return targets.loss(map_logits.float(), cell_logits.float(), planes / 255)
+            of_map = map_loss(map_logits.float(), planes / 255)
+            return of_map + cell_loss(cell_logits.float(), planes / 255) if learns_cells else of_map
 
         fit(run, stage, pupil, optimizer, loss, partial(val.measure, pupil, at_mpp))
 
@@ -128,7 +131,6 @@ def train(run: Run, settings: Settings) -> Card:
             teach(network, third, muon(settings.learning_rate / 5), mpp)
     export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
     run.deadline = end
-    cells = start.cells if start else None
     if examples.sources["cells"]:
         threshold = val.cell_threshold(network, mpp) or (
             cells.threshold if cells else Validation.USUAL_THRESHOLD

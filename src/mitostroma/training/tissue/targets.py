@@ -98,8 +98,8 @@ def _around_nuclei(distances_um: NDArray[np.float64]) -> Pixels:
     return np.select(cases, [Tissue.EPITHELIUM, Tissue.STROMA, NOT_EPITHELIUM]).astype(np.uint8)
 
 
-def loss(map_logits: Tensor, cell_logits: Tensor, targets: Tensor) -> Tensor:
-    """`targets` are in 0–1, at the size of `cell_logits`."""
+def cell_loss(cell_logits: Tensor, targets: Tensor) -> Tensor:
+    """`targets` are in 0–1, at the size of the logits."""
     tissue, peaks, is_marked = targets[:, :MAP_PLANES], targets[:, MAP_PLANES:-1], targets[:, -1]
     centres, classes = cell_logits[:, 0], cell_logits[:, 1:].log_softmax(dim=1)
     missed = functional.binary_cross_entropy_with_logits(
@@ -110,15 +110,15 @@ def loss(map_logits: Tensor, cell_logits: Tensor, targets: Tensor) -> Tensor:
     implied = tissue[:, 0] * torch.log(epithelial + STRAY_CELLS)
     implied += tissue[:, 1:].sum(dim=1) * torch.log(1 - epithelial + STRAY_CELLS)
     return (
-        _map_loss(map_logits, functional.adaptive_avg_pool2d(tissue, map_logits.shape[-1]))
-        + CENTRE_WEIGHT * (missed * is_marked).sum() / is_marked.sum().clamp(min=is_marked[0].numel())
+        CENTRE_WEIGHT * (missed * is_marked).sum() / is_marked.sum().clamp(min=is_marked[0].numel())
         - CLASS_WEIGHT * (peaks * classes).sum() / peaks.sum().clamp(min=100)
         - IMPLIED_CLASS_WEIGHT * (found * implied).sum() / (found.sum() + peaks.sum()).clamp(min=100)
     )
 
 
-def _map_loss(logits: Tensor, targets: Tensor) -> Tensor:
+def map_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy, in which sparse labels count for more than their area: they mark the hard cases."""
+    targets = functional.adaptive_avg_pool2d(targets[:, :MAP_PLANES], logits.shape[-1])
     logs = logits.log_softmax(dim=1)
     logs = torch.cat([logs, logs[:, 1:].logsumexp(dim=1, keepdim=True)], dim=1)
     labelled = targets.sum(dim=1, keepdim=True)
