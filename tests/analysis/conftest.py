@@ -35,6 +35,7 @@ def field(tmp_path):
 def core(tmp_path_factory):
     """A narrow slide, long enough for several blocks of each model, with 20 figures."""
     rgb = made_slides.on_glass(8400, 256, [(x, 128, 120) for x in range(200, 8200, 400)])
+    rgb[64:192][rgb[64:192, :, 1] < 200] = (130, 90, 170)  # so that every figure lies in epithelium
     draw_figures(rgb, [(x, 64) for x in range(100, 4100, 200)], 0.5)
     return made_slides.write_svs(tmp_path_factory.mktemp("core") / "core.svs", rgb)
 

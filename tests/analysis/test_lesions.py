@@ -49,7 +49,7 @@ def test_in_situ_disease_is_in_no_figure_until_the_reader_puts_it_in(mixed, mode
     [result] = analyze(mixed, tmp_path, **models)
     assert {block.layer for block in blocks_run} == {"lesion"}
     assert (result.mitoses, result.benign_mm2) == (1, 0)
-    assert result.epithelium_mm2 == pytest.approx(0.09, rel=0.06)
+    assert result.epithelium_mm2 == pytest.approx(0.09, rel=0.05)
     assert (result.stroma_percent, every.stroma_percent) == pytest.approx((0, 40), abs=6)
     (duct_px,) = shapes(result.folder / "tissue.geojson", "In situ")
     assert duct_px.contains(shapely.Point(np.multiply(DUCT_UM, 2)))
@@ -58,7 +58,7 @@ def test_in_situ_disease_is_in_no_figure_until_the_reader_puts_it_in(mixed, mode
     session = ReviewSession(ResultFolder(result.folder))
     ring_um = list(session.current().layout.lesions[0].shape_um.exterior.coords)
     put_in = session.apply(step := Draw(kind="invasive", ring_um=ring_um)).figures
-    assert (put_in.mitoses, put_in.stroma_percent, put_in.in_situ_mm2) == (2, every.stroma_percent, 0)
+    assert (put_in.mitoses, put_in.epithelium_mm2, put_in.in_situ_mm2) == (2, every.epithelium_mm2, 0)
     assert session.apply(Cancel(kind="undo", target=step.id)).figures.mitoses == 1
 
 

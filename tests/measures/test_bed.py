@@ -84,6 +84,11 @@ def test_a_small_bed_has_a_density_and_no_score():
     assert "smaller than the hot-spot area" in " ".join(found.notes)
 
 
+def test_a_mitosis_on_the_rim_of_the_automatic_bed_counts():
+    labels = paint(canvas(2000, 1000, STROMA), 0, 0, 1000, 1000, EPITHELIUM)
+    assert measure(findings_of(labels, [(1010, 300), (1060, 600)])).mitoses.counted.tolist() == [True, False]
+
+
 def test_the_outline_stays_on_its_fragment():
     labels = paint(paint(canvas(5000, 2400), 0, 0, 5000, 900, STROMA), 0, 1400, 5000, 2300, STROMA)
     paint(paint(labels, 500, 0, 2000, 900, EPITHELIUM), 1800, 1400, 4500, 2300, EPITHELIUM)

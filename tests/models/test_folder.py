@@ -58,8 +58,8 @@ def test_the_hash_covers_card_and_graph_but_not_litter(folder):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"format_version": 3, "added_later": 1}, "newer"),
-        ({"format_version": "3"}, "newer"),
+        ({"format_version": 4, "added_later": 1}, "newer"),
+        ({"format_version": "4"}, "newer"),
         ({"format_version": 0}, "format_version"),
         ({"treshold": 0.3}, "treshold"),
         ({"threshold": None}, "needs a threshold"),

@@ -51,7 +51,7 @@ def out(tmp_path_factory):
         review(folder, None, "Reader A", points_um, 1)
         if at:
             review(folder, "=B", "Reader B", points_um, 3)
-    store_case(root, "stroma.png", 100, case="P5")
+    store(root, findings_of(canvas(1600, 1600, STROMA)), "stroma.png", mpp=16, case="P5")
     store_case(root, "nobody's.png", 50)
     for at, (reason, note) in enumerate([("excluded", "Excluded: <i>folded."), ("not_he", "")]):
         path, status = root / f"out/gone-000000000{at}", "skipped" if note else "failed"

@@ -28,7 +28,7 @@ def test_a_blind_read_is_kept_apart_and_shows_only_her_own_count(home, viewer, a
     expect(page.get_by_label("Your name")).to_have_value("Reader B")
     for part in ("mitoses", "bed"):
         hand.sign(part, "Reader B")
-    hand.shows(stage="Reviewed", stroma="24.7 %")
+    hand.shows(stage="Reviewed", stroma="24.5 %")
     assert (row_of(folder), (folder.path / "report.html").read_bytes()) == (row, report)
     (hers,) = [result for result in load_results(home / "out", "Reader B") if result.folder == folder.path]
     assert hers.reviewed_hotspot_count == 8

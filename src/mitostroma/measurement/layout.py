@@ -14,6 +14,7 @@ from mitostroma.geometry import UM2_PER_MM2
 from mitostroma.measurement.findings import Findings
 from mitostroma.measurement.mitoses import Flags
 from mitostroma.measures import GAP_UM, Bed, Circle, LesionRegion, StromaField
+from mitostroma.measures.bed import RIM_UM
 from mitostroma.measures.outlines import outline, polygons_of
 from mitostroma.measures.stroma_field import ALL_SIDES, FIXED_QUADRANTS
 from mitostroma.review import Draw
@@ -93,7 +94,9 @@ def lay_out(
             findings.settled_bed.source if findings.settled_bed else "automatic",
             closing(corrections),
         )
-    bed = measures.cut_bed(labels, _without(polygons_of(envelope), left_out, excluded))
+    has_rim = not (is_own or findings.settled_bed)
+    reach = _without(envelope.buffer(RIM_UM, quad_segs=1), left_out, excluded) if has_rim else None
+    bed = measures.cut_bed(labels, _without(polygons_of(envelope), left_out, excluded), reach)
 
     lesions = [region for region in regions if not region.kind.is_bed]
     judged = _without(polygons_of(envelope) if is_own else whole_image, excluded)

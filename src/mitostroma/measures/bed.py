@@ -25,6 +25,7 @@ SQUARE_PX = 4  # the closing works on squares of 4 × 4 label pixels
 LEAST_SEED_SHARE = 0.25  # of a square: about one nucleus, so that a stray pixel closes no gap
 WIDEST_TEAR_UM = 200.0  # more glass than this parts two fragments
 SURROUNDINGS_UM = 20.0
+RIM_UM = 24.0  # the edge of a nest, or a dividing cell on it, may lie this far outside the automatic outline
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Bed:
     envelope_um: shapely.Geometry
     epithelium_mm2: float
     stroma_mm2: float
+    reach_um: shapely.Geometry | None = None  # see `cut_bed`
 
     @property
     def area_mm2(self) -> float:
@@ -43,7 +45,7 @@ class Bed:
         return map_sha256(self.labels)
 
     def encloses(self, points_um: Points) -> NDArray[np.bool_]:
-        return shapely.intersects_xy(self.envelope_um, points_um[:, 0], points_um[:, 1])
+        return shapely.intersects_xy(self.reach_um or self.envelope_um, points_um[:, 0], points_um[:, 1])
 
 
 def map_sha256(labels: SparseMap) -> str:
@@ -70,13 +72,20 @@ def blank_mm2(labels: SparseMap, shape_um: shapely.Geometry) -> float:
     return max(shape_um.area - int(tissue_px) * labels.mpp**2, 0) / UM2_PER_MM2
 
 
-def cut_bed(labels: SparseMap, envelope_um: shapely.Geometry) -> Bed:
-    stencil = Stencil(envelope_um, labels.mpp)
+def cut_bed(
+    labels: SparseMap, envelope_um: shapely.Geometry, reach_um: shapely.Geometry | None = None
+) -> Bed:
+    """Epithelium and mitoses count as far as `reach_um`, where that is given."""
+    stencil, reach = Stencil(envelope_um, labels.mpp), Stencil(reach_um, labels.mpp) if reach_um else None
     bed = SparseMap(labels.mpp, labels.extent)
     for box, chunk in labels.chunks.items():
-        bed.write(box, chunk * (stencil.mask(box) & _is_bed_class(chunk)))
-    shapely.prepare(envelope_um)
-    return Bed(bed, envelope_um, area_mm2(bed, Tissue.EPITHELIUM), area_mm2(bed, Tissue.STROMA))
+        is_bed = stencil.mask(box) & _is_bed_class(chunk)
+        bed.write(
+            box,
+            chunk * (is_bed | (reach.mask(box) & (chunk == Tissue.EPITHELIUM.value)) if reach else is_bed),
+        )
+    shapely.prepare(reach_um or envelope_um)
+    return Bed(bed, envelope_um, area_mm2(bed, Tissue.EPITHELIUM), area_mm2(bed, Tissue.STROMA), reach_um)
 
 
 def lie_on_bed_tissue(labels: SparseMap, points_um: Points) -> NDArray[np.bool_]:
