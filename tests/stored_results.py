@@ -12,7 +12,9 @@ from mitostroma.measurement import Settings
 from mitostroma.report import publish
 from mitostroma.slides import open_slide
 from mitostroma.store import Provenance, Result, ResultFolder, claim_output_folder
+from mitostroma.store.output import stand_in
 from mitostroma.store.result import ModelRecord
+from mitostroma.store.roster import Outcome, Row, roster_of
 
 DETECTOR = ModelRecord(
     name="detector",
@@ -47,12 +49,19 @@ def store(tmp_path, findings, name="slide.png", *, mpp=3.7, settings=None, **sou
             settings=settings or Settings(),
         )
         known = {"fingerprint": slide.fingerprint, "region_wkt_um": shapely.to_wkt(findings.region_um)}
-        publish(
-            Result(path=path, folder=folder.path, status="ok", provenance=run, **known, **source),
-            findings,
-            slide,
-        )
+        planned = Result(path=path, folder=folder.path, status="ok", provenance=run, **known, **source)
+        enter(tmp_path / "out", Row(**dict(planned.source), folder=folder.path.name, shapes=""))
+        publish(planned, findings, slide)
     return folder
+
+
+def store_failure(out, path, *, case=None, **outcome):
+    enter(out, stand_in(Row(path=path, case=case, folder="none-0123456789", outcome=Outcome(**outcome))))
+
+
+def enter(out, row):
+    with roster_of(out).editing():
+        roster_of(out).save([row])
 
 
 def rows(path):

@@ -119,7 +119,8 @@ def test_a_new_scan_at_the_same_path_is_another_slide(study, tiny):
 def test_a_slide_that_is_away_for_one_run_keeps_its_review(study, tiny):
     away = (study / "a.svs").rename(study.with_name("away"))
     analyze(study / "list.csv", study / "out", **tiny)
-    assert [row["status"] for row in summary_rows(study / "out")] == ["failed", "ok"]
+    now = [(row["reviewed_mitoses"], "not found" in row["error"]) for row in summary_rows(study / "out")]
+    assert now == [("2", True), ("", False)]
     away.rename(study / "a.svs")
     analyze(study / "list.csv", study / "out", **tiny)
     assert counts(load_results(study / "out")) == [("a.svs", 3, 2), ("b.svs", 3, None)]

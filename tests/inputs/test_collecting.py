@@ -78,8 +78,8 @@ def test_a_list_gives_each_row_its_columns(tmp_path, make):
     listed = make("list.csv", content=rows)
     assert collect_inputs([listed]) == (
         [
-            Input(slide, 0.5, left, "P1", "core", {"Age": "61"}, listed_in=listed),
-            Input(slide, roi=right, extra={"Age": ""}, listed_in=listed),
+            Input(slide, 0.5, left, "P1", "core", {"Age": "61"}, listed_in=(listed,)),
+            Input(slide, roi=right, extra={"Age": ""}, listed_in=(listed,)),
         ],
         [],
     )
@@ -163,7 +163,7 @@ def test_an_excluded_row_is_counted_whatever_else_is_wrong_with_it(tmp_path, mak
         **{"P1": None, "P2": None, "P3": "folded", "P4": "withdrew"},
         **{"P5": "no block", "P6": "IHC", "P7": "typo"},
     }
-    assert {(entry.error, entry.listed_in) for entry in inputs} == {(None, listed)}
+    assert {(entry.error, entry.listed_in) for entry in inputs} == {(None, (listed,))}
 
 
 def test_a_slide_cannot_be_both_excluded_and_not(make):

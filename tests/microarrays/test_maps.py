@@ -80,6 +80,34 @@ def test_a_bad_map_names_the_cell(read, text, cause):
         read(text)
 
 
+@pytest.mark.parametrize("text", ["P2 lost", "p2 - Missing", "P2, lost", "P2 [LOST]"])
+def test_a_core_may_be_called_lost_in_plain_words(tmp_path, text):
+    (path := tmp_path / "map.csv").write_text(f'P1,P2\nP3,"{text}"')
+    position = read_map(path).layouts[0][1, 1]
+    assert (position.case, position.is_lost) == ("P2", True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["P3 (tumor)", "P3 normal", "P3?", "P3*", "P3+P4", "control", "Ctrl 2", "liver1", "x", "?", "Milz"],
+)
+def test_what_is_no_case_id_never_becomes_a_patient(read, text):
+    with pytest.raises(InputError, match=r"cell B2 .*does not look like a case id"):
+        read(f"P1,P2\nP3,{text}")
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["S12-345 A", "H 17/22", "TCGA-A1-A0SB", "17-CHU"],
+        ["anna", "bea", "cleo", "P1"],
+        ["K7Q2M", "WQRTZ", "3FFA9", "B82XK"],
+    ],
+)
+def test_ids_of_other_shapes_are_read(read, ids):
+    assert list(read("{},{}\n{},{}".format(*ids)).values()) == ids
+
+
 def test_a_workbook(tmp_path):
     book, path = openpyxl.Workbook(), tmp_path / "map.xlsx"
     for row in ([], [None, None, 1, 2], [None, "A", 17, "P2"], [None, "B", None, 18.0]):

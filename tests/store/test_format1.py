@@ -1,6 +1,7 @@
 """What the first release stored opens whole. `format1` and `format1-result` are never edited."""
 
 import itertools
+import json
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -54,6 +55,22 @@ def test_the_tables_are_rebuilt_with_every_figure(study):
     assert (by_slide["lapsed.jpg"].review.stage, by_slide["glass.jpg"].reason) == ("lapsed", "no_tissue")
 
 
+def test_reading_writes_nothing_and_the_upgrade_keeps_the_old_reviews(study):
+    def files():
+        return {path: path.read_bytes() for path in study.rglob("*") if path.is_file()}
+
+    before = files()
+    reviewers = {result.slide: result.reviewer or "" for result in load_results(study / "out")}
+    assert reviewers == {slide: row["reviewer"] for slide, row in THEN.items()}
+    assert files() == before
+    run_again(study)
+    reviews = [path for path in before if path.name == "review.json"]
+    assert [(path.parent / "before-upgrade/review.json").read_bytes() for path in reviews] == [
+        before[path] for path in reviews
+    ]
+    assert [json.loads(path.read_bytes())["format_version"] for path in reviews] == [3] * 4
+
+
 def test_a_single_result_with_every_kind_of_step(tmp_path):
     folder = ResultFolder(Path(shutil.copytree(STORED.with_name("format1-result"), tmp_path / "stored")))
     result = folder.result()
@@ -66,7 +83,8 @@ def test_signed_rows_keep_their_figures_under_newer_models_in_a_moved_study(stud
     run_again(study, tissue_model=tiny_tissue_model(tmp_path / "newer", mpp=2, max_mpp=4), hotspot_area=0.1)
     now = summary_rows(study / "out")
     assert len(now) == len(THEN)
-    assert columns(now, ["folder", *SIGNED]) == columns(THEN.values(), ["folder", *SIGNED])
+    then = THEN | {"glass.jpg": THEN["glass.jpg"] | {"folder": ""}}  # a failure has none any more
+    assert columns(now, ["folder", *SIGNED]) == columns(then.values(), ["folder", *SIGNED])
     assert all(row["path"].startswith(str(study)) for row in now)
 
     session = ReviewSession(ResultFolder(study / "out" / THEN["signed.jpg"]["folder"]))

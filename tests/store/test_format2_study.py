@@ -1,11 +1,13 @@
 """A whole study of format 2: two lists, an array, regions and two readers. The sample is never edited."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from outputs import summary_rows
+from PIL import Image
 from stored_results import rows, shapes
 from tiny_models import tiny_tissue_model
 
@@ -81,6 +83,38 @@ def test_the_report_and_the_outlines_are_written_again_as_they_were_signed(study
     assert ("76.5" in report, "83.5" in report) == (True, True)
     for name, kind in (("tissue.geojson", "Tumor bed"), ("mitoses.geojson", "Mitosis")):
         assert shapes(folder.path / name, kind) == shapes(STORED / "out" / folder.path.name / name, kind)
+
+
+def test_the_lists_are_still_known_and_a_dropped_row_comes_back_signed(study):
+    listed = study / "list.csv"
+    text = listed.read_text().replace("slides/second.png,4,,P1", "slides/dropped.png,4,,P7")
+    listed.write_text(text.replace("slides/earlier.png,4,,P2,,,North\n", ""))
+    run_with_a_newer_model(study)
+    reviewers = {row["slide"]: row["reviewer"] for row in summary_rows(study / "out")}
+    assert "second.png" not in reviewers
+    assert reviewers["dropped.png"] == reviewers["earlier.png"] == "Reviewer A"  # the other list names that
+
+
+def test_a_slide_whose_file_has_changed_but_not_its_pixels_keeps_its_review(study):
+    with Image.open(path := study / "slides/second.png") as image:
+        image.copy().save(path, compress_level=1)
+    assert run_with_a_newer_model(study)[1].reviewed_mitoses == 2
+
+
+def test_remove_finds_a_damaged_result_and_spares_the_patient_whose_folder_a_failure_took(run, study):
+    out, taken = study / "out", folder_of(study, "second.png", "P1").path
+    failure = {
+        "format_version": 2,
+        "path": THEN["second.png", "P1"]["path"],
+        "case": "P2",
+        "status": "failed",
+    }
+    (taken / "failure.json").write_text(json.dumps(failure))
+    (folder_of(study, "earlier.png", "P2").path / "result.json").write_text("{")
+    run("remove", out, "--case", "P2", "--yes")
+    assert not list(out.glob("earlier-*"))
+    assert not any(b",P2," in path.read_bytes() for path in out.glob("*.csv"))
+    assert rows(out / "cases.csv")[0]["grade"] == rows(STORED / "out/cases.csv")[0]["grade"] != ""
 
 
 def test_verdicts_and_drawings_go_on_to_the_newer_analysis(study):

@@ -9,14 +9,15 @@ from pathlib import Path
 
 import pytest
 from label_maps import EPITHELIUM, canvas, cluster, findings_of
-from stored_results import rows, shapes, store
+from stored_results import enter, rows, shapes, store
 
 from mitostroma.cohort import load_results, rebuild_tables
 from mitostroma.errors import UsageError
 from mitostroma.measurement import Settings
 from mitostroma.review import Decide, SignOff
-from mitostroma.store import Result, ReviewSession, StoreError, locks
+from mitostroma.store import ReviewSession, StoreError, locks
 from mitostroma.store.folder import load_findings
+from mitostroma.store.roster import Outcome
 
 
 def field(count):
@@ -75,13 +76,11 @@ def test_a_failure_and_a_new_analysis_keep_the_review_and_the_users_files(tmp_pa
     folder = store(tmp_path, field(2))
     ReviewSession(folder).apply(Decide(kind="reject", point_um=(50, 50)))
     (folder.path / "mine.txt").write_text("notes")
-    before, result = contents(folder), folder.result()
-    folder.save_failure(
-        Result(**dict(result.source), status="failed", error="The scale is missing.", folder=folder.path)
-    )
+    before, failed = contents(folder), Outcome(status="failed", error="The scale is missing.")
+    enter(tmp_path / "out", folder.row.but(outcome=failed))
     rebuild_tables(tmp_path / "out")
     (row,) = rows(tmp_path / "out" / "summary.csv")
-    assert (row["status"], row["error"], row["mitoses"]) == ("failed", "The scale is missing.", "")
+    assert (row["status"], row["error"], row["mitoses"]) == ("ok", "The scale is missing.", "2")
     after = contents(store(tmp_path, field(3)))
     assert all(after[name] == before[name] for name in ("review.json", "mine.txt"))
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import shapely
 from label_maps import EPITHELIUM, STROMA, canvas, cluster, findings_of, paint
-from stored_results import rows, store
+from stored_results import rows, store, store_failure
 
 from mitostroma.errors import UsageError
 from mitostroma.review import Decide, Enter, SignOff
-from mitostroma.store import Result, ResultFolder, ReviewSession
+from mitostroma.store import ReviewSession
 from mitostroma.study.describing import describe_study
 from mitostroma.study.distributions import grouped
 from mitostroma.study.page import render_page
@@ -54,11 +54,10 @@ def out(tmp_path_factory):
     store(root, findings_of(canvas(1600, 1600, STROMA)), "stroma.png", mpp=16, case="P5")
     store_case(root, "nobody's.png", 50)
     for at, (reason, note) in enumerate([("excluded", "Excluded: <i>folded."), ("not_he", "")]):
-        path, status = root / f"out/gone-000000000{at}", "skipped" if note else "failed"
-        outcome = Result(
-            path=path, folder=path, status=status, reason=reason, notes=[note], case=f"P{6 + at}"
+        status = "skipped" if note else "failed"
+        store_failure(
+            root / "out", root / f"gone{at}", status=status, reason=reason, notes=[note], case=f"P{6 + at}"
         )
-        ResultFolder(path).save_failure(outcome)
     return root / "out"
 
 

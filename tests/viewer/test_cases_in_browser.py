@@ -2,11 +2,10 @@
 
 import pytest
 from playwright.sync_api import expect
-from stored_results import store
+from stored_results import store, store_failure
 from viewing import FIRST, SlidePage, Viewer, corners, two_clusters
 
 from mitostroma.cohort import rebuild_tables
-from mitostroma.store import Result, ResultFolder
 
 ODD = '<img src=x onerror="document.title=1">&amp;{{7}}.png'
 
@@ -18,10 +17,8 @@ def study(tmp_path_factory):
     store(home, two_clusters(FIRST[:3] + 15), "mid-a.png", case="P2")
     store(home, two_clusters(FIRST + 15), "high-a.png", case="P3")
     redrawn = store(home, two_clusters(), "redrawn.png")
-    for name, outcome in {"broken": {"error": "<i>damaged</i>"}, "left": {"notes": ("No consent.",)}}.items():
-        folder = ResultFolder(home / "out" / f"{name}-0123456789")
-        status = "failed" if "error" in outcome else "skipped"
-        folder.save_failure(Result(path=home / f"{name}.svs", folder=folder.path, status=status, **outcome))
+    store_failure(home / "out", home / "broken.svs", status="failed", error="<i>damaged</i>")
+    store_failure(home / "out", home / "left.svs", status="skipped", notes=("No consent.",))
     rebuild_tables(home / "out")
     viewer = Viewer(home / "out", "--no-browser")
     for kind in ("tubules", "pleomorphism"):

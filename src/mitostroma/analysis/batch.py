@@ -7,22 +7,27 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from mitostroma.analysis.naming import changes, enroll, kept_unlisted
 from mitostroma.analysis.progress import Progress
 from mitostroma.analysis.run import Run
 from mitostroma.analysis.slide import analyze_file
-from mitostroma.cohort import rebuild_tables, retire_unlisted
+from mitostroma.cohort import rebuild_tables
 from mitostroma.engine import LoadedModel, available_cores, cluster_workers, local_workers
 from mitostroma.errors import MitostromaError, UsageError
 from mitostroma.inputs import Input, collect_inputs
 from mitostroma.measurement import Settings
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device, choose_device, why_gpu_is_idle
-from mitostroma.store import Catalog, Result, claim_output_folder
+from mitostroma.store import Result, Source, claim_output_folder
 from mitostroma.store.identities import Identities
-from mitostroma.store.output import WORK_FOLDER
+from mitostroma.store.locks import among_others
+from mitostroma.store.output import WORK_FOLDER, folder_name
+from mitostroma.store.roster import Listing, Roster, Row, roster_of
+from mitostroma.store.upgrade.step import upgrade
 
 POLL_S = 0.5  # Windows delivers Ctrl-C only between waits
 TABLES_EVERY_S = 120  # so that a long run's summary can be read before it ends
@@ -73,15 +78,22 @@ def analyze(
         )
     models = _load_models(tissue_model, lesion_model, mitosis_model, only, local_device)
 
-    by_file = defaultdict(list)
+    choice = {
+        "roi_classes": _names(roi_class),
+        "exclude_classes": _names(exclude_class),
+        "per_region": per_region,
+    }
+    by_file, requests = defaultdict(list), defaultdict(list)
     for entry in entries:
         by_file[entry.path].append(entry)
+        requests[entry.path].append(_request(entry, folder, choice if entry.roi else {}))
     files = list(by_file.values())[own_share]
     count = workers or available_cores()
     progress = progress or Progress()
     with (
         local_workers(count) if is_local else cluster_workers(scheduler, device) as block_workers,
         ThreadPoolExecutor(count, "region") as region_threads,
+        ExitStack() as held,
     ):
         _make_folder(folder)
         progress.planned([entry for rows in files for entry in rows], skipped)
@@ -89,19 +101,22 @@ def analyze(
             progress.running_on(
                 local_device, why_gpu_is_idle() if (device, local_device) == ("auto", "cpu") else None
             )
-        identities = Identities(folder / WORK_FOLDER / "fingerprints.json")
         try:
-            retire_unlisted(folder, _slides_by_list(entries), by_file)
+            held.enter_context(among_others(folder / WORK_FOLDER))
+            upgrade(folder)
+            roster = roster_of(folder)
+            before, everything = roster.rows(), [row for rows in requests.values() for row in rows]
+            held.callback(_tell_changes, progress, before, roster, everything)
+            enroll(roster, everything)
             run = Run(
                 out=folder,
                 settings=Settings(only=only, hotspot_area_mm2=hotspot_area),
                 mpp=mpp,
-                roi_classes=_names(roi_class),
-                exclude_classes=_names(exclude_class),
-                per_region=per_region,
                 models=models,
-                identities=identities,
-                catalog=Catalog(folder, set(by_file), identities.fingerprint),
+                identities=Identities(folder / WORK_FOLDER / "fingerprints.json"),
+                roster=roster,
+                requests=dict(requests),
+                unhashed=[row for row in roster.rows() if row.shapes is not None and not row.pixels],
                 workers=block_workers,
                 region_threads=region_threads,
                 threads_per_input=max(count // max(len(files), 1), 1),
@@ -109,6 +124,7 @@ def analyze(
             )
             # With a cluster, an input's thread mostly waits.
             results = _run_all(run, files, threads=count if is_local else 2 * count)
+            roster.tidy()
         except OSError as error:
             raise MitostromaError(
                 f"{folder} cannot be written ({error}). Finished results are safe. Free some space, or close "
@@ -141,7 +157,6 @@ def _load_models(
 def _run_all(run: Run, files: list[list[Input]], *, threads: int) -> dict[Input, list[Result]]:
     """While one slide is surveyed or reported, the blocks of the others keep the cores busy."""
     pool = ThreadPoolExecutor(threads, "input")
-    futures = []
     try:
         futures = [pool.submit(analyze_file, run, entries) for entries in files]
         written_s, waiting = time.monotonic(), set(futures)
@@ -150,28 +165,44 @@ def _run_all(run: Run, files: list[list[Input]], *, threads: int) -> dict[Input,
             for future in done:
                 future.result()
             if time.monotonic() - written_s > TABLES_EVERY_S:
-                rebuild_tables(run.out)
+                try:
+                    rebuild_tables(run.out)
+                except OSError as error:
+                    run.progress.notice(
+                        f"A table cannot be written for now ({error}). Close it in other programs."
+                    )
                 written_s = time.monotonic()
     finally:
         run.workers.stop()
         pool.shutdown(cancel_futures=True)
         run.identities.save()
-        finished = {
-            entry: results
-            for entries, future in zip(files, futures, strict=False)
-            if not future.cancelled() and not future.exception()
-            for entry, results in zip(entries, future.result(), strict=True)
-        }
-        rebuild_tables(run.out, unsaved=[r for results in finished.values() for r in results if r.error])
-    return finished
+        rebuild_tables(run.out)
+    return {
+        entry: results
+        for entries, future in zip(files, futures, strict=True)
+        for entry, results in zip(entries, future.result(), strict=True)
+    }
 
 
-def _slides_by_list(entries: list[Input]) -> dict[Path, set[Path]]:
-    lists = defaultdict(set)
-    for entry in entries:
-        if entry.listed_in:
-            lists[entry.listed_in].add(entry.path)
-    return lists
+def _tell_changes(progress: Progress, before: list[Row], roster: Roster, requests: list[Row]) -> None:
+    after = roster.rows()
+    for line in (*changes(before, after), *kept_unlisted(after, requests)):
+        progress.notice(line)
+
+
+def _request(entry: Input, out: Path, choice: dict[str, Any]) -> Row:
+    """`choice` holds the options that pick the regions."""
+    source = Source(
+        **{name: getattr(entry, name) for name in ("path", "roi", "tma_map", "case", "specimen", "extra")}
+    )
+    said = {"slide": entry.path.name, "gives_case": bool(entry.case or entry.tma_map)}
+    return Row(
+        **dict(source) | choice,
+        folder=folder_name(source),
+        lists=tuple(Listing.of(path, out, **said) for path in entry.listed_in),
+        list_mpp=entry.mpp,
+        exclude=entry.exclude,
+    )
 
 
 def _share(shard: str | None) -> slice:

@@ -15,12 +15,12 @@ from mitostroma.survey.mask import NotHE, NoTissue
 REASONS: dict[type[Exception], Reason] = {NoTissue: "no_tissue", NotHE: "not_he"}
 
 
-def failure(source: Source, error: Exception, folder: Path, out: Path) -> Result:
+def failure(source: Source, error: Exception, out: Path) -> Result:
     message = _explain(source.path, error, out).encode(errors="backslashreplace").decode()
     reason = (
         cast(Reason, error.reason) if isinstance(error, OutOfRange) else REASONS.get(type(error), "failed")
     )
-    return Result(**dict(source), status="failed", reason=reason, error=message, folder=folder)
+    return Result(**dict(source), status="failed", reason=reason, error=message, folder=out)
 
 
 def _explain(slide: Path, error: Exception, out: Path) -> str:

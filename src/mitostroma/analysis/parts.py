@@ -18,6 +18,7 @@ from mitostroma.slides import Slide, scenes_of
 from mitostroma.store import Provenance, Result, Source
 from mitostroma.store.output import array_picture
 from mitostroma.store.result import ModelRecord
+from mitostroma.store.roster import Row
 from mitostroma.survey.cores import Core, draw_array, place_cores, read_map
 from mitostroma.survey.light import seen
 
@@ -59,9 +60,9 @@ class Part:
         )
 
 
-def scenes_to_analyze(entry: Input) -> list[str | None]:
-    if entry.error:
-        raise InputError(entry.error)
+def scenes_to_analyze(entry: Input | Row, error: str | None) -> list[str | None]:
+    if error:
+        raise InputError(error)
     scenes = scenes_of(entry.path)
     if len(scenes) > 1 and (given := entry.roi or entry.tma_map):
         raise InputError(
@@ -85,9 +86,9 @@ def regions_on(
     )
 
 
-def divide(run: Run, finder: Finder, source: Source) -> list[Part | Result]:
+def divide(run: Run, finder: Finder, request: Row) -> list[Part | Result]:
     """Return the parts of one scene. A core that is lost comes as its result."""
-    parts = _drawn_parts(run, finder, source)
+    source, parts = request.source, _drawn_parts(finder, request)
     if parts[0].source.region is not None:
         if source.tma_map:
             raise InputError(f"{source.path}: --per-region cannot be used with a microarray map. Drop one.")
@@ -109,11 +110,12 @@ def divide(run: Run, finder: Finder, source: Source) -> list[Part | Result]:
     return divided
 
 
-def _drawn_parts(run: Run, finder: Finder, source: Source) -> list[Part]:
+def _drawn_parts(finder: Finder, request: Row) -> list[Part]:
+    source = request.source
     if source.roi is None:
         return [Part(source, finder)]
     regions = regions_on(
-        finder.slide, source.roi, run.roi_classes, run.exclude_classes, per_region=run.per_region
+        finder.slide, source.roi, request.roi_classes, request.exclude_classes, per_region=request.per_region
     )
     return [
         Part(

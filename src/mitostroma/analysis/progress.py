@@ -20,6 +20,10 @@ class Progress:
         if warning:
             log.warning("%s", warning)
 
+    def notice(self, message: str) -> None:
+        """A case has changed, or a table cannot be written for the moment."""
+        log.warning("%s", message)
+
     def waiting(self, source: Source) -> None:
         log.warning("Waiting for another run, which is analyzing %s", source.slide)
 

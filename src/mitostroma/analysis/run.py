@@ -13,10 +13,11 @@ from pathlib import Path
 from mitostroma.analysis.progress import Progress
 from mitostroma.engine import LoadedModel, Workers
 from mitostroma.measurement import Settings
-from mitostroma.store import Catalog, Source
+from mitostroma.store import Source
 from mitostroma.store.identities import Identities
 from mitostroma.store.locks import locked
 from mitostroma.store.output import WORK_FOLDER
+from mitostroma.store.roster import Roster, Row
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,11 @@ class Run:
     out: Path
     settings: Settings
     mpp: float | None
-    roi_classes: tuple[str, ...]
-    exclude_classes: tuple[str, ...]
-    per_region: bool
     models: list[LoadedModel]
     identities: Identities
-    catalog: Catalog
+    roster: Roster
+    requests: dict[Path, list[Row]]  # of the whole call, whatever the shard
+    unhashed: list[Row]  # the analyses of earlier releases
     workers: Workers
     region_threads: Executor
     threads_per_input: int  # for finding the tissue; above 1 only with fewer inputs than cores
@@ -37,9 +37,9 @@ class Run:
     _turns: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
 
     @contextmanager
-    def claim(self, source: Source) -> Iterator[None]:
+    def claim(self, source: Source, fingerprint: str | None) -> Iterator[None]:
         """Keep other runs, and copies in this one, off a slide."""
-        key = source.fingerprint or hashlib.sha256(ascii(source.path).encode()).hexdigest()[:32]
+        key = fingerprint or hashlib.sha256(ascii(source.path).encode()).hexdigest()[:32]
         say_once = cache(lambda: self.progress.waiting(source))
 
         def wait() -> None:

@@ -1,141 +1,170 @@
-"""One file from its list's rows to its reports: divide → place → search → measure → store."""
+"""One file from its list's rows to its reports: recognize → divide → place → search → measure → settle."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from mitostroma.analysis.failures import failure
+from mitostroma.analysis.naming import inherited
 from mitostroma.analysis.parts import Part, divide, scenes_to_analyze
+from mitostroma.analysis.placing import Entry, place, recognize, settle
 from mitostroma.analysis.run import Run
 from mitostroma.engine import Finder
+from mitostroma.errors import InputError
 from mitostroma.inputs import Input
 from mitostroma.report import publish, refresh
 from mitostroma.slides import open_slide
-from mitostroma.store import Result, ResultFolder, Source
+from mitostroma.store import Result, ResultFolder
+from mitostroma.store.folder import RESULT
+from mitostroma.store.identities import state_of
 from mitostroma.store.layers import LayerStore
 from mitostroma.store.output import layer_store
+from mitostroma.store.roster import Row
 from mitostroma.survey.light import seen
 
-Pending = tuple[Part, Result]  # with its planned result
+Pending = tuple[Part, Entry]
 
 
-def analyze_file(run: Run, entries: Sequence[Input]) -> list[list[Result]]:
-    """Return the results of each entry, all of which name one file. They replace those that it had."""
+def analyze_file(run: Run, inputs: Sequence[Input]) -> list[list[Result]]:
+    """Return the results of each input, all of which name one file."""
     run.workers.raise_if_stopped()
-    fingerprint = run.identities.fingerprint(entries[0].path)
-    sources = [_source(run, entry, fingerprint) for entry in entries]
-    store = layer_store(run.out, fingerprint) if fingerprint else LayerStore(None)
-    with run.claim(sources[0]), ExitStack() as slides:
-        pairs = zip(entries, sources, strict=True)
-        divided = [list(_parts_of(run, entry, source, store, slides)) for entry, source in pairs]
-        finished = iter(_analyze_parts(run, [part for parts in divided for part in parts]))
-        store.close()
-    for entry in entries:
-        run.progress.input_finished(entry)
-    return [[next(finished) for _ in parts] for parts in divided]
-
-
-def _source(run: Run, entry: Input, fingerprint: str | None) -> Source:
-    copied = {name: getattr(entry, name) for name in ("path", "roi", "tma_map", "case", "specimen", "extra")}
-    classes = tuple(sorted(name.casefold() for name in run.roi_classes)) if entry.roi else ()
-    return Source(**copied, fingerprint=fingerprint, roi_classes=classes)
+    path = inputs[0].path
+    state = state_of(path)
+    fingerprint = run.identities.fingerprint(path, state)
+    store = layer_store(run.out, fingerprint, state or "") if fingerprint else LayerStore(None)
+    by_input: list[list[Entry]] = []
+    planned: list[Pending] = []
+    with run.claim(run.requests[path][0], fingerprint), ExitStack() as slides:
+        known = {
+            "fingerprint": fingerprint,
+            "pixels": fingerprint and recognize(run, path, fingerprint, state),
+        }
+        rows = [row for row in run.roster.rows(path) if fingerprint and row.fingerprint == fingerprint]
+        for given, request in zip(inputs, run.requests[path], strict=True):
+            by_input.append([])
+            # A row that is wrong says nothing of the slide.
+            for each in [request] if given.error else inherited(request.but(**known), rows):
+                for part in _parts_of(run, each, given.error, store, slides):
+                    by_input[-1].append(
+                        entry := Entry(each, part.planned(run) if isinstance(part, Part) else part)
+                    )
+                    if isinstance(part, Part):
+                        planned.append((part, entry))
+                    else:
+                        run.progress.finished(part, is_reused=False)
+        place(run, [entry for _, entry in planned])
+        _analyze_parts(run, planned, partial(_check_unchanged, path, state))
+        settle(run, [entry for entries in by_input for entry in entries])
+        store.close() if state_of(path) == state else store.discard()
+    for given in inputs:
+        run.progress.input_finished(given)
+    return [[entry.result for entry in entries] for entries in by_input]
 
 
 def _parts_of(
-    run: Run, entry: Input, source: Source, store: LayerStore, slides: ExitStack
+    run: Run, request: Row, error: str | None, store: LayerStore, slides: ExitStack
 ) -> Iterator[Part | Result]:
     """What is not to be searched, or fails before that, comes as its result."""
-    if entry.exclude:
-        notes = (_as_sentence(f"Excluded: {entry.exclude}"),)
-        yield Result(**dict(source), status="skipped", reason="excluded", notes=notes, folder=run.out)
+    if request.exclude:
+        notes = (_as_sentence(f"Excluded: {request.exclude}"),)
+        yield Result(**dict(request.source), status="skipped", reason="excluded", notes=notes, folder=run.out)
         return
     try:
-        scenes = scenes_to_analyze(entry)
+        scenes = scenes_to_analyze(request, error)
     except Exception as error:
-        yield failure(source, error, run.out, run.out)
+        yield failure(request.source, error, run.out)
         return
     for scene in scenes:
-        of_scene = source.model_copy(update={"scene": scene})
+        of_scene = request.but(scene=scene)
         try:
             slide = slides.enter_context(
-                open_slide(entry.path, scene=scene, mpp=run.mpp, override_mpp=entry.mpp)
+                open_slide(request.path, scene=scene, mpp=run.mpp, override_mpp=request.list_mpp)
             )
             yield from divide(run, Finder(slide, run.models, store, threads=run.threads_per_input), of_scene)
         except Exception as error:
-            yield failure(of_scene, error, run.out, run.out)
+            yield failure(of_scene.source, error, run.out)
 
 
-def _analyze_parts(run: Run, parts: Sequence[Part | Result]) -> list[Result]:
-    planned = [part.planned(run) if isinstance(part, Part) else part for part in parts]
-    slides = {part.finder.slide: None for part in parts if isinstance(part, Part)}
-    planned, replaced = run.catalog.place(planned, list(slides))
-    results: dict[object, Result] = {}
+def _check_unchanged(path: Path, state: str | None) -> None:
+    if state_of(path) != state:
+        raise InputError(f"{path}: it changed while it was read. Run again once it is completely written.")
+
+
+def _analyze_parts(run: Run, planned: Sequence[Pending], check_unchanged: Callable[[], None]) -> None:
     pending: dict[Finder, list[Pending]] = defaultdict(list)
-    for part, result in zip(parts, planned, strict=True):
-        if isinstance(part, Result):
-            results[result.folder] = _failed(run, result)
-        elif outcome := _reused_or_refused(run, part, result):
-            results[result.folder] = outcome
-        else:
-            pending[part.finder].append((part, result))
+    for part, entry in planned:
+        folder = ResultFolder(entry.result.folder)
+        try:
+            if folder.is_current(entry.result):
+                refresh(folder, with_tables=False)
+                entry.result = folder.result()
+                run.progress.finished(entry.result, is_reused=True)
+            else:
+                part.finder.check(part.within_um, checks_stain=not entry.result.is_microarray_core)
+                pending[part.finder].append((part, entry))
+        except Exception as error:
+            _fail(run, entry, error)
     for finder, group in pending.items():
-        results |= {result.folder: result for result in _search_and_publish(run, finder, group)}
-    for record in replaced:
-        ResultFolder(record.folder).retire(record.path)
-    return [results[result.folder] for result in planned]
+        _search_and_publish(run, finder, group, check_unchanged)
 
 
-def _reused_or_refused(run: Run, part: Part, planned: Result) -> Result | None:
-    folder = ResultFolder(planned.folder)
-    try:
-        if not folder.is_current(planned):
-            part.finder.check(part.within_um, checks_stain=not planned.is_microarray_core)
-            return None
-        folder.reinstate(part.source)
-        refresh(folder, with_tables=False)
-        result = folder.result()
-    except Exception as error:
-        return _failed(run, failure(part.source, error, folder.path, run.out))
-    run.progress.finished(result, is_reused=True)
-    return result
-
-
-def _search_and_publish(run: Run, finder: Finder, group: Sequence[Pending]) -> list[Result]:
+def _search_and_publish(
+    run: Run, finder: Finder, group: Sequence[Pending], check_unchanged: Callable[[], None]
+) -> None:
     source = group[0][0].source if len(group) == 1 else group[0][0].source.model_copy(update={"region": None})
     try:
         regions_um = [part.within_um for part, _ in group]
         finder.search(regions_um, run.workers, on_progress=partial(run.progress.searched, source))
+        check_unchanged()
     except Exception as error:
-        return [_failed(run, failure(part.source, error, planned.folder, run.out)) for part, planned in group]
+        for _, entry in group:
+            _fail(run, entry, error)
+        return
     if len(group) == 1:
-        return [_publish(run, *group[0])]
-    futures = [run.region_threads.submit(_publish, run, *pending) for pending in group]
-    wait(futures)  # the slide must stay open for all of them
-    return [future.result() for future in futures]
+        _publish(run, *group[0])
+    else:
+        futures = [run.region_threads.submit(_publish, run, *pending) for pending in group]
+        wait(futures)  # the slide must stay open for all of them
+        for future in futures:
+            future.result()
+    try:
+        check_unchanged()
+    except InputError as error:  # the pictures may be of another slide
+        for _, entry in group:
+            if entry.result.status == "ok":
+                (entry.result.folder / RESULT).unlink()
+                _fail(run, entry, error)
 
 
-def _publish(run: Run, part: Part, planned: Result) -> Result:
+def _publish(run: Run, part: Part, entry: Entry) -> None:
     finder = part.finder
     try:
         run.workers.raise_if_stopped()
         found = finder.findings(part.within_um)
         notes = tuple(map(_as_sentence, (*found.notes, *part.notes)))
         findings = replace(found, region_um=part.drawn_um, exclusions_um=part.exclusions_um, notes=notes)
-        planned = planned.model_copy(update={"device": finder.device, "facts": finder.facts})
-        result = publish(planned, findings, seen(finder.slide, finder.facts))
+        known = {
+            "device": finder.device,
+            "facts": finder.facts,
+            "has_unreadable_pixels": bool(found.excluded_mm2.get("unreadable")),
+        }
+        entry.result = publish(
+            entry.result.model_copy(update=known), findings, seen(finder.slide, finder.facts)
+        )
     except Exception as error:
-        return _failed(run, failure(part.source, error, planned.folder, run.out))
-    run.progress.finished(result, is_reused=False)
-    return result
+        return _fail(run, entry, error)
+    run.progress.finished(entry.result, is_reused=False)
 
 
-def _failed(run: Run, outcome: Result) -> Result:
-    result = ResultFolder(outcome.folder).save_failure(outcome)
-    run.progress.finished(result, is_reused=False)
-    return result
+def _fail(run: Run, entry: Entry, error: Exception) -> None:
+    entry.result = failure(entry.result.source, error, run.out).model_copy(
+        update={"folder": entry.result.folder}
+    )
+    run.progress.finished(entry.result, is_reused=False)
 
 
 def _as_sentence(note: str) -> str:

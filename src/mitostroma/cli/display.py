@@ -67,6 +67,9 @@ class Bars(Progress):
     def running_on(self, device: str, warning: str | None) -> None:
         self._say(warning or f"Device: {device}")
 
+    def notice(self, message: str) -> None:
+        self._say(message)
+
     def waiting(self, source: Source) -> None:
         self._say(f"Waiting for another run, which is analyzing {source.slide}")
 
@@ -123,7 +126,9 @@ def print_results(results: list[Result], out: Path, *, reused: int) -> None:
         "",
         f"{len(done)} done{up_to_date}, {statuses['failed']} failed{skipped}. For research use only.",
     ]
-    arrays = dict.fromkeys(array_picture(out, result) for result in results if result.core)
+    arrays = dict.fromkeys(
+        array_picture(out, result) for result in results if result.core and result.status == "ok"
+    )
     lines += [f"Array:   {picture}" for picture in arrays]
     lines.append(f"Summary: {out / 'summary.csv'}")
     if done:

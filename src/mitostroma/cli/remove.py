@@ -14,16 +14,18 @@ def remove(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
 ) -> None:
     """Delete a patient's results and reviews. The slides stay."""
-    from mitostroma.cohort import case_folders, remove_case
+    from mitostroma.cohort import remove_case, rows_of_case
     from mitostroma.store import is_output_folder
 
     if not is_output_folder(out):
         raise UsageError(f"{out} holds no results. Give the folder that `mitostroma analyze -o` wrote.")
-    if not (case.strip() and (records := case_folders(out, case.strip()))):
+    if not (case.strip() and (rows := rows_of_case(out, case.strip()))):
         raise UsageError(f"{out} holds no result of the case '{case}'. Check its name in cases.csv.")
-    for record in records:
-        print(f"{record.slide}: {record.folder}")
+    for row in rows:
+        print(f"{row.slide}: {out / row.folder if (out / row.folder).exists() else 'no files'}")
     if not yes:
         typer.confirm("Delete these folders for good, with their reviews and all else in them?", abort=True)
-    remove_case(out, case.strip())
-    print(f"Removed {case}. Take it off your list or map too, or the next run analyzes it again.")
+    remove_case(out.absolute(), case.strip())
+    print(f"Removed {case}. Take it off your lists too, or the next run analyzes it again.")
+    for tma_map in dict.fromkeys(row.tma_map for row in rows if row.tma_map):
+        print(f"In {tma_map}, write (withdrawn) in its place. An empty cell would not fit the array.")

@@ -73,9 +73,12 @@ def _pool_case(results: Sequence[Result]) -> Row:
         )
     notes += _about_score(automatic, distinct, "")
     row: Row = {name: getattr(automatic, name) for name in POOLED}
-    row["slides"] = len({member.result.fingerprint or member.result.path for member in members})
+    row["slides"] = len({member.result.content for member in members})
 
-    reviewed = {part: _reviewed(part, members, notes) for part in get_args(Part)}
+    gaps = [result for result in results if result.status in ("failed", "pending")]
+    if gaps and any(member.result.review.figures for member in members):
+        notes.append("No reviewed figures until every slide is analyzed, or excluded in the list.")
+    reviewed = {part: Figures() if gaps else _reviewed(part, members, notes) for part in get_args(Part)}
     row |= {column: getattr(reviewed[FIGURES[name].part], name) for column, name in REVIEWED.items()}
     if score := reviewed["mitoses"].mitotic_score:
         row |= _grade(score, [member.result for member in members], notes)
@@ -89,7 +92,7 @@ def _with_estimate(counted: Figures, members: Sequence[Member], distinct: Sequen
         if member.has_tumor and (member.figures.hotspot_mm2 or (member.is_too_small and member in distinct))
     ]
     if evidence := [result.evidence for result in scoring if result.evidence]:
-        is_whole = len(evidence) == len(scoring)  # results of format 1 have none
+        is_whole = len(evidence) == len(scoring)  # an analysis may be too old to have any
         return counted.model_copy(update=estimated_scores(evidence)) if is_whole else counted
     lows = [result.mitotic_score_low for result in scoring if result.mitotic_score_low]
     return counted.model_copy(update={"mitotic_score_low": max(lows, default=None)})
@@ -105,7 +108,7 @@ def _reviewed(part: Part, members: Sequence[Member], notes: list[str]) -> Figure
     waiting = [
         member
         for member in without_repeats(members)
-        if part in member.result.review.unsigned
+        if not (part in member.result.review.figures or member.result.review.verdict)
         and (member.has_tumor or member.result.review.stage != "unreviewed")
     ]
     if signed and waiting:
@@ -149,6 +152,8 @@ def _about_members(
 ) -> Iterator[str]:
     left_out = {
         "Failed and left out": [result for result in results if result.status == "failed"],
+        "Not analyzed yet": [result for result in results if result.status == "pending"],
+        "From an earlier run, since the latest failed": [m.result for m in members if m.result.error],
         "Excluded or lost": [result for result in results if result.status == "skipped"],
         "Without invasive tumor, and in no figure of the bed": [
             m.result for m in distinct if not m.has_tumor

@@ -36,7 +36,7 @@ def without_repeats(members: Iterable[Member]) -> list[Member]:
     """Drop each member that covers tissue which a larger one of the same slide covers."""
     by_slide: dict[object, list[Member]] = defaultdict(list)
     for member in sorted(members, key=lambda m: (-(m.figures.tumor_bed_mm2 or 0), not m.result.reviewer)):
-        kept = by_slide[member.result.fingerprint or member.result.path, member.result.scene]
+        kept = by_slide[member.result.content, member.result.scene]
         if not any(_overlap(member.result, other.result) for other in kept):
             kept.append(member)
     return [member for kept in by_slide.values() for member in kept]

@@ -3,8 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mitostroma.cohort import cases
@@ -12,10 +12,11 @@ from mitostroma.errors import MitostromaError
 from mitostroma.figures import FIGURES, REVIEWED
 from mitostroma.files import remove_leftovers
 from mitostroma.store import Result, ResultFolder, StoreError, claim_output_folder, result_folders
-from mitostroma.store.folder import FAILURE, RESULT
 from mitostroma.store.locks import locked
 from mitostroma.store.output import CASES, SUMMARY
-from mitostroma.tables import Spellings, write_csv
+from mitostroma.store.roster import Row
+from mitostroma.store.upgrade.step import all_rows
+from mitostroma.tables import Spellings, name_key, write_csv
 
 COLUMNS = [
     *("slide", "path", "case", "core", "status", "reason", "error", "notes", "folder", "mpp", "models"),
@@ -30,8 +31,12 @@ def load_results(out: str | os.PathLike[str], reader: str | None = None) -> list
 
     A result that cannot be read comes as a failure that says why.
     """
-    folders = [folder for folder in result_folders(Path(out)) if folder.holds(RESULT, FAILURE)]
-    return sorted((_load(folder, reader) for folder in folders), key=_natural_order)
+    root = Path(out).absolute()
+    results = [_load(ResultFolder(root / row.folder), row, reader) for row in all_rows(root) if row.in_tables]
+    # What is yet to be analyzed is shown only where a case would pass as whole without it.
+    begun = {name_key(result.case) for result in results if result.case and result.status != "pending"}
+    shown = (r for r in results if r.status != "pending" or name_key(r.case or "") in begun)
+    return sorted(shown, key=_natural_order)
 
 
 def readers(out: Path) -> list[str]:
@@ -45,31 +50,28 @@ def readers(out: Path) -> list[str]:
     return sorted(names.values())
 
 
-def tables_lock(out: Path) -> AbstractContextManager[None]:
-    return locked(out / ".tables.lock")
-
-
-def rebuild_tables(out: Path, unsaved: Iterable[Result] = ()) -> list[Result]:
-    """Write `summary.csv` and `cases.csv`. `unsaved` are failures that may not have reached their folders."""
+def rebuild_tables(out: Path) -> list[Result]:
+    """Write `summary.csv` and `cases.csv`. A spreadsheet that holds one does not keep the other old."""
     claim_output_folder(out)
-    with tables_lock(out):
+    with locked(out / ".tables.lock"):
         remove_leftovers(out, SUMMARY, CASES)
-        by_folder = {result.folder.name: result for result in [*load_results(out), *unsaved]}
-        results = sorted(by_folder.values(), key=_natural_order)
-        titles, copies = cases.list_titles(results, COLUMNS), _copies(results)
-        rows = (_row(result, titles, copies[result.fingerprint]) for result in results)
-        write_csv(out / SUMMARY, [*COLUMNS, *titles.values()], rows)
-        titles = cases.list_titles(results, cases.COLUMNS)
-        write_csv(out / CASES, [*cases.COLUMNS, *titles.values()], cases.case_rows(results))
+        results = load_results(out)
+        try:
+            titles, copies = cases.list_titles(results, COLUMNS), _copies(results)
+            rows = (_row(result, titles, copies[result.content]) for result in results)
+            write_csv(out / SUMMARY, [*COLUMNS, *titles.values()], rows)
+        finally:
+            titles = cases.list_titles(results, cases.COLUMNS)
+            write_csv(out / CASES, [*cases.COLUMNS, *titles.values()], cases.case_rows(results))
     return results
 
 
-def _load(folder: ResultFolder, reader: str | None) -> Result:
+def _load(folder: ResultFolder, row: Row, reader: str | None) -> Result:
     try:
-        return folder.result(reader)
+        return folder.result(reader, row)
     except MitostromaError as error:
         return Result(
-            path=folder.path, folder=folder.path, status="failed", reason="failed", error=str(error)
+            **dict(row.source), folder=folder.path, status="failed", reason="failed", error=str(error)
         )
 
 
@@ -79,11 +81,11 @@ def _natural_order(result: Result) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), key) for key in keys]
 
 
-def _copies(results: Sequence[Result]) -> defaultdict[str | None, dict[Path, Result]]:
-    copies = defaultdict[str | None, dict[Path, Result]](dict)
+def _copies(results: Sequence[Result]) -> defaultdict[object, dict[Path, Result]]:
+    copies = defaultdict[object, dict[Path, Result]](dict)
     for result in results:
-        if result.status == "ok" and result.fingerprint and len(copies[result.fingerprint]) <= COPIES_NAMED:
-            copies[result.fingerprint][result.path] = result
+        if result.status == "ok" and len(copies[result.content]) <= COPIES_NAMED:
+            copies[result.content][result.path] = result
     return copies
 
 
@@ -97,7 +99,7 @@ def _row(result: Result, titles: dict[str, str], copies: dict[Path, Result]) -> 
     row = {name: getattr(result, name) for name in COLUMNS}
     row |= {
         "notes": " ".join(notes),
-        "folder": result.folder.name,
+        "folder": result.folder.name if result.status == "ok" or result.folder.is_dir() else None,
         "mpp": result.mpp and round(result.mpp, 6),
     }
     row["reason"] = result.review.verdict or result.reason

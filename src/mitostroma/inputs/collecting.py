@@ -74,9 +74,10 @@ def _without_repeats(inputs: list[Input], skipped: list[Skipped]) -> list[Input]
             kept[key] = entry
             continue
         if _says_nothing(earlier):  # a list's row says more than a folder's file
-            kept[key] = replace(entry, path=earlier.path, listed_in=entry.listed_in or earlier.listed_in)
+            kept[key] = replace(entry, path=earlier.path)
         elif not _says_nothing(entry) and (conflict := _conflict(earlier, entry)):
             kept[key] = replace(earlier, error=conflict, exclude=None)
+        kept[key] = replace(kept[key], listed_in=tuple(dict.fromkeys(earlier.listed_in + entry.listed_in)))
         skipped.append(
             Skipped(entry.path, f"the same slide and region as {earlier.path.name}, analyzed once")
         )

@@ -16,7 +16,7 @@ class Input:
     error: str | None = None  # why this input fails before it is opened
     tma_map: Path | None = None  # whose each core of a microarray is
     exclude: str | None = None  # why it is counted but not analyzed; then it has no error and need not exist
-    listed_in: Path | None = None  # the list that named it
+    listed_in: tuple[Path, ...] = ()  # the lists that named it
 
 
 @dataclass(frozen=True)

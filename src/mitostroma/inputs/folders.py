@@ -7,7 +7,8 @@ from pathlib import Path
 from mitostroma.inputs.entries import Input, Skipped
 from mitostroma.slides import is_slide_file, is_zarr, slides_in_folder
 from mitostroma.store.folder import FINDINGS, LABELS, RESULT
-from mitostroma.store.output import FOLDER_NAME, is_output_folder
+from mitostroma.store.output import is_output_folder
+from mitostroma.store.roster import FOLDER_NAME
 
 # Folders that this program has written hold images too: label maps, crops, learning curves.
 OUR_FOLDERS = ({RESULT, LABELS}, {FINDINGS}, {".mitostroma-import.json"})

@@ -53,7 +53,7 @@ def _input(row: Row, cases: Spellings, specimens: Spellings) -> Input:
         specimen=specimens.first(row.cells["specimen"]) or None,
         extra=row.extra,
         tma_map=absolute(tma_map) if tma_map else None,
-        listed_in=row.table,
+        listed_in=(row.table,),
     )
     try:
         if (reason := row.text("exclude")) and reason.casefold() not in NOT_EXCLUDED:

@@ -2,7 +2,14 @@
 
 from mitostroma.slides.fingerprint import fingerprint_of
 from mitostroma.slides.formats import is_slide_file, is_zarr, slide_files, slides_in_folder
-from mitostroma.slides.opening import SlideInfo, describe_slide, open_slide, read_whole_image, scenes_of
+from mitostroma.slides.opening import (
+    SlideInfo,
+    describe_slide,
+    open_slide,
+    pixels_of,
+    read_whole_image,
+    scenes_of,
+)
 from mitostroma.slides.slide import Slide, UnreadableRegion
 from mitostroma.slides.source import GLASS
 
@@ -16,6 +23,7 @@ __all__ = [
     "is_slide_file",
     "is_zarr",
     "open_slide",
+    "pixels_of",
     "read_whole_image",
     "scenes_of",
     "slide_files",

@@ -2,25 +2,30 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
+from mitostroma.geometry import PixelBox
 from mitostroma.slides.formats import is_clutter, slide_files
+from mitostroma.slides.source import Source
 
 _WHOLE_BYTES = 32 << 20  # up to this, every byte counts
 _BLOCK_BYTES = 32 << 10
 _BLOCKS = 128  # spread over a larger slide, besides each file's start and end
 _MOST_FILES = 256  # that are read; an OME-Zarr slide has a file per tile
+_SQUARES, _SQUARE_PX = 12, 256  # across and down
+
+
+def content_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return slide_files(path)
+    return sorted(Path(at, name) for at, _, names in os.walk(path) for name in names if not is_clutter(name))
 
 
 def fingerprint_of(path: Path, scene: str | None = None) -> str:
     """Return `Slide.fingerprint` without opening the slide. Raises OSError."""
-    if path.is_dir():
-        names = [
-            f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names if not is_clutter(name)
-        ]
-    else:
-        names = list(map(str, slide_files(path)))
-    files = sorted((os.stat(name).st_size, name) for name in names)  # noqa: PTH116 (far quicker for so many)
+    files = sorted((file.stat().st_size, str(file)) for file in content_files(path))
     total = sum(size for size, _ in files)
     if total > _WHOLE_BYTES:
         read = files[:: len(files) // _MOST_FILES + 1]
@@ -29,6 +34,23 @@ def fingerprint_of(path: Path, scene: str | None = None) -> str:
         digests = [hashlib.sha256(Path(file).read_bytes()).hexdigest() for _, file in files]
     identity = [scene, [size for size, _ in files], sorted(digests)]
     return hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
+
+
+def pixel_hash(sources: Iterable[Source]) -> str:
+    """Hash stored pixels from all over the finest and the coarsest level: of a small image, all of them."""
+    digest = hashlib.sha256()
+    for source in sources:
+        stored = [level for level in source.levels if level.reduction == 1]
+        for level in dict.fromkeys([stored[0], stored[-1]]):
+            digest.update(f"{level.width_px} {level.height_px}".encode())
+            lefts, tops = (
+                range(0, side, _SQUARE_PX * -(-side // (_SQUARES * _SQUARE_PX)))
+                for side in (level.width_px, level.height_px)
+            )
+            for top, left in product(tops, lefts):
+                box = PixelBox(left, top, _SQUARE_PX, _SQUARE_PX).intersection(level.extent)
+                digest.update(source.read(level, box)[0].tobytes())
+    return digest.hexdigest()[:32]
 
 
 def _sampled(path: Path, size: int, blocks: int) -> str:

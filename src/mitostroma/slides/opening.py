@@ -11,6 +11,7 @@ from PIL import UnidentifiedImageError
 from mitostroma.errors import InputError, MitostromaError
 from mitostroma.geometry import Rgb
 from mitostroma.slides import limits
+from mitostroma.slides.fingerprint import pixel_hash
 from mitostroma.slides.formats import UNSUPPORTED_FORMATS, is_zarr, slides_in_folder
 from mitostroma.slides.image_source import ImageSource
 from mitostroma.slides.scale import decide_scale, file_mpp, scale_fault
@@ -72,6 +73,14 @@ def scenes_of(path: str | os.PathLike[str]) -> list[str | None]:
     file = _slide_path(Path(path))
     with ExitStack() as resources, _explained(file):
         return _names(_open_scenes(file, resources, by_scene=True))
+
+
+def pixels_of(path: Path) -> str:
+    """Return a hash of a file's scans, which no label, tag or other text enters."""
+    file = _slide_path(path)
+    with ExitStack() as resources, _explained(file):
+        scenes = _open_scenes(file, resources, by_scene=True)
+        return pixel_hash(planes[0] for planes in scenes)
 
 
 def read_whole_image(path: Path) -> Rgb:

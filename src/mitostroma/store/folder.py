@@ -6,35 +6,47 @@ import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from mitostroma.errors import InputError
 from mitostroma.figures import FIGURES
 from mitostroma.files import PARTIAL_PREFIX, remove_leftovers, write_bytes, write_text
-from mitostroma.measurement import Findings, Measurer
+from mitostroma.measurement import Findings
 from mitostroma.review import Review, Reviewed, SignOff, what_stands
-from mitostroma.slides import Slide, fingerprint_of, open_slide
+from mitostroma.slides import Slide, fingerprint_of, open_slide, pixels_of
 from mitostroma.store.arrays import unpack_findings
 from mitostroma.store.crops import CROPS, OVERVIEW
 from mitostroma.store.locks import locked
-from mitostroma.store.records import ANALYZE_AGAIN, NewerFormat, StoreError, reading, to_json
-from mitostroma.store.result import Result, Source
-from mitostroma.store.upgrade import records as format1
+from mitostroma.store.records import ANALYZE_AGAIN, FORMAT_VERSION, NewerFormat, StoreError, reading, to_json
+from mitostroma.store.result import Result
+from mitostroma.store.roster import Row, roster_of
 from mitostroma.store.upgrade.findings import settled_findings
+from mitostroma.store.upgrade.records import upgrade_result, upgrade_review
+from mitostroma.store.upgrade.slides import is_of_slide
 from mitostroma.survey.light import seen
 from mitostroma.tables import name_key
 
-RESULT, FAILURE, RETIRED, FINDINGS = "result.json", "failure.json", "retired.json", "findings.npz"
+RESULT, FINDINGS = "result.json", "findings.npz"
 MITOSES, TISSUE, LABELS, REPORT = "mitoses.geojson", "tissue.geojson", "tissue.ome.tif", "report.html"
 CELLS, REVIEW, SIGNED, LOCK = "cells.csv.gz", "review.json", "signed", ".lock"
 UNITS = {name: figure.unit for name, figure in FIGURES.items() if figure.unit} | {"mpp": "µm/px"}
-_NOT_STORED = {"folder", "kept_in", "review", "dated_fingerprint"}
+_NOT_STORED = {"folder", "kept_in", "review", "case", "specimen", "extra"}  # the last three are the roster's
+_PENDING = "Not analyzed yet: a run is still going on, or was stopped. Run the list again."
+_EARLIER = "The latest run failed, as `error` says, and these figures are from an earlier one."
 
 
 @dataclass(frozen=True)
 class ResultFolder:
     path: Path
+
+    @property
+    def row(self) -> Row | None:
+        """Whose it is. A folder that is in no roster goes by its own record."""
+        return roster_of(self.path.parent).row(self.path.name)
+
+    @property
+    def is_in_tables(self) -> bool:
+        return row.in_tables if (row := self.row) else self.holds(RESULT)
 
     def holds(self, *names: str) -> bool:
         """Whether any of these files is there."""
@@ -47,40 +59,42 @@ class ResultFolder:
     def review_lock(self) -> AbstractContextManager[None]:
         return locked(self.path / ".review.lock")
 
-    def result(self, reader: str | None = None) -> Result:
-        """Return how the latest run ended, with what a reader has signed."""
-        if self.holds(FAILURE):
-            return self._read(self.path / FAILURE)
-        result = self.analysis()
+    def result(self, reader: str | None = None, row: Row | None = None) -> Result:
+        """Return its row of the tables, with what a reader has signed. A failure takes no figure away."""
+        row = row or self.row
+        if row and (row.shapes is None or not self.has_analysis):
+            outcome = dict(row.outcome) if row.outcome else {"status": "pending", "notes": (_PENDING,)}
+            return Result(**dict(row.source), **outcome, folder=self.path)
+        result = self._latest(row)
         try:
             reviewed = what_stands(self.review(reader), result, result.analysis_id)
         except StoreError as error:
-            reviewed = Reviewed(unsigned=("bed",), notes=(f"The review is left out: {error}",))
-        return result.model_copy(update={"review": reviewed})
+            notes = (f"The review is left out: {error}",)
+            reviewed = Reviewed(stage="lapsed", unsigned=("bed", "mitoses"), notes=notes)
+        failed = row and row.outcome and {"error": row.outcome.error, "notes": (_EARLIER, *result.notes)}
+        return result.model_copy(update={"review": reviewed, **(failed or {})})
+
+    @property
+    def has_analysis(self) -> bool:
+        return self.holds(RESULT) or any(self.path.glob(f"{SIGNED}/*/{RESULT}"))
 
     def analysis(self, review: Review | None = None) -> Result:
         """Return the latest analysis that succeeded, or the earlier one on which `review` stays."""
-        is_retired = not self.holds(RESULT) and self.holds(RETIRED)
-        latest = self._read(self.path / (RETIRED if is_retired else RESULT))
+        latest = self._latest(self.row)
         if review is None or (signed := review.signed_analysis) in (None, latest.analysis_id):
             return latest
-        kept_in = self.path / SIGNED / str(signed)
-        return self._read(kept_in / RESULT).model_copy(update={**dict(latest.source), "kept_in": kept_in})
-
-    def record(self) -> Result | None:
-        """Say whose folder this is, also once it has left the tables."""
-        if self.holds(RESULT, RETIRED):
-            return self.analysis()
-        return self._read(self.path / FAILURE) if self.holds(FAILURE) else None
+        return self._kept(self.path / SIGNED / str(signed)).model_copy(update=dict(latest.source))
 
     def is_current(self, planned: Result) -> bool:
-        """Whether a whole result is here that the same models, regions, settings and program gave."""
+        """Whether a whole result is here that the same file, models, regions, settings and program gave."""
         try:
-            stored = self.analysis()
-            is_whole = not stored.settled and all(
-                map(self.holds, (MITOSES, TISSUE, LABELS, REPORT, OVERVIEW))
+            stored = read_result(self.path / RESULT)
+            return (
+                all(map(self.holds, (MITOSES, TISSUE, LABELS, REPORT, OVERVIEW)))
+                and not (stored.settled or stored.has_unreadable_pixels)
+                and (stored.fingerprint, stored.provenance) == (planned.fingerprint, planned.provenance)
+                and bool(_packed_findings(stored))
             )
-            return is_whole and stored.provenance == planned.provenance and bool(_packed_findings(stored))
         except NewerFormat:
             raise
         except StoreError:
@@ -91,17 +105,9 @@ class ResultFolder:
         if not path.exists():
             return Review(reader=reader)
         with reading(path, remedy="Restore it from a copy.") as (version, fields):
-            if version > 1:
-                return Review.model_validate(format1.with_tumor(fields) if version == 2 else fields)
-            result = self.analysis()
-            review = format1.upgrade_review(
-                fields, Measurer(load_findings(result), result.run.settings), result
-            )
-        # Under a lock of its own, since the caller may hold the review's. The folder may be read-only.
-        with suppress(OSError), locked(self.path / ".upgrade.lock"), reading(path, remedy="") as (version, _):
-            if version == 1:
-                self.save_review(review)
-        return review
+            if version == FORMAT_VERSION:
+                return Review.model_validate(fields)
+            return upgrade_review(fields, version, lambda: (result := self.analysis(), load_findings(result)))
 
     def reviews(self) -> list[Review]:
         """Return each reader's."""
@@ -114,46 +120,8 @@ class ResultFolder:
     def save_review(self, review: Review) -> None:
         write_text(self._review_path(review.reader), to_json(review.model_dump(mode="json")))
 
-    def save_result(self, result: Result, name: str = RESULT) -> None:
-        write_text(self.path / name, to_json(result.model_dump(exclude=_NOT_STORED) | {"units": UNITS}))
-
-    def amend(self, result: Result) -> None:
-        """Change what the record says of its input. The analysis stays."""
-        with self.lock():
-            self.save_result(result, RESULT if self.holds(RESULT) else RETIRED)
-
-    def save_failure(self, outcome: Result) -> Result:
-        """Record that an input failed or was skipped. An earlier result and its reviews stay beside that."""
-        if outcome.status == "failed" and self.holds(RESULT, RETIRED):
-            outcome = outcome.model_copy(update={"notes": ("The folder still holds an earlier result.",)})
-        with suppress(OSError):  # a full disk may be the very failure
-            self.path.mkdir(parents=True, exist_ok=True)
-            with self.lock():
-                fields = outcome.model_dump(exclude=_NOT_STORED, exclude_defaults=True)
-                write_text(self.path / FAILURE, to_json(fields))
-        return outcome
-
-    def reinstate(self, source: Source) -> None:
-        """Put the stored analysis on the tables as that of `source`."""
-        if self.holds(FAILURE, RETIRED) or self.analysis().source != source:
-            with self.lock():
-                self.save_result(self.analysis().model_copy(update=dict(source)))
-                for outdated in (FAILURE, RETIRED):
-                    (self.path / outdated).unlink(missing_ok=True)
-
-    def retire(self, slide: Path) -> None:
-        """Take the result of `slide` off the tables. Its files stay, for the day when it is named again."""
-        with self.lock():
-            # Meanwhile its content may have been found at another path.
-            if all(
-                self._read(self.path / name).path != slide for name in filter(self.holds, (RESULT, FAILURE))
-            ):
-                return
-            if self.holds(RESULT):
-                (self.path / RESULT).replace(self.path / RETIRED)
-            (self.path / FAILURE).unlink(missing_ok=True)
-        if all(path.name.startswith(LOCK) for path in self.path.iterdir()):
-            shutil.rmtree(self.path, ignore_errors=True)
+    def save_result(self, result: Result) -> None:
+        write_text(self.path / RESULT, to_json(result.model_dump(exclude=_NOT_STORED) | {"units": UNITS}))
 
     @contextmanager
     def replacing(self) -> Iterator["ResultFolder"]:
@@ -161,30 +129,25 @@ class ResultFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         staging = self.path / f"{PARTIAL_PREFIX}staging"
         with self.lock(), self.review_lock():
-            remove_leftovers(self.path, RESULT, FAILURE, MITOSES, TISSUE, LABELS, REPORT)
+            remove_leftovers(self.path, RESULT, MITOSES, TISSUE, LABELS, REPORT)
             shutil.rmtree(staging, ignore_errors=True)
             self._keep_if_signed()
             staging.mkdir()
             try:
                 yield ResultFolder(staging)
-                if self.holds(RESULT):
-                    (self.path / RESULT).replace(self.path / RETIRED)
-                (self.path / FAILURE).unlink(missing_ok=True)
-                # The first two tell a mix from the retired result: one by its stamp, the other by its hash.
+                (self.path / RESULT).unlink(missing_ok=True)
                 for name in (REPORT, FINDINGS, OVERVIEW, CROPS, LABELS, TISSUE, MITOSES, CELLS, RESULT):
                     if name == CELLS and not (staging / name).exists():  # not every model finds them
                         (self.path / name).unlink(missing_ok=True)
                     else:
                         (staging / name).replace(self.path / name)
-                for outdated in (RETIRED, "reviewed.json"):  # the latter was format 1's
-                    (self.path / outdated).unlink(missing_ok=True)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
 
     def _keep_if_signed(self) -> None:
         """A sign-off can be read and undone only with the analysis that it was given on."""
         try:
-            result = self.analysis()
+            result = read_result(self.path / RESULT)
         except StoreError:
             return
         with suppress(StoreError):  # a review that cannot be read now may be restored
@@ -203,23 +166,24 @@ class ResultFolder:
         key = reader and hashlib.sha256(name_key(reader).encode(errors="replace")).hexdigest()[:10]
         return self.path / (f"review-{key}.json" if key else REVIEW)
 
-    def _read(self, path: Path) -> Result:
-        content = None
-        with suppress(OSError):  # which `reading` words
-            content = path.read_bytes()
-        return _parse(self.path, path, content)
+    def _latest(self, row: Row | None) -> Result:
+        """While one analysis replaces another, and after a kill just then, only a signed one is whole."""
+        kept = [] if self.holds(RESULT) else list(self.path.glob(f"{SIGNED}/*/{RESULT}"))
+        result = (
+            self._kept(max(kept, key=os.path.getmtime).parent) if kept else read_result(self.path / RESULT)
+        )
+        return result.model_copy(update=dict(row.source)) if row else result
+
+    def _kept(self, folder: Path) -> Result:
+        return read_result(folder / RESULT).model_copy(update={"folder": self.path, "kept_in": folder})
 
 
-@lru_cache(maxsize=256)
-def _parse(folder: Path, path: Path, content: bytes | None) -> Result:
-    """A run looks at each record several times, and must see at each what another run has done."""
-    with reading(path, content, remedy=f"{ANALYZE_AGAIN} If this stays, move the folder away.") as (
-        version,
-        fields,
-    ):
+def read_result(path: Path) -> Result:
+    remedy = f"{ANALYZE_AGAIN} If this stays, move the folder away."
+    with reading(path, remedy=remedy) as (version, fields):
         fields.pop("units", None)
-        fields = format1.upgrade_result(fields, version) if version < 3 else fields
-        return Result.model_validate(fields | {"folder": folder})
+        fields = fields if version == FORMAT_VERSION else upgrade_result(fields, version)
+        return Result.model_validate(fields | {"folder": path.parent})
 
 
 def load_findings(result: Result) -> Findings:
@@ -236,7 +200,7 @@ def open_slide_of(result: Result) -> Slide:
         raise InputError(f"{result.path} is no longer there. Put it back, or analyze it where it is now.")
     slide = open_slide(result.path, scene=result.scene, override_mpp=result.mpp)
     if result.fingerprint == fingerprint_of(slide.path) or (
-        result.fingerprint is None and format1.is_of_slide(result, slide)
+        result.pixels == pixels_of(slide.path) if result.pixels else is_of_slide(result, slide)
     ):
         return seen(slide, result.facts)
     slide.close()

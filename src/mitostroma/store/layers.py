@@ -17,9 +17,9 @@ _DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.er
 class LayerStore:
     """One archive per slide. Blocks lie loose beside it until `close`, so that a run can resume."""
 
-    def __init__(self, stem: Path | None) -> None:
-        """Without a path, nothing is kept."""
-        self._folder, self._new = stem, dict[str, bytes]()
+    def __init__(self, stem: Path | None, state: str = "") -> None:
+        """Without a path, nothing is kept. Loose blocks serve only while the file's `state` is the same."""
+        self._folder, self._new, self._prefix = stem, dict[str, bytes](), f"{state}-"
 
     def load(self, name: str) -> Arrays | None:
         """Return None for what is missing or damaged, which is then simply computed again."""
@@ -32,7 +32,7 @@ class LayerStore:
             self._new[name + _ENDING] = pack(arrays)
             if at_once:
                 self._folder.mkdir(parents=True, exist_ok=True)
-                write_bytes(self._folder / (name + _ENDING), self._new[name + _ENDING])
+                write_bytes(self._folder / (self._prefix + name + _ENDING), self._new[name + _ENDING])
 
     def close(self) -> None:
         if self._folder and (self._new or self._folder.exists()):
@@ -45,10 +45,16 @@ class LayerStore:
             shutil.rmtree(self._folder)
             self._stored, self._new = self._stored | self._new, {}
 
+    def discard(self) -> None:
+        """Forget all that `close` has not yet stored."""
+        self._new = {}
+        if self._folder and self._folder.exists():
+            shutil.rmtree(self._folder)
+
     def delete(self) -> None:
+        self.discard()
         if self._folder:
             self._folder.with_suffix(".zip").unlink(missing_ok=True)
-            shutil.rmtree(self._folder, ignore_errors=True)
 
     @cached_property
     def _stored(self) -> dict[str, bytes]:
@@ -58,4 +64,5 @@ class LayerStore:
         with suppress(*_DAMAGED), zipfile.ZipFile(self._folder.with_suffix(".zip")) as archive:
             for name in archive.namelist():
                 stored[name] = archive.read(name)
-        return stored | {path.name: path.read_bytes() for path in self._folder.glob(f"[!.]*{_ENDING}")}
+        loose = self._folder.glob(f"{self._prefix}*{_ENDING}")
+        return stored | {path.name.removeprefix(self._prefix): path.read_bytes() for path in loose}

@@ -1,14 +1,16 @@
 """Keeping two runs or viewers, on any nodes, off the same files."""
 
 import errno
+import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
 POLL_S = 0.2
 LEASE_S = 30.0
+_GATE, _RUNNING = "gate.lock", ".running"
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
@@ -29,3 +31,27 @@ def locked(path: Path, *, while_waiting: Callable[[], None] = lambda: None) -> I
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def among_others(folder: Path) -> Iterator[None]:
+    """Let any number of runs work at once, but none beside one that is `alone`."""
+    own = folder / f"{uuid.uuid4().hex}{_RUNNING}"
+    with ExitStack() as held:
+        held.callback(own.unlink, missing_ok=True)
+        with locked(folder / _GATE):
+            held.enter_context(locked(own))
+            own.touch()  # a lease lies in another file
+        yield
+
+
+@contextmanager
+def alone(folder: Path, refusal: Exception) -> Iterator[None]:
+    def refuse() -> None:
+        raise refusal
+
+    with locked(folder / _GATE):
+        for other in folder.glob(f"*{_RUNNING}"):
+            with locked(other, while_waiting=refuse), suppress(OSError):  # a killed run left it
+                other.unlink()
+        yield

@@ -1,17 +1,20 @@
 """The output folder, and what lies where in it."""
 
+import hashlib
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from mitostroma.errors import UsageError
 from mitostroma.store.folder import ResultFolder
 from mitostroma.store.layers import LayerStore
 from mitostroma.store.result import Source
+from mitostroma.store.roster import FOLDER_NAME, Row
+from mitostroma.tables import name_key
 
 SUMMARY, CASES, MARKER = "summary.csv", "cases.csv", ".mitostroma"
 WORK_FOLDER = ".work"  # locks, and what only saves time
 FINDINGS_FOLDER = ".findings"
-FOLDER_NAME = re.compile(r".+-[0-9a-f]{10}")
 
 
 def is_output_folder(path: Path) -> bool:
@@ -21,9 +24,9 @@ def is_output_folder(path: Path) -> bool:
 def claim_output_folder(out: Path) -> None:
     """Make `out` an output folder, unless that would cost the user a table of their own."""
     for path in (out / SUMMARY, out / CASES):
-        if path.is_file():
-            with path.open("rb") as table:
-                header = table.readline(1 << 16).lower()
+        # A spreadsheet may hold it. Then it cannot be replaced either.
+        with suppress(OSError), path.open("rb") as table:
+            header = table.readline(1 << 16).lower()
             is_ours = b"mitotic_score_low" in header or (is_output_folder(out) and b"image" not in header)
             if not is_ours:
                 raise UsageError(f"{path} is yours and would be overwritten. Rename it or choose another -o.")
@@ -37,8 +40,26 @@ def result_folders(out: Path) -> list[ResultFolder]:
     return [ResultFolder(path) for path in paths if FOLDER_NAME.fullmatch(path.name)]
 
 
-def layer_store(out: Path, fingerprint: str) -> LayerStore:
-    return LayerStore(out / FINDINGS_FOLDER / fingerprint)
+def layer_store(out: Path, fingerprint: str, state: str = "") -> LayerStore:
+    return LayerStore(out / FINDINGS_FOLDER / fingerprint, state)
+
+
+def forget_slide(out: Path, fingerprint: str) -> None:
+    """Delete what is kept of a slide outside its results' folders."""
+    layer_store(out, fingerprint).delete()
+    for picture in out.glob(f"*-{fingerprint[:10]}-array.jpg"):
+        picture.unlink(missing_ok=True)
+
+
+def folder_name(source: Source, *key: object) -> str:
+    digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:10]
+    return f"{plain_name(source.path, source.region or source.scene)}-{digest}"
+
+
+def stand_in(row: Row) -> Row:
+    """Return a row for an input or a part that has no result. Its folder is only a name."""
+    key = row.path, row.roi, row.scene, row.region, name_key(row.case or "")
+    return row.but(folder=folder_name(row, *key), shapes=None, in_tables=True)
 
 
 def array_picture(out: Path, source: Source) -> Path:

@@ -22,7 +22,8 @@ class Source(Strict):
     """An input, or one part of it."""
 
     path: Path  # absolute: where the slide was last seen
-    fingerprint: Hex | None = None  # of its content; None if it could not be read, or in format 1
+    fingerprint: Hex | None = None  # of its files' content, where that is known
+    pixels: Hex | None = None  # a hash of the scan alone, which outlasts the removal of a label
     scene: str | None = None
     roi: Path | None = None  # the annotation file, absolute
     roi_classes: tuple[str, ...] = ()
@@ -38,6 +39,11 @@ class Source(Strict):
         """The name that tables and pages show."""
         part = ", ".join(filter(None, [self.scene, self.region]))
         return f"{self.path.name} [{part}]" if part else self.path.name
+
+    @property
+    def content(self) -> str | Path:
+        """Equal for all copies of a slide."""
+        return self.pixels or self.fingerprint or self.path
 
     @property
     def core(self) -> str | None:
@@ -75,14 +81,15 @@ class Settled(Strict):
 
     analysis_id: Hex
     bed_gap_um: float
+    dated_fingerprint: str | None = None
 
 
 class Result(Figures, Source):
     """One row of `summary.csv`, with the columns as attributes."""
 
-    status: Literal["ok", "failed", "skipped"]
+    status: Literal["ok", "failed", "skipped", "pending"]
     reason: Reason | None = None
-    error: str | None = None
+    error: str | None = None  # of the latest run, also where the figures of an earlier one stand
     notes: tuple[str, ...] = ()
     provenance: Provenance | None = None  # None unless the status is ok
     device: str | None = None
@@ -90,13 +97,13 @@ class Result(Figures, Source):
     region_wkt_um: str | None = None  # the user's region or the core, by which its results are matched
     overview_bounds_um: tuple[float, float, float, float] | None = None  # left, top, right, bottom
     findings_sha256: str | None = None
+    has_unreadable_pixels: bool = False
     evidence: ScoreEvidence | None = None
     settled: Settled | None = None
     # Not in `result.json`:
     folder: Path
     kept_in: Path | None = None  # for an earlier analysis that a reader has signed
     review: Reviewed = Reviewed()
-    dated_fingerprint: str | None = None  # of format 1
 
     def __getattr__(self, name: str) -> Any:
         """The reviewed columns, such as `reviewed_mitotic_score` and `grade`."""

@@ -55,7 +55,7 @@ def _check_input(entry: Input, options: Options) -> list[Check]:
     if entry.exclude:
         return [Check(entry.path, entry.case, exclude=entry.exclude)]
     try:
-        return [_check_scene(entry, scene, options) for scene in scenes_to_analyze(entry)]
+        return [_check_scene(entry, scene, options) for scene in scenes_to_analyze(entry, entry.error)]
     except MitostromaError as error:
         return [Check(entry.path, entry.case, errors=[str(error)])]
 

@@ -10,15 +10,15 @@ from mitostroma.cohort.cases import by_case
 from mitostroma.cohort.pooling import Member, pool_figures
 from mitostroma.figures import FIGURES, REVIEWED, Figures
 from mitostroma.store import Result
-from mitostroma.store.folder import RESULT
 from mitostroma.viewer.blind import MOSTLY_AUTOMATIC
 
 STAGES = {  # the most urgent first
     "lapsed": "Sign-off lapsed",
     "started": "In progress",
     "unreviewed": "Unreviewed",
-    "reviewed": "Reviewed",
     "failed": "Failed",
+    "pending": "Not analyzed yet",
+    "reviewed": "Reviewed",
     "skipped": "Skipped",
 }
 
@@ -40,13 +40,6 @@ class Row:
     cells: dict[str, Cell]
     grade: int | None
     notes: tuple[str, ...]
-
-    @property
-    def can_open(self) -> bool:
-        """Also after a failure, if an earlier result is there."""
-        return self.result.status == "ok" or (
-            self.stage == "failed" and (self.result.folder / RESULT).is_file()
-        )
 
 
 @dataclass(frozen=True)
@@ -103,7 +96,7 @@ def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) 
     automatic = Figures.model_construct(**{name: pooled.get(name) for name in FIGURES})
     cells = _cells(automatic, signed, is_put_aside=any(map(_has_other_bed, members)), is_blind=is_blind)
     stages = [stage for stage in STAGES if stage in set(map(_stage, members))]
-    stage = "started" if stages[:2] == ["unreviewed", "reviewed"] else stages[0]
+    stage = "started" if stages[0] == "unreviewed" and "reviewed" in stages else stages[0]
     notes = (pooled["notes"],) if pooled["notes"] and not is_blind else ()
     return Row(members[0], stage, cells, pooled["grade"], notes)
 

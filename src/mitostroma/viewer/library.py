@@ -12,8 +12,8 @@ from mitostroma.cohort import load_results
 from mitostroma.errors import MitostromaError
 from mitostroma.report import refresh
 from mitostroma.store import Result, ResultFolder
-from mitostroma.store.folder import RESULT, REVIEW
-from mitostroma.store.output import FOLDER_NAME
+from mitostroma.store.folder import REVIEW
+from mitostroma.store.roster import FOLDER_NAME
 from mitostroma.tables import name_key
 from mitostroma.viewer.opened import OpenResult
 from mitostroma.viewer.reading import Reading, draw_sample
@@ -35,10 +35,15 @@ class Library:
         return [r for r in load_results(self.out, self.reading.reader) if self._offers(r.folder.name)]
 
     def folder(self, name: str) -> ResultFolder:
-        path = self.out / name
+        folder = ResultFolder(self.out / name)
         with suppress(OSError):  # such as a name that is too long
-            if self._offers(name) and path.parent == self.out and (path / RESULT).is_file():
-                return ResultFolder(path)
+            if (
+                self._offers(name)
+                and folder.path.parent == self.out
+                and folder.is_in_tables
+                and folder.has_analysis
+            ):
+                return folder
         raise HTTPException(404, "There is no such result. It may have been removed, or be in analysis.")
 
     def first_to_review(self, names: Iterable[str]) -> Result | None:

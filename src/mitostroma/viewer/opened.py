@@ -13,7 +13,7 @@ from mitostroma.review import Action, Open, Review, Reviewed, ReviewError, SignO
 from mitostroma.slides import Slide
 from mitostroma.store import Result, ResultFolder, ReviewSession
 from mitostroma.store.crops import figure_crop, figure_crops, gallery_points_um
-from mitostroma.store.folder import FAILURE, open_slide_of
+from mitostroma.store.folder import open_slide_of
 from mitostroma.viewer.density import density_picture
 from mitostroma.viewer.exports import Exporter
 from mitostroma.viewer.tiles import Picture
@@ -106,12 +106,8 @@ class OpenResult:
         slide, found = self.slide(), {}
         if isinstance(slide, str):
             found["slide"] = slide
-        if (self.folder.path / FAILURE).is_file():
-            latest = self.folder.result()
-            why = latest.error or " ".join(latest.notes)
-            found["analysis"] = (
-                f"This is an earlier result. The latest run’s status is {latest.status}: {why}"
-            )
+        if (row := self.folder.row) and row.outcome:
+            found["analysis"] = f"This is an earlier result. The latest run failed: {row.outcome.error}"
         if self.exporter.problem:
             found["exports"] = self.exporter.problem
         return found

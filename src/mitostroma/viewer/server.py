@@ -13,7 +13,8 @@ import uvicorn
 from mitostroma.cohort import load_results
 from mitostroma.errors import UsageError
 from mitostroma.store import Result, ResultFolder
-from mitostroma.store.folder import FAILURE, RESULT
+from mitostroma.store.folder import RESULT
+from mitostroma.store.upgrade.step import upgrade
 from mitostroma.viewer.access import ADDRESS, Access
 from mitostroma.viewer.library import Library
 from mitostroma.viewer.reading import Reading
@@ -44,10 +45,12 @@ def serve(
 
 
 def _results_in(out: Path) -> list[Result]:
-    if ResultFolder(out).holds(RESULT, FAILURE):
+    if ResultFolder(out).holds(RESULT):
         raise UsageError(f"{out} is one result. Give the folder that holds it: {out.resolve().parent}")
     if not out.is_dir() or not (results := load_results(out)):
         raise UsageError(f"{out} holds no results. Give the folder that `mitostroma analyze -o` wrote.")
+    with suppress(OSError):  # a folder that is read-only can still be looked at
+        upgrade(out.absolute())
     return results
 
 

@@ -20,7 +20,7 @@ from mitostroma.measurement.mitoses import SAME_FIGURE_UM
 from mitostroma.review import Decide
 from mitostroma.store import Result, ResultFolder, ReviewSession
 from mitostroma.store.crops import figure_crops
-from mitostroma.store.folder import RESULT, REVIEW, open_slide_of
+from mitostroma.store.folder import REVIEW, open_slide_of
 
 COHORT = "reviews"
 
@@ -35,7 +35,9 @@ class Figure:
 
 def import_reviews(job: ImportJob) -> None:
     by_slide: defaultdict[Path, list[tuple[Result, ResultFolder]]] = defaultdict(list)
-    for review in (path for path in job.files if path.name == REVIEW and path.with_name(RESULT).is_file()):
+    for review in (
+        path for path in job.files if path.name == REVIEW and ResultFolder(path.parent).is_in_tables
+    ):
         with _failing_alone(job):
             folder = ResultFolder(review.parent)
             result = folder.result()

@@ -151,5 +151,5 @@ def _contradiction(tma_map: TmaMap, best: Placement, slide_name: str) -> InputEr
         tma_map.path,
         (near.cell[0] + y - near_y, near.cell[1] + x - near_x),
         f"it is empty, but {slide_name} has a core there. Check that it is this slide's map. "
-        "Enter a core that is no patient's in brackets, as '(control)'.",
+        "Enter a core that is no patient's in brackets, as '(control)' or '(withdrawn)'.",
     )

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mitostroma.annotations import ANNOTATION_SUFFIXES, DrawnCore, read_cores
@@ -15,8 +16,15 @@ MAX_CELLS = 5000
 MAX_LINES = 100
 
 _NO_CORE = {"empty", "blank", "gap", "none"}
-_LOST = re.compile(r"(.*?)\s*[(\[](?:lost|missing)[)\]]", re.IGNORECASE)
+_LOST = re.compile(r"(.*?)[\s,:-]*(?:[(\[](?:lost|missing)[)\]]|\b(?:lost|missing))", re.IGNORECASE)
 _NO_PATIENT = re.compile(r"[(\[].*[)\]]")
+# A remark beside an id, two ids, a mere sign, or what labs use for controls.
+_NO_ID = re.compile(
+    r"[()\[\]?*!]|\d[\s,:;-]*\s[^\W\d]{3,}$|\d\s*[,;+&]\s*\w|^[\W_]*$|^x+$"
+    r"|^(contr[oô]l+e?|kontrolle|ctrl|marker|orientation|normal|liver|kidney|tonsil|placenta|spleen)(?![a-z])",
+    re.IGNORECASE,
+)
+_SHORTEST_CODE = 5  # of random letters and digits, which may happen to have no digit
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _LIST_COLUMNS = {"case", "case id", "case_id", "patient", "patient id", "patient_id", "image"}
 
@@ -40,6 +48,11 @@ class TmaMap:
     layouts: tuple[Layout, ...] = ()  # several if an empty line may be a gap in the array or only in the file
     drawn: tuple[DrawnCore, ...] = ()
 
+    @property
+    def cases(self) -> list[str]:
+        cores: Iterable[Position | DrawnCore] = self.layouts[0].values() if self.layouts else self.drawn
+        return list(dict.fromkeys(core.case for core in cores if core.case))
+
 
 def read_map(path: Path) -> TmaMap:
     if path.suffix.lower() in ANNOTATION_SUFFIXES:
@@ -47,6 +60,9 @@ def read_map(path: Path) -> TmaMap:
             raise InputError(
                 f"{path}: holds no TMA cores. Export QuPath's TMA grid with it, or give a CSV or .xlsx grid."
             )
+        drawn = [
+            replace(core, case=None) if _NO_PATIENT.fullmatch(core.case or "") else core for core in drawn
+        ]
         if not any(core.case for core in drawn):
             raise InputError(
                 f"{path}: no core has a case. Give each its Case ID in QuPath, and export again."
@@ -59,8 +75,7 @@ def read_map(path: Path) -> TmaMap:
         for cell, text in body.items()
         if text and text.casefold() not in _NO_CORE
     }
-    if not any(case for case, _ in contents.values()):
-        raise InputError(f"{path}: the map names no case. Type a case id into the cell of each core.")
+    _check_ids(path, {cell: case for cell, (case, _) in contents.items() if case})
     are_names = _are_letters_and_numbers(row_labels, column_labels)
     names_of_rows, names_of_columns = (row_labels, column_labels) if are_names else ({}, {})
     layouts = []
@@ -96,6 +111,23 @@ def _content(path: Path, cell: Cell, text: str, spellings: Spellings) -> tuple[s
         return None, bool(lost)
     # pandas writes whole numbers as 17.0 in a column that has an empty cell.
     return spellings.first(re.sub(r"^(\d+)\.0$", r"\1", case)), bool(lost)
+
+
+def _check_ids(path: Path, cases: dict[Cell, str]) -> None:
+    """Anything else in a cell would become a patient, or split one in two."""
+    if not cases:
+        raise InputError(f"{path}: the map names no case. Type a case id into the cell of each core.")
+    words = {cell for cell, case in cases.items() if not re.search(r"\d", case)}
+    shortest, *_, longest = sorted(2 * [len(case) for case in cases.values()])
+    are_words_odd = 2 * len(words) <= len(cases) and not _SHORTEST_CODE <= shortest == longest
+    for cell, case in cases.items():
+        if _NO_ID.search(case) or (are_words_odd and cell in words):
+            raise cell_error(
+                path,
+                cell,
+                f"'{case}' does not look like a case id. Write the id alone, or with (lost). Put a core "
+                "that is no patient's in brackets, as (control), and leave the cell empty if there is none.",
+            )
 
 
 def _are_letters_and_numbers(rows: Labels, columns: Labels) -> bool:

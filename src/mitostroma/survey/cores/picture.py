@@ -13,7 +13,7 @@ from mitostroma.survey.cores.placing import Core
 
 _PITCH_PX = 170
 _MOST_PX = 5000
-_FOUND, _LOST, _NO_CASE = "#00652e", "#c01818", "#555555"
+_FOUND, _LOST, _NO_CASE, _COVERED = "#00652e", "#c01818", "#555555", "#d0d0d0"
 
 
 def draw_array(slide: Slide, cores: Sequence[Core]) -> bytes:
@@ -36,7 +36,10 @@ def draw_array(slide: Slide, cores: Sequence[Core]) -> bytes:
         else:
             color = _FOUND if core.case or not has_cases else _NO_CASE
             for ring in shapely.get_rings(shapely.get_parts(core.outline_um)):
-                pen.line((shapely.get_coordinates(ring) / mpp - (box.x, box.y)).ravel().tolist(), color, 3)
+                points_px = (shapely.get_coordinates(ring) / mpp - (box.x, box.y)).ravel().tolist()
+                if has_cases and not core.case:  # it may be that of a patient who has withdrawn
+                    pen.polygon(points_px, _COVERED)
+                pen.line(points_px, color, 3)
         # A long id is made smaller and never cut, since ids often differ only in their last characters.
         font = ImageFont.load_default(max(pitch_px / max(8, 0.65 * max(map(len, lines))), 8))
         pen.text(
