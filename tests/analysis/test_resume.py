@@ -18,6 +18,8 @@ from tiny_models import tiny_mitosis_model
 from mitostroma import analyze
 from mitostroma.errors import MitostromaError
 from mitostroma.results import load_results
+from mitostroma.slides.tiff_plane import TiffPlane
+from mitostroma.slides.tiles import DamagedTile
 
 BLOCKS = 6  # of the slide `core`
 
@@ -115,11 +117,11 @@ def test_stored_blocks_serve_only_if_whole_and_current(
     analyze(core, out, **tiny)
     assert len(blocks_run) == 1
     assert public_files(out) == unbroken
-    analyze(core, other, **tiny | {"mitosis_model": tiny_mitosis_model(tmp_path / "new", threshold=0.6)})
+    analyze(core, other, **tiny | {"mitosis_model": tiny_mitosis_model(tmp_path / "new", margin_px=64)})
     assert {block.layer for block in blocks_run[1:]} == {"mitosis"}
 
 
-@pytest.mark.parametrize("change", ["nothing", "slide", "model", "setting", "version"])
+@pytest.mark.parametrize("change", ["nothing", "slide", "model", "threshold", "setting", "version"])
 def test_only_a_change_is_computed_again(field, tiny, tmp_path, blocks_run, monkeypatch, change):
     analyze(field, tmp_path / "out", **tiny)
     blocks_run.clear()
@@ -127,6 +129,9 @@ def test_only_a_change_is_computed_again(field, tiny, tmp_path, blocks_run, monk
     if change == "slide":
         made_slides.write_svs(field, made_slides.tissue(512, 512, seed=1))
     elif change == "model":
+        blind = {"activation": "sigmoid", "mean": [-255, 0, 0]}
+        options["mitosis_model"] = tiny_mitosis_model(tmp_path / "new", parameters=blind)
+    elif change == "threshold":
         options["mitosis_model"] = tiny_mitosis_model(tmp_path / "new", threshold=0.999)
     elif change == "setting":
         options["hotspot_area"] = 1
@@ -137,8 +142,24 @@ def test_only_a_change_is_computed_again(field, tiny, tmp_path, blocks_run, monk
     both = {"tissue", "mitosis"}
     layers = {"slide": both, "version": both, "model": {"mitosis"}}.get(change, set())
     assert {block.layer for block in blocks_run} == layers
-    assert result.mitoses == (0 if change in ("slide", "model") else 3)
+    assert result.mitoses == (0 if change in ("slide", "model", "threshold") else 3)
     assert len(summary_rows(tmp_path / "out")) == 1
+
+
+def test_what_was_unreadable_is_tried_again(core, tiny, unbroken, tmp_path, monkeypatch):
+    """The file stays as it is, as does the fingerprint of a large one in which a few tiles are repaired."""
+
+    def unreadable_at_first(plane, column, row, reduction, samples=TiffPlane.samples):
+        if column * plane.tile_size_px[0] < plane.page.imagewidth / 8:
+            raise DamagedTile
+        return samples(plane, column, row, reduction)
+
+    with monkeypatch.context() as drive:
+        drive.setattr(TiffPlane, "samples", unreadable_at_first)
+        assert analyze(core, tmp_path, **tiny)[0].excluded_mm2 > 0
+    folder = analyze(core, tmp_path, **tiny)[0].folder.name
+    for name in ("summary.csv", f"{folder}/tissue.geojson", f"{folder}/mitoses.geojson"):
+        assert public_files(tmp_path)[name] == unbroken[name]
 
 
 def test_two_runs_into_one_folder(run, core, field, tiny_options, unbroken, tmp_path):

@@ -19,6 +19,7 @@ from mitostroma.survey.light import seen
 from mitostroma.survey.quality import find_blur
 
 LABELS, FAULTS = "labels", "faults"  # the other maps are probabilities, named by their class
+IS_DAMAGED = "is_damaged"  # whether any pixel that the model saw could not be read
 POINTS = "found"  # a model's one table of points
 
 
@@ -53,7 +54,7 @@ def run_block(job: Job, block: Block) -> Arrays:
     output = (_detect if job.model.is_detector else _segment)(job, block, windows)
     if (faults := _faults(job, slide, block, unreadable)).any():
         output[FAULTS] = faults
-    return output | {"device": np.array(job.model.device)}
+    return output | {"device": np.array(job.model.device), IS_DAMAGED: np.array(unreadable is not None)}
 
 
 def _cut(rgb: Rgb, area: PixelBox, tile: Tile) -> Window:

@@ -76,7 +76,8 @@ class Finder:
             made = survey(self.slide, needs_he=self._needs_he, threads=self._threads)
             stored = pack_map("ground", made.ground) | pack_map("colors", made.colors)
             stored["facts"] = np.array(made.facts.model_dump_json())
-            self._store.save(name, stored)
+            if "unreadable" not in made.excluded_mm2():  # it is tried again in the next run
+                self._store.save(name, stored)
         ground, colors = (unpack_map(kind, stored).packed() for kind in ("ground", "colors"))
         return Survey(ground, colors, Facts.model_validate_json(str(stored["facts"])))
 

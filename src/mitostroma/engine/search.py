@@ -10,12 +10,14 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from mitostroma.engine.block import FAULTS, POINTS, Job, output_box
+from mitostroma.engine.block import FAULTS, IS_DAMAGED, POINTS, Job, output_box
 from mitostroma.engine.loaded import LoadedModel
 from mitostroma.engine.plan import Block, plan_blocks
 from mitostroma.engine.sampling import label_box
 from mitostroma.engine.workers import Workers
 from mitostroma.geometry import PixelBox
+from mitostroma.models.folder import Model
+from mitostroma.models.interfaces import CANDIDATE_FLOOR
 from mitostroma.points import PointTable
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.slides import Slide
@@ -27,6 +29,11 @@ from mitostroma.survey.mask import Survey
 PROGRAM_VERSION = version("mitostroma")
 LEAST_BLOCKS_TO_CHECKPOINT = 6  # fewer are run again sooner than written one by one
 _COLOR_SAMPLES = 32
+# The fields of a card that only describe the model, or apply once its blocks are put together.
+_BESIDE_THE_NETWORK = {
+    *("name", "description", "training_data", "training_settings", "figures", "limits"),
+    *("threshold", "merge_um", "usual_doubt_per_mm2", "false_positives_per_mm2", "errors"),
+}
 _COLOR_SAMPLE_PX = 256
 
 OnProgress = Callable[[int, int], None]  # pixels done, pixels in all
@@ -85,10 +92,11 @@ def search(
     for name, layer in layers.items():
         model, mpp = layer.model, layer.model.card.mpp
         planned, missing = plan_blocks(name, model.card, mask, slide.extent(mpp), block_px), []
+        network = _network_key(model.model)
         for block in planned:
             near_um = shapely.box(*output_box(block, mpp).grown(1).bounds_um(LABEL_MPP))
             if any(region_um is None or near_um.intersects(region_um) for region_um in regions_um):
-                key = model.model.sha256, layer.names, layer.checks_focus, facts, block
+                key = network, layer.names, layer.checks_focus, facts, block
                 names[block] = stored_name(name, slide, key)
                 if (output := store.load(names[block])) is None:
                     missing.append(block)
@@ -103,10 +111,16 @@ def search(
         on_progress(done, total)
     with closing(workers.run(work)) as finished:
         for block, output in finished:
-            store.save(names[block], output, at_once=len(work) >= LEAST_BLOCKS_TO_CHECKPOINT)
+            if not output[IS_DAMAGED]:  # it is tried again in the next run
+                store.save(names[block], output, at_once=len(work) >= LEAST_BLOCKS_TO_CHECKPOINT)
             layers[block.layer].add(block, output)
             done += block.pixels
             on_progress(done, total)
+
+
+def _network_key(model: Model) -> tuple[object, ...]:
+    floor = min(model.card.threshold or 1, CANDIDATE_FLOOR)  # a lower threshold needs weaker candidates
+    return model.graphs_sha256, model.card.model_dump_json(exclude=_BESIDE_THE_NETWORK), floor
 
 
 def _tissue_pixels(

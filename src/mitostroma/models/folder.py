@@ -34,6 +34,7 @@ class Model:
     folder: Path
     card: Card
     sha256: str  # of the card and every graph
+    graphs_sha256: str = ""
 
     def graph(self, name: str, device: Device = "cpu") -> Graph:
         """Open `name`.onnx."""
@@ -76,10 +77,11 @@ def load_model(source: str | Path) -> Model:
         )
     stored = _read_member(folder, card_path, MAX_CARD_MB)
     card = _parse_card(stored, card_path)
-    digest = hashlib.sha256(stored)
+    digest, graphs = hashlib.sha256(stored), hashlib.sha256()
     for path in sorted(folder.glob("[!.]*.onnx")):  # not the "._" files that macOS leaves beside copies
-        digest.update(_read_member(folder, path, MAX_GRAPH_MB))
-    return Model(folder, card, digest.hexdigest())
+        digest.update(graph := _read_member(folder, path, MAX_GRAPH_MB))
+        graphs.update(graph)
+    return Model(folder, card, digest.hexdigest(), graphs.hexdigest())
 
 
 def _read_member(folder: Path, path: Path, limit_mb: int) -> bytes:
