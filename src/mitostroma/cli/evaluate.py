@@ -7,16 +7,6 @@ import typer
 
 from mitostroma.cli.extras import require_train_extra
 
-HEADLINES = {
-    "points": ("f1", "precision", "recall"),
-    "figures": ("recall", "tnr"),
-    "tiles": ("accuracy",),
-    "masks": ("accuracy", "f1"),
-    "cells": ("mean_f1", "epithelial_f1", "lymphocyte_f1", "stromal_f1"),
-    "patches": ("accuracy", "f1"),
-    "lesions": tuple(f"kept_{name}" for name in ("normal", "benign", "in_situ", "invasive", "malignant")),
-}
-
 
 def evaluate(
     models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Bundled names or model folders.")],
@@ -35,8 +25,8 @@ def evaluate(
     from rich.console import Console
     from rich.progress import Progress
 
-    from mitostroma.evaluation import job
-    from mitostroma.evaluation.table import TITLES, describe
+    from mitostroma.evaluation import Evaluation, job
+    from mitostroma.evaluation.table import HEADLINES, TITLES, describe
 
     with Progress(console=Console(stderr=True), transient=True) as progress:
         comparison = job.compare(
@@ -49,9 +39,18 @@ def evaluate(
             device=device,
             progress=progress,
         )
+    firsts: dict[
+        tuple[str, ...], tuple[str, Evaluation]
+    ] = {}  # each later model is held against the first that has the same labels
     for name, rows in comparison.items():
         for row in rows:
             defined = [figure for figure in HEADLINES[row.kind] if figure in row.estimates]
             figures = "; ".join(f"{TITLES[figure]} {describe(row.estimates[figure])}" for figure in defined)
             print(f"{name} on {row.cohort} {split}: {figures or 'nothing labelled or found'}")
+            first_name, first = firsts.setdefault((row.model.card.task, row.cohort, row.kind), (name, row))
+            if first is not row and (changes := row.difference_from(first, defined)):
+                figures = "; ".join(
+                    f"{TITLES[figure]} {describe(change)}" for figure, change in changes.items()
+                )
+                print(f"  Paired difference from {first_name}: {figures}")
     print(f"Saved {out / job.METRICS_NAME} and {out / job.PAGE_NAME}")

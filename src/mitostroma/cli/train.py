@@ -50,7 +50,9 @@ def train(
             deadline=Deadline(ends_s),
             progress=progress,
         )
-    for figure in model.card.figures:
-        print(f"{figure.cohort} {figure.split} {figure.name}: {figure.value:.3f}")
+    verdict = model.card.training_settings.get(job.VERDICT)
+    figures = (f"{each.cohort} {each.split} {each.name}: {each.value:.3f}" for each in model.card.figures)
+    for line in verdict if isinstance(verdict, list) else figures:
+        print(line)
     option = f"--{model.card.task.replace('patch', 'tissue')}-model"
-    print(f"Saved {out}. Use it with: mitostroma analyze SLIDE -o OUT {option} {out.resolve()}")
+    print(f"Saved {out}. To run it: mitostroma analyze SLIDE -o OUT {option} {out.resolve()}")

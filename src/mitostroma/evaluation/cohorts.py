@@ -69,6 +69,12 @@ class Evaluation:
     def estimates(self) -> dict[str, Estimate]:
         return estimate([self.cases[name] for name in sorted(self.cases)], FIGURES[self.kind])
 
+    def difference_from(self, other: "Evaluation", names: Sequence[str]) -> dict[str, Estimate]:
+        """Return those of the named figures that both have, less another model's on the same images."""
+        own, others = ([row.cases[name] for name in sorted(self.cases)] for row in (self, other))
+        differences = estimate(own, FIGURES[self.kind], others)
+        return {name: differences[name] for name in names if name in differences}
+
     @property
     def confusion(self) -> dict[str, int]:
         """A field has no true negatives to count, and tiles have more than two classes."""

@@ -56,8 +56,39 @@ def average_precision(tally: Tally) -> float | None:
     return ratio(float(tally.positives[1:] @ np.nan_to_num(curve.precision)), curve.positives)
 
 
-def estimate(cases: Sequence[Tally], figures: Callable[[Tally], Values]) -> dict[str, Estimate]:
-    """Return each defined figure of the pooled cases, with a percentile bootstrap over them."""
+def estimate(
+    cases: Sequence[Tally], figures: Callable[[Tally], Values], baseline: Sequence[Tally] | None = None
+) -> dict[str, Estimate]:
+    """Return each defined figure of the pooled cases, with a percentile bootstrap over them.
+
+    With another model's tallies of the same cases as `baseline`, return the paired differences from those.
+    """
+    poolings = _poolings(cases, figures)
+    if baseline is not None:
+        poolings = [
+            {
+                name: value - other
+                for name, value in own.items()
+                if value is not None and (other := others.get(name)) is not None
+            }
+            for own, others in zip(poolings, _poolings(baseline, figures), strict=True)
+        ]
+    whole, resampled, without_one = poolings[0], poolings[1 : 1 + RESAMPLES], poolings[1 + RESAMPLES :]
+    estimates = {}
+    for name, value in whole.items():
+        if value is None:
+            continue
+        # A figure that one case alone carries, such as that of a rare label, would seem certain.
+        if resampled and all(values.get(name) is not None for values in without_one):
+            defined = [other for values in resampled if (other := values.get(name)) is not None]
+            estimates[name] = Estimate(value, *np.percentile(defined, [2.5, 97.5]).tolist())
+        else:
+            estimates[name] = Estimate(value)
+    return estimates
+
+
+def _poolings(cases: Sequence[Tally], figures: Callable[[Tally], Values]) -> list[Values]:
+    """Return the figures of all cases, then those of each seeded resample, then those without each case."""
     names = sorted({name for case in cases for name in case.counts})
     table = np.array(
         [
@@ -72,16 +103,5 @@ def estimate(cases: Sequence[Tally], figures: Callable[[Tally], Values]) -> dict
 
     total = table.sum(axis=0)
     weights = np.random.default_rng(0).multinomial(len(cases), [1 / len(cases)] * len(cases), RESAMPLES)
-    resampled = [pooled(row) for row in weights.astype(float) @ table] if len(cases) > 1 else []
-    without_one = [pooled(row) for row in total - table] if resampled else []
-    estimates = {}
-    for name, value in pooled(total).items():
-        if value is None:
-            continue
-        # A figure that one case alone carries, such as that of a rare label, would seem certain.
-        if resampled and all(values.get(name) is not None for values in without_one):
-            defined = [other for values in resampled if (other := values.get(name)) is not None]
-            estimates[name] = Estimate(value, *np.percentile(defined, [2.5, 97.5]).tolist())
-        else:
-            estimates[name] = Estimate(value)
-    return estimates
+    rows = [total, *(weights.astype(float) @ table), *(total - table)] if len(cases) > 1 else [total]
+    return [pooled(row) for row in rows]

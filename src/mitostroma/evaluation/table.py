@@ -45,6 +45,15 @@ TITLES = {
     "lymphocytes_not_epithelium": "Lymphocytes not called epithelium",
     **{f"kept_{label}": f"Epithelium kept, {label.replace('_', ' ')}" for label in LESIONS_OF_LABEL},
 }
+HEADLINES = {
+    "points": ("f1", "precision", "recall"),
+    "figures": ("recall", "tnr"),
+    "tiles": ("accuracy",),
+    "masks": ("accuracy", "f1"),
+    "cells": ("mean_f1", "epithelial_f1", "lymphocyte_f1", "stromal_f1"),
+    "patches": ("accuracy", "f1"),
+    "lesions": tuple(f"kept_{name}" for name in ("normal", "benign", "in_situ", "invasive", "malignant")),
+}
 ABOUT = ("model", "cohort", "split", "labels", "positive_class", "images", "cases", "refused")
 COLUMNS = (
     *ABOUT,

@@ -29,7 +29,7 @@ class Detections:
     points_px: Points
     scores: NDArray[np.float32]
     outlines_px: list[Points] | None = None
-    classes: NDArray[np.uint8] | None = None  # `Cell` values, of which `scores` are then the probabilities
+    classes: NDArray[np.uint8] | None = None  # `Cell` values; a score is then the probability of epithelial
 
 
 class Method(Protocol):

@@ -22,9 +22,8 @@ def find_nuclei(
     peaks = find_peaks(expit(logits[0]), stride_px=stride_px, floor=threshold)
     columns, rows = (peaks.points_px // stride_px).astype(int).clip(0, np.array(logits.shape[:0:-1]) - 1).T
     shares = softmax(logits[1:, rows, columns], axis=0)
-    return Detections(
-        peaks.points_px, shares.max(axis=0), classes=np.array(classes, np.uint8)[shares.argmax(axis=0)]
-    )
+    called = np.array(classes, np.uint8)[shares.argmax(axis=0)]
+    return Detections(peaks.points_px, shares[classes.index(Cell.EPITHELIAL)], classes=called)
 
 
 class NetworkSegmenter(Segmenter):

@@ -23,6 +23,7 @@ from mitostroma.training.run import Run
 F1_PER_COUNT_ERROR = 0.25  # a count that is off by a fifth weighs as 0.05 of F1
 SMOOTHING_LOGITS = 0.3  # F1 on a few dozen mitoses is jagged, and its highest spike is mostly luck
 FEWEST_TO_REPLACE = 10  # val mitoses needed to overrule the threshold of the model that was fine-tuned
+START_WORTH_MITOSES = 300  # against so many of val's, that model's strictness weighs half
 CASE_AREA_MM2 = 1.0  # smaller cases give no rate of their own
 BAND_LOGITS = np.arange(-3, 5)  # the error table's bands start this far from the threshold
 FEWEST_IN_BAND = 0.5  # added to each, so that a small val rules nothing out
@@ -116,19 +117,27 @@ def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) 
     With `to_probabilities` its runner takes the parameter `calibration`, which is set too.
     """
     predictor = Predictor(Model(run.out, card, ""), alone=True)
+    share = 0.4 if run.init else 0.8  # the starting model then runs on the same fields
 
     def predict(title: str, samples: list[Sample], at_least: int) -> Predictions:
-        return {item: predictor(item) for item in run.each(title, samples, share=0.8, at_least=at_least)}
+        return {item: predictor(item) for item in run.each(title, samples, share=share, at_least=at_least)}
 
     fields = predict("Threshold", [item for item in run.split("val") if item.points], 2)
-    if _pooled(card, fields).positives.sum() < (FEWEST_TO_REPLACE if run.init else 1):
+    pooled = _pooled(card, fields)
+    if pooled.positives.sum() < (FEWEST_TO_REPLACE if run.init else 1):
         return _uncalibrated(run, card)
     patches = predict("Recall", [item for item in run.split("val") if item.label == MITOSIS], 0)
     if to_probabilities:
-        line = fit_probabilities(_pooled(card, fields))
+        line = fit_probabilities(pooled)
         fields, patches = _rescored(fields, *line), _rescored(patches, *line)
         card = card.model_copy(update={"parameters": card.parameters | {"calibration": list(line)}})
-    threshold = round(choose_threshold(_pooled(card, fields, patches)), 4)
+    threshold = choose_threshold(_pooled(card, fields, patches))
+    if run.init:  # the best threshold of a few patients suits others badly
+        weights = pooled.positives.sum(), START_WORTH_MITOSES
+        threshold = float(
+            expit(np.average(logit([threshold, _as_strict(run.init, fields)]), weights=weights))
+        )
+    threshold = round(threshold, 4)
     card = card.model_copy(update={"threshold": threshold})
     cohorts = _cross_validate(Model(run.out, card, ""), fields, patches)
     floor = float(str(card.parameters.get("keep_from", CANDIDATE_FLOOR)))
@@ -140,6 +149,14 @@ def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) 
         "figures": card_figures(cohorts, ["f1", "precision", "recall", "count_bias_percent"]),
     }
     return card.model_copy(update=measured)
+
+
+def _as_strict(start: Model, fields: Predictions) -> float:
+    """Return the threshold at which these scores count as many as the starting model does."""
+    predictor = Predictor(start, alone=True)
+    count = sum(np.count_nonzero(predictor(sample).scores >= start.card.threshold) for sample in fields)
+    scores = np.sort(np.concatenate([[1 - CANDIDATE_FLOOR], *(found.scores for found in fields.values())]))
+    return float(scores[-1 - count :][0].clip(CANDIDATE_FLOOR, 1 - CANDIDATE_FLOOR))
 
 
 def _by_cohort(card: Card, predictions: Predictions) -> list[Tally]:

@@ -25,6 +25,9 @@ from mitostroma.strict import Strict, describe_faults
 from mitostroma.training.clock import Deadline
 from mitostroma.training.recipes import RECIPES, Recipe
 from mitostroma.training.run import CHECKPOINTS, Run
+from mitostroma.training.verdict import TIME_SHARE, judge_fine_tuning
+
+VERDICT = "verdict"  # in a fine-tuned model's `training_settings`: lines that compare it with its start
 
 
 def train(
@@ -73,7 +76,14 @@ def train(
             _drop_other_runs_checkpoints(run, fingerprint)
             cv2.setNumThreads(1)  # crops are too small to share out
             torch.manual_seed(seed)
+            run.deadline = deadline.share(1 - TIME_SHARE) if start else deadline
             card = recipe.train(run, settings)
+            if start:
+                run.deadline = deadline
+                lines = list(judge_fine_tuning(run, start, Model(out, card, "")))
+                card = card.model_copy(
+                    update={"training_settings": card.training_settings | {VERDICT: lines}}
+                )
             run.curves.save(out)
             write_card(out, _with_provenance(card, run, settings, fingerprint))
     except Timeout as error:

@@ -3,7 +3,8 @@
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,6 +69,16 @@ def outputs_of(network: nn.Module, device: torch.device, batch: NDArray[Any]) ->
     with torch.no_grad(), mixed_precision(device):
         outputs = network(torch.from_numpy(batch).to(device).contiguous(memory_format=torch.channels_last))
     return [np.asarray(each.float().cpu()) for each in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+
+@contextmanager
+def halfway_back(*networks: nn.Module) -> Iterator[None]:
+    """Keep half of what is learnt within: most of its gain, at no loss elsewhere (Wortsman et al. 2022)."""
+    weights = [values for network in networks for values in network.parameters()]
+    before = [values.detach().clone() for values in weights]
+    yield
+    for values, earlier in zip(weights, before, strict=True):
+        values.data.lerp_(earlier.to(values.device), 0.5)
 
 
 def predictor(network: nn.Module, device: torch.device) -> Callable[[NDArray[Any]], NDArray[np.float32]]:

@@ -133,7 +133,7 @@ def _may_invade(label: str) -> bool:
 def _head_start(odds: dict[tuple[str, str], float], cohort: str) -> float:
     """Return the log odds that a crop of this lab is invasive.
 
-    They are added to the network's logit while it learns, so that it gains less from telling labs by their look.
+    They are added to the network's logit while it learns, so that it gains less from knowing a lab's look.
     """
     invasive, other = (
         sum(value for (label, lab), value in odds.items() if lab == cohort and _may_invade(label) == side)

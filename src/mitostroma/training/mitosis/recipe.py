@@ -17,7 +17,7 @@ from mitostroma.models.card import Card
 from mitostroma.training.calibration import calibrate_detector, require_val_fields
 from mitostroma.training.encoder import adamw
 from mitostroma.training.export import export, restore
-from mitostroma.training.loop import Stage, as_batch, fit, predictor
+from mitostroma.training.loop import Stage, as_batch, fit, halfway_back, predictor
 from mitostroma.training.mitosis.batches import best_disguises, judges_crops, screener_batch
 from mitostroma.training.mitosis.examples import COARSE_FROM_MPP, MPP, Examples, Kind, Sites, is_benign
 from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Verifier
@@ -103,20 +103,15 @@ class _Trainer:
             fit(run, stage, modules, optimizer, partial(loss, disguises=stage.freeze_norms), validate)
 
         if run.init:
-            teach(
-                self._stage("referee", settings.fine_tune_steps, 1),
-                np.full(2, settings.fine_tune_learning_rate),
-            )
-            return
-        rates = np.array([settings.referee_learning_rate, VERIFIER_RATE_FACTOR * settings.learning_rate])
-        teach(self._stage("referee", settings.referee_steps, 0.8), rates)
-        last = replace(self._stage("disguises", settings.disguise_steps, 1), freeze_norms=True)
-        weights = [*referee.parameters(), *verifier.parameters()]
-        before = [values.detach().clone() for values in weights]
-        teach(last, DISGUISE_RATE_FACTOR * rates)
-        # Halfway back keeps most of the gain in odd stains, at no loss in usual ones (Wortsman et al. 2022).
-        for values, earlier in zip(weights, before, strict=True):
-            values.data.lerp_(earlier, 0.5)
+            last = self._stage("referee", settings.fine_tune_steps, 1)
+            rates = np.full(2, settings.fine_tune_learning_rate)
+        else:
+            rates = np.array([settings.referee_learning_rate, VERIFIER_RATE_FACTOR * settings.learning_rate])
+            teach(self._stage("referee", settings.referee_steps, 0.8), rates)
+            last = replace(self._stage("disguises", settings.disguise_steps, 1), freeze_norms=True)
+            rates *= DISGUISE_RATE_FACTOR
+        with halfway_back(referee, verifier):
+            teach(last, rates)
 
     def _sampler(self, sites: Sites) -> Sampler:
         # A resumed run may have had time to read fewer images than the run that mined the sites.
@@ -155,7 +150,8 @@ def train(run: Run, settings: Settings) -> Card:
 
     if run.init:
         sites = _mine(run, examples, screener, marked, "fine-tuning")
-        trainer.fit_screener("screener", screener, sites, steps=settings.fine_tune_steps, share=0.1)
+        with halfway_back(screener):
+            trainer.fit_screener("screener", screener, sites, steps=settings.fine_tune_steps, share=0.1)
     else:
         for number in range(1, settings.screener_rounds + 1):
             name, steps = f"screener-{number}", settings.screener_steps

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mitostroma.classes import Tissue
+from mitostroma.classes import Cell, Tissue
 from mitostroma.datasets import LOOKALIKE, MITOSIS, NO_EPITHELIUM, TISSUE_OF_LABEL, Sample, read_image
 from mitostroma.geometry import Points, Rgb
 from mitostroma.training.augment import Tones
@@ -29,6 +29,7 @@ from mitostroma.training.tissue.wear import worn
 SPOTS_PER_IMAGE = 96
 BLENDED_SHARE = 0.1  # of whole crops get a part of another, or a seam would tell of a tile's classes
 SCATTERED_SHARE = 0.2  # of crops with marked nuclei give only some of their cells to another crop
+ENLARGEMENT = 1.6
 SCATTERED_RADIUS_UM = 7  # of each such cell
 ZOOM_RANGE = 0.18  # as a logarithm. A wider one hides that a nucleus's size tells its class.
 COHORT_POWER = 0.35  # of its labelled area: a small lab is seen often, but not learnt by heart
@@ -94,6 +95,23 @@ def _scattered(below: Example, above: Example, mpp: float, random: np.random.Gen
     return _laid_over(below, above, np.asarray(cv2.GaussianBlur(opacity, (0, 0), 1 / mpp), np.float32))
 
 
+def _in_stain_of(below: Example, above: Example) -> Example:
+    own, new = (
+        np.percentile(rgb[::2, ::2], (2, 70), axis=(0, 1)).astype(np.float32) for rgb, _ in (above, below)
+    )
+    contrast = ((new[1] - new[0]) / (own[1] - own[0] + 1)).clip(0.6, 1.6)
+    return (new[1] + contrast * (above[0] - own[1])).clip(0, 255).astype(np.uint8), above[1]
+
+
+def _as_tumor_cells(enlarged: Example) -> Example:
+    """Call enlarged lymphocytes epithelial. Lobular carcinoma looks so, and hardly any labels show it."""
+    rgb, old = enlarged
+    targets = np.zeros_like(old)
+    targets[..., MAP_PLANES] = 255 * (old[..., MAP_PLANES + Cell.LYMPHOCYTE - 1] / 255) ** ENLARGEMENT**2
+    targets[..., [0, -1]] = 255
+    return rgb, targets
+
+
 def _laid_over(below: Example, above: Example, opacity: NDArray[np.float32]) -> Example:
     cells = cv2.resize(opacity, below[1].shape[:2], interpolation=cv2.INTER_AREA)
     rgb, targets = (
@@ -112,6 +130,7 @@ class Examples:
     def __init__(self, run: Run, *, mpp: float, stain_variation: float) -> None:
         """Images are kept at `mpp`, unless they are coarser."""
         self._run, self._mpp, self._stain_variation = run, mpp, stain_variation
+        self.enlarged_share = 0.0  # of the crops with marked nuclei: see `_as_tumor_cells`
         self.store = ImageStore(run.scratch)
         self._tones = Tones()
         self.fields: list[Source] = []  # whose unlabelled parts a network may guess
@@ -198,9 +217,16 @@ class Examples:
         def draw() -> Example:
             kind = _pick(kinds, random, [shares[kind] for kind in kinds])
             crop = self._crop(kind, side_px, mpp, random)
-            if kind == "cells" and random.random() < SCATTERED_SHARE:
+            if kind == "cells" and (chance := random.random()) < SCATTERED_SHARE + self.enlarged_share:
+                if chance >= SCATTERED_SHARE:
+                    tries = (self._crop(kind, side_px, mpp / ENLARGEMENT, random) for _ in range(4))
+                    crop = max(map(_as_tumor_cells, tries), key=lambda each: each[1][..., MAP_PLANES].sum())
                 ground = "no_epithelium" if "no_epithelium" in kinds else _pick(whole, random)
-                return _scattered(self._crop(ground, side_px, mpp, random), crop, mpp, random)
+                below = self._crop(ground, side_px, mpp, random)
+                # Enlarged cells must differ from the other scattered ones by their size alone.
+                return _scattered(
+                    below, _in_stain_of(below, crop) if self.enlarged_share else crop, mpp, random
+                )
             if kind not in SMALL and random.random() > BLENDED_SHARE:
                 return crop
             return _blended(self._crop(_pick(whole, random), side_px, mpp, random), crop, random)

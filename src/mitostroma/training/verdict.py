@@ -1,0 +1,49 @@
+"""Whether fine-tuning helped: the starting model and the new one on the same val images."""
+
+from collections.abc import Iterator
+
+from mitostroma.datasets import Sample
+from mitostroma.evaluation import Predictor, evaluate
+from mitostroma.evaluation.prediction import kind_of
+from mitostroma.evaluation.table import HEADLINES, TITLES, describe
+from mitostroma.models.folder import Model
+from mitostroma.training.run import Run
+
+TIME_SHARE = 0.12  # of --minutes
+FEWEST_STEPS = 30  # fewer leave a network as it was
+NOTABLE = 0.005  # a smaller change of accuracy or F1 is none
+LOWER_IS_BETTER = ("kept_normal", "kept_benign", "kept_in_situ")
+ONE_SIDED = ("precision", "recall")  # each rises at the other's cost, so F1 decides where there is one
+
+
+def judge_fine_tuning(run: Run, start: Model, tuned: Model) -> Iterator[str]:
+    """Yield a line for each measurement, and last the verdict."""
+    labelled = [sample for sample in run.split("val") if kind_of(tuned.card.task, sample)]
+    seen: list[Sample] = []
+    predictors = [Predictor(model, alone=True) for model in (start, tuned)]
+
+    def remembered() -> Iterator[Sample]:
+        for sample in run.each("Comparing on val", labelled, share=0.45, at_least=2):
+            seen.append(sample)
+            yield sample
+
+    after = {(row.cohort, row.kind): row for row in evaluate(predictors[1], remembered())}
+    gains = []
+    for old in evaluate(predictors[0], seen):
+        new = after[old.cohort, old.kind]
+        for name, change in new.difference_from(old, HEADLINES[old.kind]).items():
+            values = f"{old.values[name]:.3f} before, {new.values[name]:.3f} after"
+            yield f"{old.cohort} val, {TITLES[name]}: {values}; difference {describe(change)}"
+            if name not in ONE_SIDED or old.kind == "figures":
+                gains.append(-change.value if name in LOWER_IS_BETTER else change.value)
+    steps = min((readings[-1][0] for readings in run.curves.stages.values() if readings), default=0)
+    if steps < FEWEST_STEPS:
+        yield f"Nothing was learnt: it took only {steps} steps. Give more --minutes or more fine_tune_steps."
+    elif not gains:
+        yield "Whether it helped is not known: no val row has labels for it. Give some cases the split val."
+    elif sum(gains) / len(gains) < -NOTABLE:
+        yield "The new model is worse on val. Keep the starting model, or label more cases."
+    elif sum(gains) / len(gains) <= NOTABLE:
+        yield "The new model is no better on val. Keep the starting model, or label more cases."
+    else:
+        yield "The new model is better on val. Confirm that on your test cases with evaluate."
