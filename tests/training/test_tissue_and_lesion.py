@@ -1,5 +1,6 @@
 """Trainings of a few steps on generated images, which show that the parts fit and no more."""
 
+import re
 from dataclasses import replace
 
 import cv2
@@ -79,6 +80,10 @@ def test_the_command_fine_tunes_the_bundled_lesion_model(run, manifest, settings
         path,
     )
     assert "--lesion-model" in done.stdout
+    assert re.search(
+        r"made val, Epithelium kept, benign: \d\.\d+ before, \d\.\d+ after; difference", done.stdout
+    )
+    assert "Nothing was learnt: it took only 2 steps" in done.stdout
     start, tuned = load_model("lesion"), load_model(tmp_path / "model")
     assert (tuned.card.mpp, tuned.card.threshold) == (start.card.mpp, start.card.threshold)
     assert (tuned.folder / "model.onnx").read_bytes() != (start.folder / "model.onnx").read_bytes()
