@@ -3,10 +3,11 @@
 import cv2
 import numpy as np
 
-from mitostroma.classes import Tissue
+from mitostroma.classes import Cell, Tissue
 from mitostroma.detector_errors import DetectorErrors
 from mitostroma.geometry import PixelBox
 from mitostroma.measurement import Candidates, Findings
+from mitostroma.points import PointTable
 from mitostroma.raster import LABEL_MPP, SparseMap
 
 EPITHELIUM, STROMA, OTHER = int(Tissue.EPITHELIUM), int(Tissue.STROMA), int(Tissue.OTHER)
@@ -60,8 +61,37 @@ def cluster(x_um, y_um, count, spacing_um=30):
     return np.array([(x_um + i % 5 * spacing_um, y_um + i // 5 * spacing_um) for i in range(count)], float)
 
 
+def cells_of(**points_um):
+    """Return a table of nuclei. Each keyword is a class, with its points."""
+    classes = np.repeat(
+        [Cell[name.upper()] for name in points_um], [len(some) for some in points_um.values()]
+    )
+    every_um = np.vstack(list(points_um.values())).astype(np.float32)
+    return PointTable(every_um, np.ones(len(every_um), np.float32), None, classes=classes.astype(np.uint8))
+
+
+def lattice(left, top, right, bottom, step_um=20):
+    """Return a point in the middle of each square of a rectangle."""
+    return np.mgrid[left:right:step_um, top:bottom:step_um].reshape(2, -1).T + step_um / 2
+
+
 def findings_of(labels, points_um=(), scores=0.9, false_per_mm2=0, **others):
     points_um = np.reshape(np.asarray(points_um, float), (-1, 2))
     scores = np.broadcast_to(np.float32(scores), len(points_um)).copy()
     errors = DetectorErrors.assumed(0.5, false_per_mm2)
     return Findings(sparse(labels), Candidates(points_um, scores, None, 0.5, errors), **others)
+
+
+def inflamed(**others):
+    """Return 2 mm² of stroma between two bands of tumor of 1 mm², with 10 mitoses and 10,000 tumor cells.
+
+    The stroma's upper half holds 2,500 lymphocytes, and its lower half as many stromal cells.
+    """
+    labels = paint(canvas(2000, 2000, EPITHELIUM), 500, 0, 1500, 2000, STROMA)
+    bands = np.vstack([lattice(0, 0, 500, 2000), lattice(1500, 0, 2000, 2000)])
+    cells = cells_of(
+        epithelial=np.vstack([bands, bands + 7]),
+        lymphocyte=lattice(500, 0, 1500, 1000),
+        stromal=lattice(500, 1000, 1500, 2000),
+    )
+    return findings_of(labels, cluster(100, 100, 10), **{"cells": cells} | others)

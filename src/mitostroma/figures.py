@@ -1,7 +1,9 @@
 """Every figure, declared once. The tables, `result.json`, the report and the viewer follow these rows."""
 
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from mitostroma.strict import Strict
 
@@ -27,13 +29,31 @@ Reason = Literal[
 ]
 
 
+LYMPHOCYTE_UM2 = 50.0  # the area that one is taken to cover: a disc 8 µm wide
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """One measurement over another. A case's is that of the sums over its results that have both."""
+
+    above: str
+    below: str
+    factor: float = 1
+    at_most: float = math.inf
+
+    def of(self, results: Sequence[Mapping[str, Any]]) -> float | None:
+        known = [each for each in results if None not in (each.get(self.above), each.get(self.below))]
+        above, below = (sum(each[name] for each in known) for name in (self.above, self.below))
+        return round(min(self.factor * above / below, self.at_most), 3) if below else None
+
+
 @dataclass(frozen=True)
 class Figure:
     title: str
     unit: str
     part: Part
     # How a case takes it: over all its results, over those with tumor, or by a rule in `cohort.pooling`.
-    pooled: Literal["sum", "sum over tumor", "highest", "by rule"] | None = None
+    pooled: Literal["sum", "sum over tumor", "highest", "by rule"] | Ratio | None = None
     decimals: int = 0
     has_reviewed_column: bool = False
 
@@ -42,7 +62,12 @@ def _area(title: str, pooled: Literal["sum", "sum over tumor"] | None = None) ->
     return Figure(title, "mm²", "bed", pooled, 2)
 
 
+def _cells(title: str) -> Figure:
+    return Figure(title, "count", "bed", "sum over tumor")
+
+
 POINTS = "Nottingham points, 1 to 3"
+_TIL_SHARE = Ratio("til_count", "stroma_mm2", 100 * LYMPHOCYTE_UM2 / 1e6, at_most=100)
 
 
 class Figures(Strict):
@@ -66,7 +91,8 @@ class Figures(Strict):
         int | None, Figure("Mitoses in the bed", "count", "mitoses", "sum over tumor", 0, True)
     ] = None
     mitoses_per_mm2: Annotated[
-        float | None, Figure("Mitoses per mm² of bed", "1/mm²", "mitoses", "by rule", 2, True)
+        float | None,
+        Figure("Mitoses per mm² of bed", "1/mm²", "mitoses", Ratio("mitoses", "tumor_bed_mm2"), 2, True),
     ] = None
     hotspot_count: Annotated[
         int | None, Figure("Mitoses in the hot spot", "count", "mitoses", "by rule", 0, True)
@@ -77,6 +103,21 @@ class Figures(Strict):
     )
     mitotic_score_low: Annotated[int | None, Figure("Score, at least", POINTS, "mitoses", "by rule")] = None
     mitotic_score_high: Annotated[int | None, Figure("Score, at most", POINTS, "mitoses", "by rule")] = None
+    til_percent: Annotated[float | None, Figure("Stromal TILs", "%", "bed", _TIL_SHARE, 1, True)] = None
+    til_per_mm2: Annotated[
+        float | None,
+        Figure("TILs per mm² of stroma", "1/mm²", "bed", Ratio("til_count", "stroma_mm2"), 0, True),
+    ] = None
+    tumor_cell_percent: Annotated[
+        float | None, Figure("Tumor cell share", "%", "bed", Ratio("tumor_cells", "nuclei", 100), 1, True)
+    ] = None
+    mitotic_index: Annotated[
+        float | None,
+        Figure("Mitoses per 1,000 tumor cells", "‰", "mitoses", Ratio("mitoses", "tumor_cells", 1000), 2),
+    ] = None
+    til_count: Annotated[int | None, _cells("Lymphocytes in the stroma")] = None
+    tumor_cells: Annotated[int | None, _cells("Tumor cells in the bed")] = None
+    nuclei: Annotated[int | None, _cells("Nuclei in the bed")] = None
     patch_class: Annotated[str | None, Figure("Patch class", "", "bed")] = None
     patch_score: Annotated[float | None, Figure("Patch score", "unitless", "bed", None, 2)] = None
 
@@ -92,3 +133,8 @@ class Figures(Strict):
 
 FIGURES: dict[str, Figure] = {name: field.metadata[0] for name, field in Figures.model_fields.items()}
 REVIEWED = {f"reviewed_{name}": name for name, figure in FIGURES.items() if figure.has_reviewed_column}
+
+
+def ratios(*results: Mapping[str, Any]) -> dict[str, float | None]:
+    """Return every `Ratio`, of one result's measurements or of several together."""
+    return {name: row.pooled.of(results) for name, row in FIGURES.items() if isinstance(row.pooled, Ratio)}

@@ -80,12 +80,21 @@ class SparseMap:
 
     def at(self, points_um: Points) -> NDArray[np.uint8]:
         """Return the value under each point."""
-        pixels = np.floor(points_um / self.mpp).astype(np.int32)
-        values = np.zeros(len(pixels), np.uint8)
-        keys = np.ascontiguousarray(pixels // CHUNK_PX).view(np.int64).ravel()  # one number for each chunk
-        order = np.argsort(keys, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():
-            x, y = (pixels[rows[0]] // CHUNK_PX * CHUNK_PX).tolist()
-            if (chunk := self.chunks.get(PixelBox(x, y, CHUNK_PX, CHUNK_PX))) is not None:
-                values[rows] = chunk[pixels[rows, 1] - y, pixels[rows, 0] - x]
+        values = np.zeros(len(points_um), np.uint8)
+        for box, rows in self.rows_by_chunk(points_um).items():
+            if (chunk := self.chunks.get(box)) is not None:
+                x, y = np.floor(points_um[rows] / self.mpp).astype(int).T
+                values[rows] = chunk[y - box.y, x - box.x]
         return values
+
+    def rows_by_chunk(self, points_um: Points) -> dict[PixelBox, NDArray[np.intp]]:
+        """Return which points lie in each chunk, stored or not."""
+        places = np.floor(points_um / (self.mpp * CHUNK_PX)).astype(np.int32, order="C")
+        keys = places.view(np.int64).ravel()  # one number for each chunk
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
+        groups = np.split(order, np.flatnonzero(keys[1:] != keys[:-1]) + 1) if len(order) else []
+        corners = ((places[rows[0]] * CHUNK_PX).tolist() for rows in groups)
+        return {
+            PixelBox(x, y, CHUNK_PX, CHUNK_PX): rows for (x, y), rows in zip(corners, groups, strict=True)
+        }

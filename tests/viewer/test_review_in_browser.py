@@ -81,7 +81,8 @@ def test_from_the_slide_to_the_reviewed_score_in_the_summary(tmp_path, run, star
     (row,) = summary_rows(out)
     assert [row[name] for name in REVIEWED] == ["Reviewer A", "14", "2", "3", "2", "2"]
     assert row["reviewed_stroma_percent"] == row["stroma_percent"]
-    assert {name for name in row if row[name] != automatic[name]} == {*REVIEWED, *figures.REVIEWED}
+    without_cells = {name for name in figures.REVIEWED if "til" not in name and "cell" not in name}
+    assert {name for name in row if row[name] != automatic[name]} == {*REVIEWED, *without_cells}
     assert (folder.path / "result.json").read_bytes() == result_json
     points_um = shapely.get_coordinates(shapes(folder.path / "mitoses.geojson", "Mitosis")) * 0.5
     assert len(points_um) == 14

@@ -109,7 +109,7 @@ def _reviewed(part: Part, members: Sequence[Member], notes: list[str]) -> Figure
         member
         for member in without_repeats(members)
         if not (part in member.result.review.figures or member.result.review.verdict)
-        and (member.has_tumor or member.result.review.stage != "unreviewed")
+        and (member.has_tumor or member.is_unfamiliar or member.result.review.stage != "unreviewed")
     ]
     if signed and waiting:
         notes.append(f"No reviewed figures of the {part}: {len(waiting)} of the results are not signed off.")
@@ -144,7 +144,9 @@ def _reason(results: Sequence[Result], figures: Figures, members: Sequence[Membe
         return "too_small" if figures.hotspot_count is None else "uncertain"
     if figures.mitotic_score is not None:
         return "not_searched"
-    return max((result.reason or "failed" for result in results), key=order)
+    furthest = max((result.reason or "failed" for result in results), key=order)
+    is_open = any(m.is_unfamiliar and m.result.review.verdict != "no_invasive" for m in members)
+    return "unfamiliar" if is_open and furthest == "no_invasive" else furthest
 
 
 def _about_members(
@@ -156,7 +158,10 @@ def _about_members(
         "From an earlier run, since the latest failed": [m.result for m in members if m.result.error],
         "Excluded or lost": [result for result in results if result.status == "skipped"],
         "Without invasive tumor, and in no figure of the bed": [
-            m.result for m in distinct if not m.has_tumor
+            m.result for m in distinct if not (m.has_tumor or m.is_unfamiliar)
+        ],
+        "The models cannot read these, which may hold tumor and are in no automatic measurement": [
+            member.result for member in members if member.is_unfamiliar
         ],
         "Closed with a verdict, and in no reviewed figure": [r for r in results if r.review.verdict],
         "The same slide or tissue as another result, and counted once": [
@@ -170,7 +175,11 @@ def _about_members(
     if len(models) > len({task for task, _ in models}):
         yield "The results come from different models."
     tumor = [member.figures for member in distinct if member.has_tumor]
-    for name, words in (("stroma_percent", "The stroma was measured"), ("mitoses", "Mitoses were counted")):
+    for name, words in (
+        ("stroma_percent", "The stroma was measured"),
+        ("mitoses", "Mitoses were counted"),
+        ("tumor_cells", "Cells were counted"),
+    ):
         if (known := sum(getattr(figures, name) is not None for figures in tumor)) < len(tumor):
             yield f"{words} in {known} of {len(tumor)} results."
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import shapely
 
 from mitostroma import measures
-from mitostroma.figures import FIGURES, Figures
+from mitostroma.figures import FIGURES, Figures, ratios
 from mitostroma.measures.pooling import Count, highest, pool
 from mitostroma.store import Result
 
@@ -23,6 +23,11 @@ class Member:
     @classmethod
     def automatic(cls, result: Result) -> "Member":
         return cls(result, result.figures, bool(result.tumor_bed_mm2) and result.reason != "no_invasive")
+
+    @property
+    def is_unfamiliar(self) -> bool:
+        """Only a reader can say whether it holds tumor."""
+        return self.result.reason == "unfamiliar"
 
     @property
     def is_too_small(self) -> bool:
@@ -46,18 +51,16 @@ def pool_figures(members: Sequence[Member]) -> Figures:
     """A member without tumor enters no figure of the bed. The score is that of the count."""
     distinct = without_repeats(members)
     tumor, all_tumor = ([member for member in some if member.has_tumor] for some in (distinct, members))
-    values: dict[str, object] = {}
+    values: dict[str, object] = {**ratios(*(vars(member.figures) for member in tumor))}
     for name, figure in FIGURES.items():
-        among = {"sum": distinct, "sum over tumor": tumor, "highest": all_tumor}.get(figure.pooled or "", [])
+        among = {"sum": distinct, "sum over tumor": tumor, "highest": all_tumor}.get(str(figure.pooled), [])
         if known := [value for member in among if (value := getattr(member.figures, name)) is not None]:
             values[name] = max(known) if figure.pooled == "highest" else round(sum(known), 6)
-    ratios = [member.figures for member in tumor if member.figures.stroma_percent is not None]
+    measured = [member.figures for member in tumor if member.figures.stroma_percent is not None]
     values["stroma_percent"] = measures.stroma_percent(
-        sum(figures.epithelium_mm2 or 0 for figures in ratios),
-        sum(figures.stroma_mm2 or 0 for figures in ratios),
+        sum(figures.epithelium_mm2 or 0 for figures in measured),
+        sum(figures.stroma_mm2 or 0 for figures in measured),
     )
-    if counted := [_whole_bed(member) for member in tumor if member.figures.mitoses is not None]:
-        values["mitoses_per_mm2"] = round(pool(counted).mitoses / pool(counted).area_mm2, 3)
     counts = [
         Count(member.figures.hotspot_count, member.figures.hotspot_mm2)
         for member in all_tumor
@@ -75,12 +78,8 @@ def pool_small(distinct: Sequence[Member]) -> tuple[Count | None, float]:
     """Return the beds too small for a hot spot taken together, and by how much they are still too small."""
     if not (small := [member for member in distinct if member.has_tumor and member.is_too_small]):
         return None, 0
-    pooled = pool([_whole_bed(member) for member in small])
+    pooled = pool([Count(m.figures.mitoses or 0, m.figures.tumor_bed_mm2 or 0) for m in small])
     return pooled, max(member.result.run.settings.hotspot_area_mm2 for member in small) - pooled.area_mm2
-
-
-def _whole_bed(member: Member) -> Count:
-    return Count(member.figures.mitoses or 0, member.figures.tumor_bed_mm2 or 0)
 
 
 def _overlap(first: Result, second: Result) -> bool:

@@ -126,9 +126,19 @@ class Finder:
             *self.slide.notes,
             *self._searched.facts.notes,
             *(note for _, note in self._left_out.values()),
+            *(() if found.cells else self._why_no_cells()),
         )
         reason, _ = self._left_out.get("mitosis", ("not_searched", ""))
         return replace(found, notes=notes, why_no_candidates=reason)
+
+    def _why_no_cells(self) -> list[str]:
+        card = self.models[0].card
+        cause = (
+            f"nuclei need a scan of {card.cells.max_mpp:g} µm/px or finer"
+            if card.cells
+            else f"the tissue model '{card.name}' finds no cells"
+        )
+        return [f"No TILs, tumor cell share or mitotic index: {cause}."] if card.task == "tissue" else []
 
     @property
     def facts(self) -> Facts:

@@ -86,6 +86,8 @@ def _check_ready(sign_off: SignOff, shown: Measurement) -> None:
         return
     if (concluded := signatures(shown.review).get("slide")) and not concluded.lapsed:
         raise ReviewError("The slide is closed with a verdict. Withdraw that first.")
+    if shown.reason == "unfamiliar":  # an empty bed that is signed would say that there is no tumor
+        raise ReviewError("The models cannot read this slide. Draw its bed, or close it with a verdict.")
     if sign_off.part == "bed":
         return
     if not shown.spots:

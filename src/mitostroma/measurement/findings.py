@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
+import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from mitostroma.detector_errors import DetectorErrors
 from mitostroma.figures import Reason
+from mitostroma.geometry import PixelBox
 from mitostroma.measures import LesionRegion, Lesions
 from mitostroma.points import PointTable
 from mitostroma.raster import SparseMap
@@ -51,3 +55,8 @@ class Findings:
     cells: PointTable | None = None  # every nucleus; None where the tissue model or the scan gives none
     is_unfamiliar: bool = False  # the models cannot read it, so it has no automatic bed
     settled_bed: SettledBed | None = None
+
+    @cached_property
+    def cells_by_chunk(self) -> dict[PixelBox, NDArray[np.intp]]:
+        """The rows of `cells` in each chunk of `labels`, so that a bed or a tile costs only its own."""
+        return self.labels.rows_by_chunk(self.cells.points_um) if self.cells else {}

@@ -13,7 +13,7 @@ from mitostroma.classes import Lesion
 from mitostroma.geometry import UM2_PER_MM2
 from mitostroma.measurement.findings import Findings
 from mitostroma.measurement.mitoses import Flags
-from mitostroma.measures import GAP_UM, Bed, Circle, LesionRegion, StromaField
+from mitostroma.measures import GAP_UM, Bed, CellCounts, Circle, LesionRegion, StromaField
 from mitostroma.measures.bed import RIM_UM
 from mitostroma.measures.outlines import outline, polygons_of
 from mitostroma.measures.stroma_field import ALL_SIDES, FIXED_QUADRANTS
@@ -43,6 +43,7 @@ class Layout:
     unanalyzed_mm2: float  # of a drawn bed, outside the region that was analyzed
     blank_mm2: float  # of a drawn bed, without analyzed tissue for any reason
     stroma_field: StromaField | None
+    cells: CellCounts | None
     candidates_in_bed: Flags
     # From the detector's figures alone: spots that followed each rejection would lead a review on for ever.
     circles: list[Circle]
@@ -71,7 +72,7 @@ def lay_out(
     drawn: Sequence[Draw],
 ) -> Layout:
     """`closing` is `close_invasive`, which the caller may remember: no exclusion changes it."""
-    labels, candidates = findings.labels, findings.candidates
+    labels, candidates, cells = findings.labels, findings.candidates, findings.cells
     kinds = {row.key: row for row in Lesion.rows()}
     corrections = tuple(LesionRegion(kinds[draw.kind], draw.shape_um) for draw in drawn if draw.kind in kinds)
     regions = _painted(findings, corrections)
@@ -128,6 +129,7 @@ def lay_out(
         unanalyzed_mm2=((drawn_bed & whole_image) - analyzed).area / UM2_PER_MM2,
         blank_mm2=measures.blank_mm2(labels, drawn_bed & whole_image),
         stroma_field=measures.find_stroma_field(labels, bed, sides) if has_ratio else None,
+        cells=measures.count_cells(cells, findings.cells_by_chunk, labels, bed.labels) if cells else None,
         candidates_in_bed=in_bed,
         circles=circles,
     )

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from mitostroma import measures
-from mitostroma.figures import Figures, Reason
+from mitostroma.figures import Figures, Reason, ratios
 from mitostroma.measurement.findings import Candidates, Findings
 from mitostroma.measurement.layout import Layout, Settings, close_invasive, lay_out
 from mitostroma.measurement.mitoses import FigureMatcher, Mitoses, Spot, judge_spot
@@ -98,8 +98,8 @@ class Measurer:
         # The highest confirmed count is the result. The first spot stands in until one beats it.
         confirmed = [*spots[:1], *(spot for spot in spots[1:] if spot.is_reviewed)]
         chosen = max(confirmed, key=lambda spot: spot.count, default=None)
-        figures = Figures.model_validate(self._tissue_figures(layout) | _counts(layout.bed, mitoses, chosen))
-        figures = as_signed(figures, review)
+        values = self._tissue_figures(layout) | _counts(mitoses, chosen)
+        figures = as_signed(Figures.model_validate(values | ratios(values)), review)
         return Measurement(self.findings, self.settings, review, layout, mitoses, spots, chosen, figures)
 
     def automatic(self, drawn: Sequence[Draw] = ()) -> Measurement:
@@ -154,6 +154,9 @@ class Measurer:
         }
         if layout.has_tumor and self.settings.only != "mitosis":
             values["stroma_percent"] = measures.stroma_percent(bed.epithelium_mm2, bed.stroma_mm2)
+        if layout.cells and layout.cells.nuclei:  # a bed without any was not read, and has no 0 % of TILs
+            is_wanted = self.settings.only != "mitosis"
+            values |= vars(layout.cells) if is_wanted else {"tumor_cells": layout.cells.tumor_cells}
         if layout.stroma_field:
             values["field_stroma_percent"] = layout.stroma_field.stroma_percent
         if self.findings.epithelium_probability is not None:
@@ -162,11 +165,10 @@ class Measurer:
         return values
 
 
-def _counts(bed: Bed, mitoses: Mitoses, chosen: Spot | None) -> dict[str, object]:
+def _counts(mitoses: Mitoses, chosen: Spot | None) -> dict[str, object]:
     if chosen is None:
         return {}
-    count = int(mitoses.counted.sum())
-    values: dict[str, object] = {"mitoses": count, "mitoses_per_mm2": round(count / bed.area_mm2, 3)}
+    values: dict[str, object] = {"mitoses": int(mitoses.counted.sum())}
     if chosen.circle:
         values |= {
             "hotspot_count": chosen.count,

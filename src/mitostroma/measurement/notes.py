@@ -31,7 +31,7 @@ def explain(findings: Findings, layout: Layout, figures: Figures, settings: Sett
         yield f"Left out of every figure: {', '.join(reasons)}."
     yield from about_bed(layout)
     if settings.only == "mitosis":
-        yield "No stroma percentages: --only mitosis."
+        yield "No stroma percentages, TILs or tumor cell share: --only mitosis."
     if findings.candidates is None and findings.why_no_candidates == "not_searched":
         yield "Mitoses were not searched for" + (": --only tissue." if settings.only == "tissue" else ".")
     if findings.is_unfamiliar:
@@ -49,6 +49,12 @@ def explain(findings: Findings, layout: Layout, figures: Figures, settings: Sett
         yield "No stroma field: no circle of 3.1 mm² is 75 % bed with epithelium all round."
     elif layout.stroma_field and layout.stroma_field.is_on_needle_core:
         yield "The stroma field is cut to a needle core."
+    if layout.cells and not layout.cells.nuclei:
+        yield "No TILs, tumor cell share or mitotic index: no nucleus was found in the bed."
+    if figures.til_count is not None and figures.til_percent is None:
+        yield "No TILs: the bed has no stroma."
+    if figures.tumor_cells == 0:
+        yield "No mitotic index: no nucleus in the bed was taken for a tumor cell."
     if findings.candidates is not None:
         yield from _about_the_score(figures, settings, has_tumor=layout.has_tumor)
 

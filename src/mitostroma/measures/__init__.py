@@ -9,6 +9,7 @@ from mitostroma.measures.bed import (
     cut_bed,
     lie_on_bed_tissue,
 )
+from mitostroma.measures.cell_counts import CellCounts, count_cells
 from mitostroma.measures.evidence import ScoreEstimate, ScoreEvidence, estimate_score, gather_evidence
 from mitostroma.measures.grid import Circle
 from mitostroma.measures.hotspot import find_hotspots, grow_circle
@@ -27,6 +28,7 @@ from mitostroma.measures.tumor_cells import LesionRegion, Lesions, find_lesions
 __all__ = [
     "GAP_UM",
     "Bed",
+    "CellCounts",
     "Circle",
     "Cutoffs",
     "LesionRegion",
@@ -38,6 +40,7 @@ __all__ = [
     "blank_mm2",
     "choose_near_misses",
     "close_epithelium",
+    "count_cells",
     "cut_bed",
     "distance_to_cutoffs",
     "estimate_score",

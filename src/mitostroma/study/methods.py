@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from mitostroma.figures import LYMPHOCYTE_UM2
 from mitostroma.measures.score import CUTOFFS_PER_MM2
 from mitostroma.store import Result
 from mitostroma.study.agreement import Comparison
@@ -15,6 +16,10 @@ _ELSTON = (
 _VAN_PELT = (
     "van Pelt GW, Kjær-Frifeldt S, van Krieken JHJM, et al. Scoring the tumor-stroma ratio in colon cancer: "
     "procedure and recommendations. Virchows Arch 2018;473:405–412."
+)
+_SALGADO = (
+    "Salgado R, Denkert C, Demaria S, et al. The evaluation of tumor-infiltrating lymphocytes (TILs) in "
+    "breast cancer: recommendations by an International TILs Working Group 2014. Ann Oncol 2015;26:259–271."
 )
 _SHROUT = (
     "Shrout PE, Fleiss JL. Intraclass correlations: uses in assessing rater reliability. "
@@ -123,6 +128,18 @@ def _figures(methods: Methods, results: Sequence[Result]) -> None:
             "The field stroma share is the same in the most stroma-rich field of 3.1 mm² with tumor on all "
             "sides, after the visual protocol",
             _VAN_PELT,
+        )
+    if has("til_percent"):
+        methods.say(
+            "Stromal tumor-infiltrating lymphocytes are the share of the bed's stroma that detected "
+            f"lymphocytes cover, at an assumed {LYMPHOCYTE_UM2:g} µm² each",
+            _SALGADO,
+        )
+    if has("tumor_cell_percent"):
+        methods.say("The tumor cell share is the share of the bed's nuclei that were classed as epithelial")
+    if has("mitotic_index"):
+        methods.say(
+            "The mitotic index is the number of detected mitoses per 1,000 epithelial nuclei in the bed"
         )
     if has("mitoses"):
         areas = _listed(

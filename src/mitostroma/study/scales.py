@@ -15,12 +15,22 @@ class Scale:
 
 def _declared(name: str) -> Scale:
     figure = FIGURES[name]
-    unit = "" if figure.unit in (POINTS, "count", "unitless", "1/mm²") else figure.unit
+    unit = "" if figure.unit in (POINTS, "count", "unitless", "1/mm²", "‰") else figure.unit
     return Scale(figure.title, unit, figure.decimals, figure.unit == POINTS)
 
 
-_FIRST = ("stroma_percent", "field_stroma_percent", "mitotic_score", "mitoses_per_mm2", "hotspot_count")
-_NO_FINDINGS = ("hotspot_mm2", "mitotic_score_low", "mitotic_score_high")
+_FIRST = (
+    *("stroma_percent", "field_stroma_percent", "mitotic_score", "mitoses_per_mm2", "hotspot_count"),
+    *("til_percent", "til_per_mm2", "tumor_cell_percent", "mitotic_index"),
+)
+_NO_FINDINGS = (
+    "hotspot_mm2",
+    "mitotic_score_low",
+    "mitotic_score_high",
+    "til_count",
+    "tumor_cells",
+    "nuclei",
+)
 
 ENTERED = {  # by a reader; the program gives none
     "grade": Scale("Nottingham grade", is_ordinal=True),

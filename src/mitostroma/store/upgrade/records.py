@@ -17,6 +17,7 @@ from mitostroma.store.result import Result
 from mitostroma.store.upgrade.bed import holds_tumor
 
 REVIEWED = "reviewed.json"
+_NO_CELLS = "No TILs, tumor cell share or mitotic index: an earlier version analyzed this slide."
 _REASONS = {
     "no tissue found": "no_tissue",
     "not H&E": "not_he",
@@ -37,6 +38,7 @@ def upgrade_result(fields: Fields, version: int) -> Fields:
         analysis_id = hashlib.sha256(shown.encode()).hexdigest()[:16]
         fields["settled"] = {"analysis_id": analysis_id, "bed_gap_um": settings["bed_gap_um"]}
         run["settings"] = {name: run["settings"][name] for name in ("only", "hotspot_area_mm2")}
+        fields["notes"] = [*fields["notes"], _NO_CELLS]
     return _from_format1(fields) if version == 1 else fields
 
 
