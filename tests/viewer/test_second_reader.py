@@ -55,7 +55,7 @@ def test_what_a_blind_reader_is_sent_does_not_depend_on_scores_or_on_the_first_r
     assert not re.search(r"24\.7|1\.52|>\s*17\s*<", sent[0][0] + sent[0][2])  # stroma, density, count
     for path in ("/summary.csv", "/cases.csv"):
         assert blind.ask(path).status_code == 404
-    for part in ("report.html", "tiles/density/2/0/0"):
+    for part in ("report.html", "tiles/density/2/0/0", "tiles/cells/2/0/0"):
         assert blind.get(folder, part).status_code == 404
 
 

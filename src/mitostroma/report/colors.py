@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mitostroma.classes import Lesion, Tissue
+from mitostroma.classes import Cell, Lesion, Tissue
 
 COLORS = {
-    **{row.title: row.color for row in (*Tissue.rows(), *Lesion.rows())},
+    **{row.title: row.color for row in (*Tissue.rows(), *Lesion.rows(), *Cell.rows())},
     "Tumor bed": (30, 30, 30),
     "Stroma field": (0, 70, 170),
     "Hot spot": (0, 130, 70),

@@ -7,11 +7,11 @@ from mitostroma.figures import FIGURES
 Json = dict[str, Any]
 
 # They count the detector's figures all over the bed, also once the hot spot is signed.
-MOSTLY_AUTOMATIC = ("mitoses", "mitoses_per_mm2")
+MOSTLY_AUTOMATIC = ("mitoses", "mitoses_per_mm2", "mitotic_index")
 _TELL_NO_SCORE = (
     *("version", "revision", "steps", "analysis", "outlines", "warnings", "slide", "has_candidates"),
     *("highest_counts", "stage", "sign_offs", "has_later_analysis", "pin_um", "tubules", "pleomorphism"),
-    *("chosen", "bed_notes", "notes"),
+    *("has_cells", "chosen", "bed_notes", "notes"),
 )
 
 

@@ -53,9 +53,8 @@ class Group:
 
 
 def columns(*, is_blind: bool) -> list[str]:
-    return [
-        name for name in ("tumor_bed_mm2", *REVIEWED.values()) if not (is_blind and name in MOSTLY_AUTOMATIC)
-    ]
+    hidden = ("til_per_mm2", *(MOSTLY_AUTOMATIC if is_blind else ()))  # `til_percent` says the same
+    return [name for name in ("tumor_bed_mm2", *REVIEWED.values()) if name not in hidden]
 
 
 def in_order(results: Sequence[Result]) -> list[Result]:

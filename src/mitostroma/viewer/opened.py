@@ -14,7 +14,8 @@ from mitostroma.slides import Slide
 from mitostroma.store import Result, ResultFolder, ReviewSession
 from mitostroma.store.crops import figure_crop, figure_crops, gallery_points_um
 from mitostroma.store.folder import open_slide_of
-from mitostroma.viewer.density import density_picture
+from mitostroma.viewer.cells import CellLayer
+from mitostroma.viewer.density import MITOSES, density_picture
 from mitostroma.viewer.exports import Exporter
 from mitostroma.viewer.tiles import Picture
 
@@ -28,6 +29,7 @@ class Snapshot:
     result: Result
     measurement: Measurement
     reviewed: Reviewed
+    cells: CellLayer
 
     @cached_property
     def revision(self) -> str:
@@ -35,7 +37,8 @@ class Snapshot:
 
     @cached_property
     def density(self) -> Picture | None:
-        return density_picture(self.measurement)
+        mitoses = self.measurement.mitoses
+        return density_picture(mitoses.points_um[mitoses.counted], self.measurement.bed.labels, MITOSES)
 
 
 class OpenResult:
@@ -114,9 +117,10 @@ class OpenResult:
 
     def _show(self, result: Result, measurement: Measurement) -> Snapshot:
         latest = self.folder.analysis() if result.kept_in else result
-        self._snapshot = Snapshot(
-            result, measurement, what_stands(measurement.review, latest, latest.analysis_id)
-        )
+        before, findings = self._snapshot, measurement.findings
+        cells = before.cells if before and before.measurement.findings is findings else CellLayer(findings)
+        reviewed = what_stands(measurement.review, latest, latest.analysis_id)
+        self._snapshot = Snapshot(result, measurement, reviewed, cells)
         return self._snapshot
 
     def _export(self) -> None:

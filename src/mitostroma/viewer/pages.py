@@ -10,7 +10,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from starlette.responses import HTMLResponse
 from xstatic.pkg import leaflet
 
-from mitostroma.classes import Tissue
+from mitostroma.classes import Cell, Tissue
 from mitostroma.figures import FIGURES
 from mitostroma.report.colors import COLORS, DASHES, HATCH_ANGLES, NOT_INVASIVE
 from mitostroma.review.signatures import VERDICTS
@@ -59,6 +59,7 @@ class Pages:
             "stages": STAGES,
             "verdicts": VERDICTS,
             "tissues": Tissue.rows(),
+            "cell_classes": Cell.rows(),
             "lesions": NOT_INVASIVE,
             "dashes": DASHES,
             "hatch_angles": HATCH_ANGLES,

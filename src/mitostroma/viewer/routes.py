@@ -165,6 +165,8 @@ def tile(request: Request) -> Response:
         )
     if layer == "density" and not _library(request).reading.is_blind:
         return Response(density.density_tile(snapshot.density, wanted), media_type="image/png")
+    if layer == "cells" and not _library(request).reading.is_blind:
+        return Response(snapshot.cells.tile(wanted, is_finest=level == 0), 200, CACHED, "image/png")
     if layer != "slide":
         raise HTTPException(404)
     if not isinstance(slide := opened.slide(), str):

@@ -35,6 +35,7 @@ def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
         "warnings": warnings,
         "slide": _slide(result),
         "has_candidates": measurement.findings.candidates is not None,
+        "has_cells": measurement.findings.cells is not None,
         "automatic": result.figures.model_dump() | {"score_range": result.score_range},
         "figures": measurement.figures.model_dump(),
         "highest_counts": highest_counts(result.run.settings.hotspot_area_mm2),

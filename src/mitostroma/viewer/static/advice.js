@@ -34,6 +34,11 @@ function advise(signing) {
     const next = { label: "Next slide to review", run: () => byId("next-slide").click() };
     return { title: isSigned("slide") ? verdictText() : "Signed off", lines: ["This slide is finished."], steps: [next] };
   }
+  if (figures.tumor_bed_mm2 === null) {
+    const lines = ["It may well hold invasive tumor. Draw the bed around that, and count there.", "Or close the slide with a verdict of your own."];
+    const draw = { label: "Draw the bed", run: () => document.querySelector("[data-tool=bed]").click() };
+    return { title: "The models cannot read this slide", lines, steps: [draw, signing] };
+  }
   if (!spot) {
     const lines = figures.tumor_bed_mm2 === 0
       ? ["There is no tumor bed. If there is invasive tumor, click on a hatched region to put it in, or draw the bed.", "If not, close the slide with “No invasive tumor”."]

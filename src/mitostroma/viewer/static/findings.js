@@ -49,7 +49,7 @@ function drawCount({ figures, automatic, spots, chosen, cutoffs, highest_counts,
   byId("mitoses").hidden = byId("grading").hidden = !has_candidates;
   say("count", spot?.count ?? "–");
   const where = spot?.is_pinned ? ", pinned" : spots[1] ? `, hot spot ${chosen + 1}` : "";
-  say("count-unit", spot ? `in ${area(spot.area_mm2)}${where}` : "no tumor bed");
+  say("count-unit", spot ? `in ${area(spot.area_mm2)}${where}` : figures.tumor_bed_mm2 === null ? "not counted" : "no tumor bed");
   say("score-kind", spot?.undecided && score ? "provisional score" : "mitotic score");
   say("count-state", isSigned("mitoses") ? "Signed off" : !spot?.undecided ? "Not signed" : automatic ? "Provisional" : "Confirmed so far");
   byId("mitoses").classList.toggle("signed", isSigned("mitoses"));
@@ -78,8 +78,9 @@ function drawGauge(count, score, [first, second]) {
   );
 }
 
-function drawBed({ figures, automatic, bed_notes }) {
-  say("bed-state", isSigned("bed") ? "Signed off" : BED_SOURCES[figures.bed_source]);
+function drawBed({ figures, automatic, bed_notes, has_cells }) {
+  byId("cell-shares").hidden = !has_cells;
+  say("bed-state", isSigned("bed") ? "Signed off" : (BED_SOURCES[figures.bed_source] ?? "Not drawn yet"));
   byId("bed-state").closest("section").classList.toggle("signed", isSigned("bed"));
   const before = automatic && review.outlines.drawn.length && automatic.stroma_percent?.toFixed(1);
   const blind = !automatic && !isSigned("bed") ? "The stroma is shown once you have signed the bed." : "";

@@ -15,7 +15,8 @@ const CROP_UM = Number(byId("review").dataset.cropUm);
 export function addLayers(map) {
   const layers = {
     tissue: tileLayer(map, { opacity: 0.55, zIndex: 2 }),
-    density: tileLayer(map, { opacity: 0.7, zIndex: 3 }),
+    density: tileLayer(map, { zIndex: 3 }),
+    cells: tileLayer(map, { zIndex: 4 }),
     regions: L.layerGroup(),
     bed: L.layerGroup(),
     field: L.layerGroup(),
@@ -48,6 +49,8 @@ export function addLayers(map) {
     setTiles(slide, "slide", pictureVersion());
     setTiles(layers.tissue, "tissue", pictureVersion());
     setTiles(layers.density, "density", state.revision);
+    setTiles(layers.cells, "cells", pictureVersion());
+    for (const cellsSwitch of all("#cells-switch")) cellsSwitch.hidden = !state.has_cells;
     when("outlines", state.outlines, () => {
       const analyzed = outlined(toRings(outlines.analyzed), { color: "#6b7580", weight: 1.5, dashArray: "2 5" });
       fill(bed, [...analyzed, ...outlined(toRings(outlines.bed), styleOf("Tumor bed"))]);

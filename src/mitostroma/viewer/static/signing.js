@@ -38,7 +38,7 @@ export function addSigning() {
 /** Move the keyboard to whatever comes next. Signing itself always takes a press of its own button. */
 export function startSigning() {
   const { figures, stage } = review.state;
-  const isEmpty = figures.tumor_bed_mm2 === 0;
+  const isEmpty = !figures.tumor_bed_mm2;
   byId("closing").open ||= isEmpty && stage !== "reviewed";
   const offered = all(isEmpty ? "#closing button" : "#signing .sign");
   const next = offered.find((button) => button.offsetParent && !button.disabled);
@@ -66,7 +66,7 @@ function drawPart(part) {
   const { spots, sign_offs } = review.state;
   const [row, signature] = [byId(`sign-${part}`), sign_offs[part]];
   const isOpen = part !== "slide" && !isSigned("slide") && (part === "bed" || spots.length > 0);
-  const obstacle = part === "mitoses" && isOpen && obstacleToMitoses();
+  const obstacle = isOpen && (part === "mitoses" ? obstacleToMitoses() : review.state.figures.tumor_bed_mm2 === null && "Draw it first");
   const lines = [part === "slide" && signature && verdictText(), signature && signedText(signature), obstacle].filter(Boolean);
   const question = part === "mitoses" ? "Ready to sign" : review.state.figures.tumor_bed_mm2 ? "Is it invasive tumor only?" : "It is empty";
 
