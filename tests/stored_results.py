@@ -80,7 +80,7 @@ def shapes(path, class_name):
         assert ":" not in name
         assert [type(channel) for channel in color] == [int] * 3
         assert all(math.isfinite(value) for value in properties.get("measurements", {}).values())
-        assert geometry["type"] in ("Point", "Polygon", "MultiPolygon")
+        assert geometry["type"] in ("Point", "MultiPoint", "Polygon", "MultiPolygon")
         shape = shapely.from_geojson(json.dumps(geometry))  # refuses a ring that is not closed
         assert not shape.is_empty
         assert shapely.set_precision(shape, 0.01, mode="pointwise").is_valid

@@ -18,6 +18,7 @@ __all__ = [
     "color_statistics",
     "find_candidates",
     "load_model",
+    "load_results",
     "open_slide",
     "reinhard_normalize",
 ]
@@ -27,6 +28,7 @@ _HOMES = {
     "Result": "store",
     "analyze": "analysis",
     "load_model": "models.folder",
+    "load_results": "cohort",
     "open_slide": "slides",
     "ColorStatistics": "mitosis.jimenez",
     "blue_ratio": "mitosis.jimenez",
@@ -38,6 +40,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from mitostroma.analysis import analyze
+    from mitostroma.cohort import load_results
     from mitostroma.mitosis.jimenez import (
         ColorStatistics,
         blue_ratio,

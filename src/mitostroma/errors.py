@@ -1,5 +1,8 @@
 """Errors that users can act on. Each message names the file, the cause and the remedy."""
 
+import os
+from pathlib import Path
+
 
 class MitostromaError(Exception):
     """The base of every error that is shown to users without a traceback."""
@@ -23,3 +26,13 @@ class OutOfRange(InputError):
 
 class ModelError(MitostromaError):
     """A model is missing, damaged, newer than this program or made for another task."""
+
+
+def checked_path(given: object) -> Path:
+    """In a notebook, pixels are easily given in place of a slide's path."""
+    if not isinstance(given, str | os.PathLike):
+        raise UsageError(
+            f"An input must be a file's path, not {type(given).__name__}. Save an array or an image first, "
+            "as with PIL.Image.fromarray(array).save('field.png'), and give that path with its scale as mpp."
+        )
+    return Path(given)

@@ -10,7 +10,7 @@ import pytest
 import shapely
 from made_regions import write_regions
 from scipy.spatial import KDTree
-from stored_results import rows
+from stored_results import rows, shapes
 from tiny_models import CELL_COLORS, tiny_cell_model, tiny_tissue_model
 
 from mitostroma import analyze
@@ -44,6 +44,10 @@ def test_each_nucleus_is_written_once_in_full_resolution_pixels(slide, tmp_path)
     assert sorted(nearest) == list(range(len(POINTS_UM)))
     assert distances_um.max() < 2
     assert classes == CLASSES[nearest].tolist()
+    (path,) = tmp_path.glob("out/*/cells.geojson")
+    for name in CELL_COLORS:  # one object for each class, since the slide is under 1 mm wide
+        (group,) = shapes(path, name.capitalize())
+        assert shapely.get_coordinates(group).tolist() == points_px[np.array(classes) == name].tolist()
 
 
 def test_a_region_gets_its_own_cells_alone(slide, tmp_path):
@@ -54,9 +58,13 @@ def test_a_region_gets_its_own_cells_alone(slide, tmp_path):
 
 def test_a_model_without_cells_or_too_coarse_a_scan_leaves_no_earlier_table(slide, tmp_path):
     coarse = tiny_cell_model(tmp_path / "coarse", cells_max_mpp=0.4)
-    for model in (coarse, tiny_tissue_model(tmp_path / "plain", stain="any")):
+    plain = tiny_tissue_model(tmp_path / "plain", stain="any")
+    for model, cause in ((coarse, "0.4 µm/px or finer"), (plain, "finds no cells")):
         assert cells_of(slide, tmp_path / "out", tiny_cell_model(tmp_path / "model"))
         assert cells_of(slide, tmp_path / "out", model) is None
+        (row,) = rows(tmp_path / "out/summary.csv")
+        assert row["til_percent"] == "" and cause in row["notes"]
+        assert not list(tmp_path.glob("out/*/cells.*"))
 
 
 def test_a_card_with_cells_needs_a_graph_that_has_them(slide, tmp_path):

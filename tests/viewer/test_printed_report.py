@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
-from label_maps import cluster, findings_of, sparse, tumor
+from label_maps import cells_of, cluster, findings_of, lattice, sparse, tumor
 from pypdf import PdfReader
 from stored_results import store
 
@@ -41,6 +41,9 @@ def test_the_fullest_report_is_one_page(browser, tmp_path, size_um):
     labels, points_um = tumor(*size_um), cluster(100, 100, 60)
     regions = tuple(LesionRegion(Lesion(kind), shapely.Point(550, 200 * kind).buffer(90)) for kind in (2, 3))
     findings = findings_of(labels, points_um, notes=NOTES, lesions=Lesions(regions, sparse(labels)))
+    findings = replace(
+        findings, cells=cells_of(lymphocyte=(every := lattice(0, 0, *size_um)), epithelial=every)
+    )
     folder = store(tmp_path, findings, "W" * 200 + ".png", case="Case " * 80, specimen="M" * 300)
     session = ReviewSession(folder)
     steps = [Decide(kind="accept", point_um=point) for point in points_um.tolist()]
@@ -51,7 +54,10 @@ def test_the_fullest_report_is_one_page(browser, tmp_path, size_um):
     pages, overview_px, text = printed(browser, folder)
     assert pages == 1
     assert overview_px > 100
-    assert all(words in text for words in ("Nottingham grade", "In situ, left out", "Benign, left out"))
+    assert all(
+        words in text
+        for words in ("Nottingham grade", "Stromal TILs", "In situ, left out", "Benign, left out")
+    )
     left_out = int(re.search(r"Notes without room here: (\d+)", text)[1])
     assert 0 < len(NOTES) - text.count("Note ") <= left_out
 

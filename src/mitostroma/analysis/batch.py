@@ -68,7 +68,7 @@ def analyze(
     is_local, own_share = scheduler is None, _share(shard)
     local_device = choose_device(device) if is_local else "cpu"
     folder = Path(out).resolve()
-    sources = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    sources = inputs if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]
     entries, skipped = collect_inputs(sources, out=folder, roi=_path(roi), tma_map=_path(tma_map))
     if (roi_class or exclude_class or per_region) and not any(
         entry.roi or entry.error or entry.exclude for entry in entries

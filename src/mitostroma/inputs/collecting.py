@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mitostroma.annotations import ANNOTATION_SUFFIXES, match_by_name
-from mitostroma.errors import InputError, UsageError
+from mitostroma.errors import InputError, UsageError, checked_path
 from mitostroma.inputs.entries import Input, Skipped, absolute
 from mitostroma.inputs.folders import scan_folder
 from mitostroma.inputs.lists import read_list
@@ -28,7 +28,7 @@ def collect_inputs(
     An input that is missing or whose row is wrong carries its `error`, so that it fails alone. A list that
     cannot be read at all raises, before any work is done.
     """
-    paths = [Path(source) for source in sources]
+    paths = [checked_path(source) for source in sources]
     entries = [entry for path in paths for entry in _expand(path, out)]
     skipped = [entry for entry in entries if isinstance(entry, Skipped)]
     inputs = _without_repeats([entry for entry in entries if isinstance(entry, Input)], skipped)

@@ -10,7 +10,7 @@ from mitostroma.errors import InputError
 from mitostroma.files import write_bytes
 from mitostroma.measurement import Findings, Measurement, Measurer
 from mitostroma.report.cell_table import write_cells
-from mitostroma.report.geojson import write_mitoses, write_tissue
+from mitostroma.report.geojson import write_cell_groups, write_mitoses, write_tissue
 from mitostroma.report.label_image import write_labels
 from mitostroma.report.overview import read_overview
 from mitostroma.report.page import render_page
@@ -19,7 +19,16 @@ from mitostroma.slides import Slide
 from mitostroma.store import Result, ResultFolder, ReviewSession, StoreError
 from mitostroma.store.arrays import pack_findings
 from mitostroma.store.crops import OVERVIEW, figure_crops, gallery_points_um
-from mitostroma.store.folder import CELLS, FINDINGS, LABELS, MITOSES, REPORT, TISSUE, open_slide_of
+from mitostroma.store.folder import (
+    CELL_GROUPS,
+    CELLS,
+    FINDINGS,
+    LABELS,
+    MITOSES,
+    REPORT,
+    TISSUE,
+    open_slide_of,
+)
 
 _STAMP_WITHIN_BYTES = 512  # of the report, which is written last
 
@@ -39,9 +48,11 @@ def publish(planned: Result, findings: Findings, slide: Slide) -> Result:
     result = planned.model_copy(update=dict(automatic.figures) | found)
     with folder.replacing() as staging:
         write_bytes(staging.path / FINDINGS, packed)
+        del packed  # with cells it is 60 MB for 1,000 mm²
         write_bytes(staging.path / OVERVIEW, overview)
         if findings.cells:
             write_cells(staging.path / CELLS, findings.cells, planned.run.mpp)
+            write_cell_groups(staging.path / CELL_GROUPS, findings, planned.run)
         figure_crops(staging.path, gallery_points_um(automatic), slide)
         _export(staging, result.model_copy(update={"kept_in": staging.path}), Review(), automatic)
         staging.save_result(result)

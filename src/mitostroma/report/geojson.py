@@ -1,4 +1,4 @@
-"""The two GeoJSON files, in full-resolution pixels and within the rules of QuPath's importer."""
+"""The GeoJSON files, in full-resolution pixels and within the rules of QuPath's importer."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from mitostroma.classes import Tissue
+from mitostroma.classes import Cell, Tissue
 from mitostroma.files import atomic_path
 from mitostroma.geometry import Points
-from mitostroma.measurement import Measurement
+from mitostroma.measurement import Findings, Measurement
 from mitostroma.measures.outlines import polygons_of, trace_blocks
 from mitostroma.raster import SparseMap
 from mitostroma.report.colors import COLORS
@@ -26,6 +26,20 @@ def write_mitoses(path: Path, measurement: Measurement, run: Provenance) -> None
 
 def write_tissue(path: Path, measurement: Measurement, run: Provenance) -> None:
     _write(path, _tissue_features(measurement, run))
+
+
+def write_cell_groups(path: Path, findings: Findings, run: Provenance) -> None:
+    _write(path, _cell_features(findings, run))
+
+
+def _cell_features(findings: Findings, run: Provenance) -> Iterator[str]:
+    """One object holds a class's cells in a square of about 1 mm, so QuPath gets hundreds, not a million."""
+    assert findings.cells is not None
+    for part in map(findings.cells.take, findings.cells_by_chunk.values()):
+        for kind in Cell.rows():
+            if len(points_px := (part.points_um[part.classes == kind].astype(float) / run.mpp).round(1)):
+                geometry = {"type": "MultiPoint", "coordinates": points_px.tolist()}
+                yield _feature(kind.title, geometry, {"cells": len(points_px)}, kind="detection")
 
 
 def _mitosis_features(measurement: Measurement, run: Provenance) -> Iterator[str]:
@@ -123,7 +137,7 @@ def _polygons_px(shape_um: shapely.Geometry, run: Provenance, *, clip: bool = Tr
 
 def _feature(
     class_name: str,
-    shape_px: shapely.Geometry,
+    shape_px: shapely.Geometry | dict[str, object],
     measurements: Mapping[str, float | None],
     *,
     kind: str = "annotation",
@@ -137,7 +151,8 @@ def _feature(
         properties["name"] = name
     if known := {key: value for key, value in measurements.items() if value is not None}:
         properties["measurements"] = known
-    geometry = shapely.to_geojson(shape_px)
+    is_plain = isinstance(shape_px, dict)
+    geometry = json.dumps(shape_px, separators=(",", ":")) if is_plain else shapely.to_geojson(shape_px)
     return f'{{"type":"Feature","properties":{json.dumps(properties)},"geometry":{geometry}}}'
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from mitostroma.geometry import PixelBox
+from mitostroma.geometry import PixelBox, Points
 from mitostroma.measurement import Measurement
 from mitostroma.measures.bed import bounding_box
 from mitostroma.measures.grid import sample
@@ -19,7 +19,7 @@ from mitostroma.report.colors import PALETTE
 from mitostroma.slides import Slide
 from mitostroma.store.crops import OVERVIEW_QUALITY, encode_jpeg
 
-OUTSIDE_BED_STRENGTH = 0.35
+OPACITY_IN_BED, OPACITY_OUTSIDE = 0.5, 0.17  # of the map, through which the tissue must show
 OVERVIEW_PX = 1200
 FINEST_OVERVIEW_MPP = 0.8
 OVERVIEW_MARGIN = 0.03
@@ -34,10 +34,24 @@ class Overview:
     width: float
     height: float
     class_map_png: bytes
-    outlines: dict[str, str]  # SVG paths by class
-    mitoses: str  # an SVG path of dots
-    mitosis_count: int
+    rings_um: dict[str, list[Points]]  # by class
+    mitoses_um: Points
     scale_bar_um: float
+
+    @property
+    def outlines(self) -> dict[str, str]:
+        """SVG paths by class."""
+        return {
+            name: "".join(
+                "M" + " ".join(f"{x:.0f} {y:.0f}" for x, y in ring.tolist()) + "Z" for ring in rings
+            )
+            for name, rings in self.rings_um.items()
+        }
+
+    @property
+    def mitoses(self) -> str:
+        """An SVG path of dots."""
+        return "".join(f"M{x:.0f} {y:.0f}h.01" for x, y in self.mitoses_um.tolist())
 
     @property
     def unit(self) -> float:
@@ -77,22 +91,20 @@ def draw_overview(shown: Measurement, bounds_um: Bounds, *, is_plain: bool) -> O
         shapes["Stroma field"] = shown.field.shape_um
     if shown.chosen and shown.chosen.circle:
         shapes["Hot spot"] = shown.chosen.circle.shape_um
-    points_um = shown.mitoses.points_um[shown.mitoses.counted & (not is_plain)]
     return Overview(
         left=left,
         top=top,
         width=right - left,
         height=bottom - top,
         class_map_png=_class_map(labels, shown.bed.labels, bounds_um, mpp),
-        outlines={} if is_plain else {name: _path(shape) for name, shape in shapes.items()},
-        mitoses="".join(f"M{x:.0f} {y:.0f}h.01" for x, y in points_um.tolist()),
-        mitosis_count=len(points_um),
+        rings_um={} if is_plain else {name: _rings(shape) for name, shape in shapes.items()},
+        mitoses_um=shown.mitoses.points_um[shown.mitoses.counted & (not is_plain)],
         scale_bar_um=_round_length((right - left) / 4),
     )
 
 
 def _class_map(labels: SparseMap, bed: SparseMap, bounds_um: Bounds, mpp: float) -> bytes:
-    """The classes in full color in the bed, and pale outside it."""
+    """The classes as a translucent PNG, strong in the bed and faint outside it."""
     left, top, right, bottom = bounds_um
     x_px, y_px = (
         np.floor((start + (np.arange(count) + 0.5) * (end - start) / count) / labels.mpp).astype(int)
@@ -102,17 +114,15 @@ def _class_map(labels: SparseMap, bed: SparseMap, bounds_um: Bounds, mpp: float)
     image = Image.fromarray(
         sample(labels, x_px, y_px) + np.uint8(len(PALETTE)) * (sample(bed, x_px, y_px) > 0)
     )
-    full = PALETTE[:, :3].astype(float)
-    full[0] = 255
-    image.putpalette(np.vstack([255 - OUTSIDE_BED_STRENGTH * (255 - full), full]).astype(np.uint8).tobytes())
+    palette = np.vstack([PALETTE * (1, 1, 1, opacity) for opacity in (OPACITY_OUTSIDE, OPACITY_IN_BED)])
+    image.putpalette(palette.astype(np.uint8).tobytes(), "RGBA")
     png = io.BytesIO()
     image.save(png, "PNG", compress_level=3)
     return png.getvalue()
 
 
-def _path(shape_um: shapely.Geometry) -> str:
-    rings = shapely.get_rings(shapely.get_parts(polygons_of(shape_um)))
-    return "".join("M" + " ".join(f"{x:.0f} {y:.0f}" for x, y in ring.coords) + "Z" for ring in rings)
+def _rings(shape_um: shapely.Geometry) -> list[Points]:
+    return list(map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(polygons_of(shape_um)))))
 
 
 def _round_length(at_most_um: float) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from mitostroma.classes import Tissue
-from mitostroma.figures import FIGURES
+from mitostroma.figures import FIGURES, LYMPHOCYTE_UM2, Figure
 from mitostroma.measurement import Measurement
 from mitostroma.measures import highest_counts
 from mitostroma.report.colors import COLORS, DASHES, HATCH_ANGLES
@@ -24,7 +24,7 @@ from mitostroma.store.crops import CROP_UM, OVERVIEW, figure_crops
 MAX_GALLERY = 200
 # What one sheet of A4 has room for.
 PRINTED_TILES = 20
-PRINTED_NOTE_LINES, LETTERS_PER_LINE = 12, 125
+PRINTED_NOTE_LINES, LETTERS_PER_LINE = 10, 125
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def render_page(result: Result, review: Review, shown: Measurement, *, stamp: st
     probability = shown.findings.epithelium_probability
     notes = list(dict.fromkeys([*result.review.notes, *(() if result.review.verdict else shown.notes)]))
     lines = accumulate(math.ceil(len(note) / LETTERS_PER_LINE) for note in notes)
-    return _template().render(
+    return template("report.html").render(
         stamp=stamp,
         result=result,
         run=result.run,
@@ -50,6 +50,7 @@ def render_page(result: Result, review: Review, shown: Measurement, *, stamp: st
         spot=shown.chosen,
         limits=highest_counts(result.run.settings.hotspot_area_mm2),
         has_lesion_model=shown.findings.lesions is not None,
+        is_unfamiliar=shown.reason == "unfamiliar",
         notes=notes,
         printed_notes=sum(count <= PRINTED_NOTE_LINES for count in lines),
         overview=draw_overview(shown, result.overview_bounds_um, is_plain=bool(result.review.verdict)),
@@ -81,8 +82,16 @@ def _area(value_mm2: float | None) -> str:
     return _number(value_mm2, 3 if value_mm2 and value_mm2 < 1 else 2, "mm²")
 
 
+def _measured(value: float | str | None, figure: Figure) -> str:
+    if isinstance(value, str):
+        return value
+    return (
+        _area(value) if figure.unit == "mm²" else _number(value, figure.decimals, "%" * (figure.unit == "%"))
+    )
+
+
 @cache
-def _template() -> Template:
+def template(name: str) -> Template:
     environment = Environment(
         loader=PackageLoader("mitostroma.report"),
         autoescape=True,
@@ -93,6 +102,7 @@ def _template() -> Template:
     environment.filters |= {
         "number": _number,
         "area": _area,
+        "measured": _measured,
         "base64": lambda raw: base64.b64encode(raw).decode(),
     }
     environment.globals |= {
@@ -103,6 +113,7 @@ def _template() -> Template:
         "declared": FIGURES,
         "verdicts": VERDICTS,
         "crop_um": CROP_UM,
+        "lymphocyte_um2": LYMPHOCYTE_UM2,
         "printed_tiles": PRINTED_TILES,
     }
-    return environment.get_template("report.html")
+    return environment.get_template(name)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import UnidentifiedImageError
 
-from mitostroma.errors import InputError, MitostromaError
+from mitostroma.errors import InputError, MitostromaError, checked_path
 from mitostroma.geometry import Rgb
 from mitostroma.slides import limits
 from mitostroma.slides.fingerprint import pixel_hash
@@ -55,7 +55,7 @@ def open_slide(
     `mpp` (µm per pixel) only fills a missing or false scale; `override_mpp` replaces the file's. `scene` is
     one of `scenes_of(path)`; without it, a TIFF gives its largest and a CZI file all on one canvas.
     """
-    file = _slide_path(Path(path))
+    file = _slide_path(checked_path(path))
     with ExitStack() as resources:
         scene, source = _open_source(file, scene, resources)
         scale = decide_scale(file, source.scale, mpp, override_mpp)

@@ -28,7 +28,8 @@ from mitostroma.tables import name_key
 
 RESULT, FINDINGS = "result.json", "findings.npz"
 MITOSES, TISSUE, LABELS, REPORT = "mitoses.geojson", "tissue.geojson", "tissue.ome.tif", "report.html"
-CELLS, REVIEW, SIGNED, LOCK = "cells.csv.gz", "review.json", "signed", ".lock"
+CELL_FILES = CELLS, CELL_GROUPS = "cells.csv.gz", "cells.geojson"
+REVIEW, SIGNED, LOCK = "review.json", "signed", ".lock"
 UNITS = {name: figure.unit for name, figure in FIGURES.items() if figure.unit} | {"mpp": "µm/px"}
 _NOT_STORED = {"folder", "kept_in", "review", "case", "specimen", "extra"}  # the last three are the roster's
 _PENDING = "Not analyzed yet: a run is still going on, or was stopped. Run the list again."
@@ -136,8 +137,8 @@ class ResultFolder:
             try:
                 yield ResultFolder(staging)
                 (self.path / RESULT).unlink(missing_ok=True)
-                for name in (REPORT, FINDINGS, OVERVIEW, CROPS, LABELS, TISSUE, MITOSES, CELLS, RESULT):
-                    if name == CELLS and not (staging / name).exists():  # not every model finds them
+                for name in (REPORT, FINDINGS, OVERVIEW, CROPS, LABELS, TISSUE, MITOSES, *CELL_FILES, RESULT):
+                    if name in CELL_FILES and not (staging / name).exists():  # not every model finds them
                         (self.path / name).unlink(missing_ok=True)
                     else:
                         (staging / name).replace(self.path / name)

@@ -2,8 +2,11 @@
 
 import hashlib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 from pydantic import Field, StringConstraints
 
 from mitostroma.errors import InputError
@@ -15,6 +18,10 @@ from mitostroma.review import Reviewed
 from mitostroma.strict import Strict
 from mitostroma.survey.facts import Facts
 
+if TYPE_CHECKING:
+    from mitostroma.report.notebook import Shown
+
+_IN_REPR = ("slide", "case", "status", "reason", "stroma_percent", "til_percent", "mitotic_score")
 Hex = Annotated[str, StringConstraints(pattern="^[0-9a-f]+$")]  # safe as a file's name
 
 
@@ -106,13 +113,53 @@ class Result(Figures, Source):
     review: Reviewed = Reviewed()
 
     def __getattr__(self, name: str) -> Any:
-        """The reviewed columns, such as `reviewed_mitotic_score` and `grade`."""
+        """The reviewed columns, such as `reviewed_mitotic_score` and `grade`, and those of the list."""
         if name in REVIEWED:
             signed = self.review.figures.get(FIGURES[REVIEWED[name]].part)
             return signed and getattr(signed, REVIEWED[name])
         if name in ("reviewer", "tubules", "pleomorphism", "grade"):
             return getattr(self.review, name)
-        raise AttributeError(f"a result has no {name!r}")
+        listed = vars(self).get("extra", {})  # a copy that is being made has no fields yet
+        if name in listed or name.removeprefix("list_") in listed:
+            return listed[name if name in listed else name.removeprefix("list_")]
+        raise AttributeError(
+            f"a result has no {name!r}. Its list's columns are: {', '.join(listed) or 'none'}"
+        )
+
+    def __getitem__(self, column: str) -> Any:
+        """A column by its name in `summary.csv`, which may hold spaces."""
+        try:
+            return getattr(self, column)
+        except AttributeError as error:
+            raise KeyError(str(error)) from None
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return [(name, self[name]) for name in _IN_REPR if self[name] is not None]
+
+    def _repr_html_(self) -> str:
+        return self._shown().html()
+
+    def overlay(self) -> Image.Image:
+        """Return the slide's overview with the translucent tissue map, the outlines and the mitoses."""
+        return self._shown().overlay()
+
+    def tissue_map(self) -> NDArray[np.uint8]:
+        """Return the whole slide at 4 µm/px: 0 glass or not analyzed, 1 epithelium, 2 stroma, 3 other."""
+        labels = self._shown().findings.labels
+        return labels.read(labels.extent)
+
+    def mitosis_table(self) -> dict[str, NDArray[Any]]:
+        """Return `x` and `y` in full-resolution pixels, `confidence` and `in_hotspot` of those detected."""
+        return self._shown().mitosis_table()
+
+    def cell_table(self) -> dict[str, NDArray[Any]]:
+        """Return `x` and `y` in full-resolution pixels and `class`, for each nucleus in analyzed tissue."""
+        return self._shown().cell_table()
+
+    def _shown(self) -> "Shown":
+        from mitostroma.report.notebook import Shown
+
+        return Shown(self)
 
     @property
     def run(self) -> Provenance:
