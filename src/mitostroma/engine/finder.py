@@ -125,8 +125,8 @@ class Finder:
         notes = (
             *self.slide.notes,
             *self._searched.facts.notes,
-            *(note for _, note in self._left_out.values()),
             *(() if found.cells else self._why_no_cells()),
+            *(note for _, note in self._left_out.values()),
         )
         reason, _ = self._left_out.get("mitosis", ("not_searched", ""))
         return replace(found, notes=notes, why_no_candidates=reason)
