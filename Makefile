@@ -45,5 +45,5 @@ $(VENV)/.plain-installed: pyproject.toml | $(BIN)/pip
 	touch "$@"
 
 $(VENV)/.dev-installed: pyproject.toml | $(BIN)/pip
-	"$(BIN)/python" -m pip install --quiet $(PIP_OPTIONS) --editable ".[train,cluster,dev]"
+	"$(BIN)/python" -m pip install --quiet $(PIP_OPTIONS) --editable ".[train,cluster,czi,dev]"
 	touch "$@" "$(VENV)/.plain-installed"

@@ -3,6 +3,7 @@
 import struct
 
 import cv2
+import imagecodecs
 import numpy as np
 import tifffile
 import zarr
@@ -83,27 +84,40 @@ DIGITIZER_HEIGHT=256
     return path
 
 
-def write_czi(path, scenes, *, mpp=0.5):
-    """Write a Zeiss CZI file with one uncompressed block for each scene (x, y, rgb)."""
+def write_czi(path, scenes, *, mpp=0.5, is_jpeg_xr=False):
+    """Write a Zeiss CZI file with one block for each scene (x, y, rgb), uncompressed or in JPEG XR.
+
+    A scene may also be (x, y, rgb, focal plane, downsample), and is then one more block of the first.
+    """
 
     def segment(name, content):
         return struct.pack("<16sqq", name, len(content), len(content)) + content
 
+    def jpeg_xr(rgb):  # the stream is the same, and only its format's id says BGR, as Zeiss writes it
+        return imagecodecs.jpegxr_encode(np.ascontiguousarray(rgb)).replace(
+            b"\x8d\xc9\x0d", b"\x8d\xc9\x0c", 1
+        )
+
     start, blocks, entries = 32 + 512, b"", b""
-    for index, (x, y, rgb) in enumerate(scenes):
+    for index, (x, y, rgb, *more) in enumerate(scenes):
+        plane, by = more or (0, 1)
+        rgb = cv2.resize(rgb, None, fx=1 / by, fy=1 / by, interpolation=cv2.INTER_AREA)
         axes = {
-            b"X": (x, rgb.shape[1]),
-            b"Y": (y, rgb.shape[0]),
+            b"X": (x, rgb.shape[1] * by),
+            b"Y": (y, rgb.shape[0] * by),
             b"C": (0, 1),
-            b"S": (index, 1),
+            b"S": (0 if more else index, 1),
             b"M": (0, 1),
-        }
-        entry = struct.pack("<2siqii6xi", b"DV", 3, start + len(blocks), 0, 0, len(axes))
-        entry += b"".join(struct.pack("<4siifi", name, *span, 0, span[1]) for name, span in axes.items())
-        head = (struct.pack("<iiq", 0, 0, rgb.size) + entry).ljust(256, b"\0")
-        blocks += segment(b"ZISRAWSUBBLOCK", head + rgb[..., ::-1].tobytes())
+        } | ({b"Z": (plane, 1)} if more else {})
+        entry = struct.pack("<2siqii6xi", b"DV", 3, start + len(blocks), 0, 4 * is_jpeg_xr, len(axes))
+        entry += b"".join(
+            struct.pack("<4siifi", name, *span, 0, -(-span[1] // by)) for name, span in axes.items()
+        )
+        pixels = jpeg_xr(rgb) if is_jpeg_xr else rgb[..., ::-1].tobytes()
+        head = (struct.pack("<iiq", 0, 0, len(pixels)) + entry).ljust(256, b"\0")
+        blocks += segment(b"ZISRAWSUBBLOCK", head + pixels)
         entries += entry
-    width, height = np.max([(x + rgb.shape[1], y + rgb.shape[0]) for x, y, rgb in scenes], axis=0)
+    width, height = np.max([(x + rgb.shape[1], y + rgb.shape[0]) for x, y, rgb, *_ in scenes], axis=0)
     scale = "".join(f'<Distance Id="{axis}"><Value>{mpp * 1e-6}</Value></Distance>' for axis in "XY")
     text = (
         f"<ImageDocument><Metadata><Information><Image><SizeX>{width}</SizeX><SizeY>{height}</SizeY>"

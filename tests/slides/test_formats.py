@@ -7,12 +7,15 @@ import cv2
 import imagecodecs
 import made_slides
 import numpy as np
+import pydicom
 import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from made_scanner_files import write_mirax
+from outputs import summary_rows
 from PIL import Image, ImageCms, ImageOps
+from tiny_models import tiny_tissue_model
 
 from mitostroma.errors import InputError
 from mitostroma.slides import describe_slide, open_slide, read_whole_image, slides_in_folder
@@ -247,3 +250,35 @@ def test_real_files_that_openslide_rejects(data):
         < 8
     )
     assert error(folder / "kather1.tif", np.asarray(Image.open(folder / "kather1.tif"))) == 0
+
+
+def test_a_file_of_a_kind_that_is_not_read_fails_with_the_remedy_also_in_a_folder(run, tmp_path):
+    (tmp_path / "in").mkdir()
+    endings = ["HEIC", "avif", "jp2", "mdsx", "tmap", "zyp"]
+    for ending in endings:
+        (tmp_path / "in" / f"a.{ending}").write_text(ending)
+    tissue = [
+        "--only",
+        "tissue",
+        "--lesion-model",
+        "none",
+        "--tissue-model",
+        tiny_tissue_model(tmp_path / "m"),
+    ]
+    run("analyze", tmp_path / "in", "-o", tmp_path / "out", *tissue, status=1)
+    rows = summary_rows(tmp_path / "out")
+    assert [row["slide"] for row in rows] == [f"a.{ending}" for ending in endings]
+    assert all("cannot be read" in row["error"] and "TIFF" in row["error"] for row in rows)
+
+
+@pytest.mark.parametrize("is_one_file", [True, False])
+def test_a_dicom_z_stack_is_named_as_one(data, tmp_path, is_one_file):
+    plane = pydicom.dcmread(data / "formats/slides/dicom-highdicom/sm_image.dcm")
+    if is_one_file:
+        plane.NumberOfFrames, plane.PixelData = 2 * plane.NumberOfFrames, 2 * plane.PixelData
+        plane.TotalPixelMatrixFocalPlanes = 2
+    for number in range(1 if is_one_file else 2):
+        plane.SOPInstanceUID = f"1.2.3.{number}"
+        plane.save_as(tmp_path / f"{number}.dcm")
+    with pytest.raises(InputError, match=r"several focal planes.*Export the plane"):
+        open_slide(tmp_path)

@@ -134,6 +134,14 @@ def test_photographs_and_immunostains_are_not_he(as_slide, photograph):
     assert survey(as_slide(rgb, 0.5), needs_he=False).tissue_mm2 > 0
 
 
+def test_a_section_with_saffron_is_refused_by_its_name(as_slide):
+    rgb = made_slides.on_glass(900, 900, [(450, 450, 400)])
+    is_collagen = (rgb[..., 1] < 200) & (np.arange(900) < 400)
+    rgb[is_collagen] = rgb[is_collagen][:, [0, 2, 1]]
+    with pytest.raises(NotHE, match="HES"):
+        survey(as_slide(rgb, 0.5))
+
+
 @pytest.mark.parametrize("background", [0, 15])
 @pytest.mark.parametrize("cytoplasm", [(0, 0, 0), (90, 0, 0), (0, 90, 0)])
 def test_fluorescence_is_not_he(as_slide, background, cytoplasm):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import tracemalloc
 
 import cv2
@@ -113,8 +114,11 @@ def test_levels_padded_to_whole_tiles_keep_their_scale(tmp_path, step, is_flagge
 
 
 def write_scenes(path, kind, scenes):
-    if kind == "czi":
-        return write_czi(path, [(900 * at, 40 * at, rgb) for at, rgb in enumerate(scenes)])
+    if kind == "jxr.czi":
+        pytest.importorskip("pylibCZIrw")
+    if kind.endswith("czi"):
+        blocks = [(900 * at, 40 * at, rgb) for at, rgb in enumerate(scenes)]
+        return write_czi(path, blocks, is_jpeg_xr=kind != "czi")
     if kind == "zarr":
         zarr.create_group(path, zarr_format=2)
         for at, rgb in enumerate([*scenes, FIELD[:64, :64]]):
@@ -129,7 +133,7 @@ def write_scenes(path, kind, scenes):
     return path
 
 
-@pytest.mark.parametrize("kind", ["plain", "subifds", "ome", "czi", "zarr"])
+@pytest.mark.parametrize("kind", ["plain", "subifds", "ome", "czi", "jxr.czi", "zarr"])
 @pytest.mark.parametrize(
     "second", [framed(OTHER), OTHER[:280, :360], OTHER[:400]], ids=["same size", "half size", "other size"]
 )
@@ -144,6 +148,94 @@ def test_each_scene_is_a_slide_with_its_own_origin(tmp_path, kind, second):
     assert slides[0].fingerprint != slides[1].fingerprint
     with pytest.raises(InputError, match="no Scene 3"):
         open_slide(path, scene="Scene 3")
+
+
+def test_czi_in_jpeg_xr_with_focal_planes_and_a_pyramid(tmp_path, monkeypatch):
+    pytest.importorskip("pylibCZIrw")
+    blocks = [(-70, 30, rgb, plane, by) for plane, rgb in enumerate([SOFTER, FIELD]) for by in (1, 2, 4)]
+    path = write_czi(tmp_path / "a.czi", blocks, is_jpeg_xr=True)
+    assert describe_slide(path).downsamples == [1, 2, 4]
+    with open_slide(path) as slide:
+        assert (slide.mpp, error(slide, FIELD)) == (0.5, 0) and error(slide, FIELD, 4) < 1
+        assert "plane 2 of its 2" in slide.notes[0]
+    monkeypatch.setitem(sys.modules, "pylibCZIrw", None)
+    with pytest.raises(InputError, match=r"a\.czi.*needs the extra mitostroma\[czi\]"):
+        open_slide(path)
+
+
+@pytest.mark.parametrize("name", ["mask image", "macro mask image"])
+def test_the_masks_that_bio_formats_exports_are_no_scenes(tmp_path, name):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
+        tiff.write(FIELD, metadata={"PhysicalSizeX": 0.5})
+        tiff.write(OTHER, metadata={"Name": name})
+    assert scenes_of(tmp_path / "a.ome.tif") == [None]
+
+
+def test_an_ome_tiff_takes_its_own_scale_from_its_companion(tmp_path):
+    root = '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{}">{}</OME>'
+    image = '<Image><Pixels SizeX="600" SizeY="440" PhysicalSizeX="{}"><TiffData><UUID>urn:uuid:{}</UUID>'
+    images = "".join(
+        image.format(*each) + "</TiffData></Pixels></Image>" for each in ((0.25, "a"), (0.46, "b"))
+    )
+    header = root.format("b", '<BinaryOnly MetadataFile="set.companion.ome" UUID="urn:uuid:c"/>')
+    tifffile.imwrite(tmp_path / "b.ome.tif", FIELD, description=header, metadata=None)
+    with pytest.raises(InputError, match="--mpp"):
+        open_slide(tmp_path / "b.ome.tif")
+    (tmp_path / "set.companion.ome").write_text(root.format("c", images))
+    with open_slide(tmp_path / "b.ome.tif") as slide:
+        assert (slide.mpp, np.array_equal(slide.read(slide.extent(0.46), 0.46)[:440, :600], FIELD)) == (
+            0.46,
+            True,
+        )
+
+
+def test_ome_zarr_0_6(tmp_path):
+    group = zarr.open_group(path := write_zarr(tmp_path / "a.zarr", [FIELD], zarr_format=3))
+    (image,) = group.attrs["ome"]["multiscales"]
+    image["coordinateSystems"] = [{"name": "other", "axes": []}, {"name": "glass", "axes": image.pop("axes")}]
+    for dataset in image["datasets"]:
+        steps = [*dataset["coordinateTransformations"], {"type": "translation", "translation": [0] * 5}]
+        dataset["coordinateTransformations"] = [
+            {"type": "sequence", "transformations": steps, "output": {"name": "glass"}}
+        ]
+    group.attrs["ome"] = {"version": "0.6", "multiscales": [image]}
+    assert describe_slide(path).downsamples == [1, 2]
+    with open_slide(path) as slide:
+        assert (slide.mpp, error(slide, FIELD)) == (0.5, 0)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("fill", [0, 255])
+@pytest.mark.parametrize("levels", ["", "0", "01"])
+def test_absent_chunks_are_glass_only_if_the_writer_left_them_out(tmp_path, zarr_format, fill, levels):
+    rgb = FIELD.copy()
+    rgb[:200, 400:] = fill
+    path = write_zarr(tmp_path / "a.zarr", [rgb], zarr_format=zarr_format, fill_value=fill)
+    chunk = "{}/0.1.0.0.{}" if zarr_format == 2 else "{}/c/0/1/0/0/{}"
+    (path / chunk.format(0, 2)).unlink(missing_ok=True)
+    for level in levels:
+        (path / chunk.format(level, 0)).unlink()
+    with open_slide(path) as slide:
+        unreadable = slide.read_marked(PixelBox(0, 0, 600, 440), 0.5)[1]
+    if levels:
+        assert unreadable[:200, :200].all() and not unreadable[:, 400:].any()
+    else:
+        assert unreadable is None
+
+
+@pytest.mark.parametrize("layout", [{"tile": (64, 64)}, {"rowsperstrip": 32}, None])
+@pytest.mark.parametrize("codec", [None, "lzw", "packbits", "zlib", "jpeg"])
+def test_a_file_whose_second_half_is_zeros_is_never_glass(tmp_path, layout, codec):
+    path = tmp_path / ("a.tif" if layout else "a.bmp")
+    tifffile.imwrite(path, FIELD, compression=codec, **layout) if layout else made_slides.write_image(
+        path, FIELD
+    )
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    with open_slide(path, mpp=0.5) as slide:
+        rgb, unreadable = slide.read_marked(PixelBox(0, 0, 600, 440), 0.5)
+    assert 0.4 < unreadable.mean() < 0.7
+    assert (np.abs(rgb[~unreadable].astype(int) - FIELD[~unreadable]).max(axis=1) > 60).mean() < 0.01
 
 
 def test_scenes_that_overlap_on_a_czi_canvas_count_nothing_twice(tmp_path):

@@ -18,11 +18,20 @@ UNSUPPORTED_FORMATS = {
     ".i2syntax": "Philips iSyntax",
     ".kfb": "KFBio",
     ".sdpc": "Sqray",
+    ".tmap": "UNIC TMAP",
+    ".mdsx": "Motic MDSX",
+    ".mds": "Motic MDS",
+    ".zyp": "Winmedic ZYP",
+    ".oir": "Olympus OIR",
+    ".zvi": "Zeiss ZVI",
     ".nd2": "Nikon ND2",
     ".lif": "Leica LIF",
     ".ozx": "Zipped OME-Zarr",
 }
-_SUFFIXES = IMAGE_SUFFIXES | TIFF_SUFFIXES | SCANNER_SUFFIXES | UNSUPPORTED_FORMATS.keys()
+UNSUPPORTED_IMAGES = frozenset({".heic", ".heif", ".avif", ".jp2", ".j2k", ".jpx", ".jxl", ".jxr", ".dng"})
+_SUFFIXES = (
+    IMAGE_SUFFIXES | TIFF_SUFFIXES | SCANNER_SUFFIXES | UNSUPPORTED_IMAGES | UNSUPPORTED_FORMATS.keys()
+)
 _DICOM_MAGIC = slice(128, 132)
 _SERIES_INSTANCE_UID = 0x0020000E
 

@@ -12,7 +12,7 @@ from mitostroma.errors import InputError, MitostromaError, checked_path
 from mitostroma.geometry import Rgb
 from mitostroma.slides import limits
 from mitostroma.slides.fingerprint import pixel_hash
-from mitostroma.slides.formats import UNSUPPORTED_FORMATS, is_zarr, slides_in_folder
+from mitostroma.slides.formats import UNSUPPORTED_FORMATS, UNSUPPORTED_IMAGES, is_zarr, slides_in_folder
 from mitostroma.slides.image_source import ImageSource
 from mitostroma.slides.scale import decide_scale, file_mpp, scale_fault
 from mitostroma.slides.slide import Slide, UnreadableRegion
@@ -173,6 +173,11 @@ def _open_scenes(path: Path, resources: ExitStack, *, by_scene: bool) -> Scenes:
     """Each library is imported when it is needed, since a batch of camera images needs none of them."""
     if name := UNSUPPORTED_FORMATS.get(path.suffix.lower()):
         raise InputError(f"{path}: {name} files ({path.suffix.lower()}) cannot be read. {_CONVERT}")
+    if path.suffix.lower() in UNSUPPORTED_IMAGES:
+        raise InputError(
+            f"{path}: {path.suffix.lower()} images cannot be read. Save it as PNG or TIFF at its full size, "
+            "or if it is a whole slide, as OME-TIFF."
+        )
     if path.is_dir():
         from mitostroma.slides.zarr_source import open_zarr
 
@@ -197,7 +202,7 @@ def _open_scenes(path: Path, resources: ExitStack, *, by_scene: bool) -> Scenes:
     ):
         return open_tiff(path, resources)
     if vendor is not None:
-        return open_scanner_file(path, resources, by_scene=by_scene)
+        return open_scanner_file(path, vendor, resources, by_scene=by_scene)
     if not magic:
         raise InputError(f"{path}: the file is empty. Copy it again.")
     raise InputError(

@@ -1,6 +1,7 @@
 """Scanner formats that only OpenSlide reads: NDPI, MIRAX, SCN, BIF, Philips, DICOM and others."""
 
 import queue
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -9,13 +10,18 @@ from pathlib import Path
 import numpy as np
 import openslide
 
+from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import color
+from mitostroma.slides.czi_canvas import CziCanvas, open_planes
 from mitostroma.slides.source import GLASS, Level, Patch, Scenes, Source, StatedScale
 from mitostroma.slides.tiles import DamagedTile, TileCache, assemble
 
 _TILE_PX = 256
 _OPENSLIDE_CACHE_BYTES = 32 << 20
+# In OpenSlide's errors:
+_UNSUPPORTED = re.compile("not supported|unsupported|unrecognized|unknown", re.IGNORECASE)
+_SEVERAL_PLANES = re.compile("FocalPlanes|unexpected image")
 
 
 class Handles:
@@ -60,26 +66,42 @@ class Handles:
             self._idle.get().close()
 
 
-def open_scanner_file(path: Path, resources: ExitStack, *, by_scene: bool) -> Scenes:
+def open_scanner_file(path: Path, vendor: str, resources: ExitStack, *, by_scene: bool) -> Scenes:
     """OpenSlide lays a CZI file's scenes on one canvas, and QuPath opens each as an image of its own."""
-    handles, cache = Handles(path, resources), TileCache()
+    planes, cache = _open_planes(path, vendor, resources), TileCache()
     resources.callback(cache.clear)
-    properties = handles.properties
+    properties = planes[0].properties
     boxes: list[PixelBox] = []
-    while by_scene and properties[openslide.PROPERTY_NAME_VENDOR] == "zeiss":
+    while by_scene and vendor == "zeiss":
         if (box := _box(properties, f"openslide.region[{len(boxes)}].")) is None:
             break
         boxes.append(box)
     if len(boxes) < 2:
-        boxes = [_bounds(properties, handles.levels[0][1])]
-    return [[OpenSlideSource(handles, cache, box, boxes[:at])] for at, box in enumerate(boxes)]
+        boxes = [_bounds(properties, planes[0].levels[0][1])]
+    return [
+        [OpenSlideSource(plane, cache, box, boxes[:at]) for plane in planes] for at, box in enumerate(boxes)
+    ]
+
+
+def _open_planes(path: Path, vendor: str, resources: ExitStack) -> Sequence[Handles | CziCanvas]:
+    try:
+        return [Handles(path, resources)]
+    except openslide.OpenSlideError as error:
+        if vendor == "zeiss" and _UNSUPPORTED.search(str(error)):
+            return open_planes(path, resources)
+        if vendor == "dicom" and _SEVERAL_PLANES.search(str(error)):
+            raise InputError(
+                f"{path}: this DICOM series has several focal planes, or several files for one level, which "
+                "cannot be read. Export the plane that is in focus, as DICOM or OME-TIFF."
+            ) from error
+        raise
 
 
 class OpenSlideSource(Source):
     """`bounds` of the canvas, without what it shares with the `earlier` scenes, so that none counts twice."""
 
     def __init__(
-        self, handles: Handles, cache: TileCache, bounds: PixelBox, earlier: Sequence[PixelBox]
+        self, handles: Handles | CziCanvas, cache: TileCache, bounds: PixelBox, earlier: Sequence[PixelBox]
     ) -> None:
         self._handles, self._cache, self._bounds = handles, cache, bounds
         shared = (box.intersection(bounds).relative_to(bounds) for box in earlier)

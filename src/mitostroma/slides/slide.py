@@ -16,7 +16,7 @@ from mitostroma.slides.fingerprint import fingerprint_of
 from mitostroma.slides.resample import SLACK, resample
 from mitostroma.slides.scale import Scale
 from mitostroma.slides.source import GLASS, Level, Patch, Source
-from mitostroma.slides.unscanned import read_as_glass
+from mitostroma.slides.unscanned import ends_in_zeros, read_as_glass
 
 Correction = Callable[[Rgb, PixelBox, float], Rgb]  # of pixels, given their box and its grid's µm/px
 
@@ -45,6 +45,7 @@ class Slide:
         self.notes = scale.notes + source.notes
         self._source, self._resources = source, resources
         self._correct: Correction | None = None
+        self._may_be_unfinished = ends_in_zeros(path, source.padding_bytes)
 
     def __enter__(self) -> Self:
         return self
@@ -129,7 +130,11 @@ class Slide:
     def _read_level(self, level: Level, box: PixelBox) -> Patch:
         try:
             return read_as_glass(
-                partial(self._source.read, level), level.extent, self.mpp * level.downsample, box
+                partial(self._source.read, level),
+                level.extent,
+                self.mpp * level.downsample,
+                box,
+                is_lost=self._may_be_unfinished,
             )
         except OSError as error:
             raise InputError(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mitostroma.geometry import PixelBox, Rgb
 
 GLASS = 255  # in every channel, of whatever was not scanned
-PHOTOGRAPH_NAME = re.compile(r"(label|macro|overview|thumbnail)( image)?", re.IGNORECASE)
+PHOTOGRAPH_NAME = re.compile(r"(label|macro|overview|thumbnail|mask)( mask)?( image)?", re.IGNORECASE)
 
 # Pixels, and the boxes of them that could not be decoded and show glass instead.
 Patch = tuple[Rgb, list[PixelBox]]
@@ -64,6 +64,7 @@ class Source(ABC):
     orientation = 1  # as in EXIF: 1 is upright
     scale: StatedScale | None = None
     notes: tuple[str, ...] = ()
+    padding_bytes = 0  # how many zeros a sound file may end in
 
     @abstractmethod
     def read(self, level: Level, box: PixelBox) -> Patch:

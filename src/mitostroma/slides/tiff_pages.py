@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import cast
 from xml.etree.ElementTree import Element
 
@@ -21,7 +21,8 @@ from mitostroma.slides.tiff_scale import stated_scale
 
 Page = tifffile.TiffPage | tifffile.TiffFrame
 
-_PHOTOGRAPH_TEXT = re.compile(r"^(label|macro|overview|thumbnail)( image)?( \d|\s*$)", re.I | re.M)
+_PHOTOGRAPH_TEXT = re.compile(rf"^{PHOTOGRAPH_NAME.pattern}( \d|\s*$)", re.I | re.M)
+_MOST_COMPANION_BYTES = 64 << 20
 _PHOTOMETRICS = (
     PHOTOMETRIC.MINISWHITE,
     PHOTOMETRIC.MINISBLACK,
@@ -110,17 +111,30 @@ def _ome_pixels(path: Path, tiff: tifffile.TiffFile) -> list[Element]:
     """Return the header's entry for each image, once it is safe to let tifffile list their planes."""
     try:
         ome = defusedxml.ElementTree.fromstring(tiff.ome_metadata or "<none/>")
+        images = ome.findall("{*}Image/{*}Pixels") or _in_companion(path, ome)
     except defusedxml.DefusedXmlException as error:
         raise InputError(
             f"{path}: its OME-XML declares entities, which are not expanded. Export it again."
         ) from error
     except defusedxml.ElementTree.ParseError:
         return []  # the pixels may still be sound; the scale then has to be given
-    images = ome.findall("{*}Image/{*}Pixels")
     planes = sum(math.prod(abs(int(pixels.get(f"Size{axis}", 1))) for axis in "ZTC") for pixels in images)
     runs = [int(each.get(key, 0)) for each in ome.iter() for key in ("PlaneCount", "NumPlanes")]
     limits.check_planes(path, max(planes, *runs))
     return images
+
+
+def _in_companion(path: Path, ome: Element) -> list[Element]:
+    """Return this file's entries in the header that it names, which is looked for only beside it."""
+    named = ome.find("{*}BinaryOnly")
+    companion = path.parent / PureWindowsPath("" if named is None else named.get("MetadataFile", "")).name
+    if not companion.is_file() or companion.stat().st_size > _MOST_COMPANION_BYTES:
+        return []
+    return [
+        pixels
+        for pixels in defusedxml.ElementTree.fromstring(companion.read_bytes()).findall("{*}Image/{*}Pixels")
+        if any((own.text or "").strip() == ome.get("UUID") for own in pixels.findall("{*}TiffData/{*}UUID"))
+    ]
 
 
 def _ome_order(pixels: Element) -> list[int] | None:

@@ -27,6 +27,7 @@ class TiffSource(Source):
         # Scanners' tiles keep their stored colors and orientation, as in OpenSlide and QuPath.
         self._to_srgb = None if tags.is_tiled else color.srgb_converter(tags.iccprofile)
         self.orientation = 1 if tags.is_tiled else int(tags.tags.valueof("Orientation", 1))
+        self.padding_bytes = max(tags.databytecounts) if tags.is_tiled else 0
         self.levels = []
         self._planes: list[list[TiffPlane]] = []
         self._scanned: list[NDArray[np.bool_]] = []

@@ -1,8 +1,10 @@
-"""OME-Zarr 0.4 and 0.5, as one image or as the series that bioformats2raw writes."""
+"""OME-Zarr 0.4 to 0.6, as one image or as the series that bioformats2raw writes."""
 
 import math
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +55,7 @@ def _planes(path: Path, group: zarr.Group, cache: TileCache) -> list[Source]:
     described = _described(group)
     image = described["multiscales"][0]
     arrays: list[Any] = [group[dataset["path"]] for dataset in image["datasets"]]
-    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in image.get("axes", "tczyx")]
+    axes = _axes(image)
     kinds = "".join("c" if axis.get("type") == "channel" else axis["name"].lower()[0] for axis in axes)
     sizes = dict(zip(kinds, arrays[0].shape, strict=True))
     limits.check_channels(path, sizes.get("c", 1))
@@ -68,7 +70,8 @@ def _planes(path: Path, group: zarr.Group, cache: TileCache) -> list[Source]:
             if unknown := named - _CODECS:
                 raise InputError(f"{path}: its codec {min(unknown)} is not supported. Export it with Blosc.")
 
-    steps = [_scale_of(dataset, len(axes)) * _scale_of(image, len(axes)) for dataset in image["datasets"]]
+    whole = _scale_of(image, len(axes))
+    steps = [_scale_of(dataset, len(axes)) * whole for dataset in image["datasets"]]
     x, y = kinds.index("x"), kinds.index("y")
     mpp_x, mpp_y = (float(steps[0][at]) * UM_PER_UNIT.get(axes[at].get("unit", ""), 0) for at in (x, y))
     levels = [
@@ -80,12 +83,40 @@ def _planes(path: Path, group: zarr.Group, cache: TileCache) -> list[Source]:
     channels = described.get("omero", {}).get("channels", [])
     order = color.rgb_order(*([channel.get(key) for channel in channels] for key in ("label", "color")))
     scale = StatedScale(mpp_x, mpp_y, is_generic=True) if mpp_x else None
+    if "coordinateSystems" in image and (whole != 1).any():
+        scale = None  # that leads on to another system, and which of the two is the glass's is not said
     return [ZarrSource(arrays, kinds, place, levels, scale, order, cache) for place in np.ndindex(*others)]
 
 
+def _axes(image: dict[str, Any]) -> list[dict[str, Any]]:
+    """From 0.6 on, they are those of the coordinate system that the levels map to."""
+    if systems := image.get("coordinateSystems"):
+        output = image["datasets"][0]["coordinateTransformations"][0].get("output")
+        name = output.get("name") if isinstance(output, dict) else output
+        return next((system for system in systems if system["name"] == name), systems[0])["axes"]
+    return [axis if isinstance(axis, dict) else {"name": axis} for axis in image.get("axes", "tczyx")]
+
+
 def _scale_of(entry: dict[str, Any], axis_count: int) -> NDArray[np.float64]:
-    steps = [each["scale"] for each in entry.get("coordinateTransformations", []) if "scale" in each]
-    return np.prod([np.ones(axis_count), *steps], axis=0)
+    parts = entry.get("coordinateTransformations") or entry.get("transformations", [])
+    return np.prod(
+        [entry.get("scale", np.ones(axis_count)), *(_scale_of(part, axis_count) for part in parts)], axis=0
+    )
+
+
+def _absent_chunks(array: Any, wanted: Sequence[slice]) -> Iterator[list[slice]]:
+    """Yield the parts of `wanted` whose files are not there."""
+    sizes, folder = array.shards or array.chunks, Path(array.store.root, array.path)
+    spans = [range(*part.indices(side)) for part, side in zip(wanted, array.shape, strict=True)]
+    numbers = (
+        range(span.start // size, -(-span.stop // size)) for span, size in zip(spans, sizes, strict=True)
+    )
+    for place in product(*numbers):
+        if not (folder / array.metadata.encode_chunk_key(place)).is_file():
+            edges = zip(place, sizes, spans, strict=True)
+            yield [
+                slice(max(at * size, span.start), min((at + 1) * size, span.stop)) for at, size, span in edges
+            ]
 
 
 class ZarrSource(Source):
@@ -125,15 +156,34 @@ class ZarrSource(Source):
     def _samples(self, level: Level, column: int, row: int) -> NDArray:
         width, height = self._tile_size_px(level)
         rows, columns = PixelBox(column * width, row * height, width, height).slices
-        wanted = {"c": slice(None), "y": rows, "x": columns, **self._place}
+        by_kind = {"c": slice(None), "y": rows, "x": columns}
+        by_kind |= {kind: slice(at, at + 1) for kind, at in self._place.items()}
+        array, wanted = self._arrays[level.index], tuple(by_kind[kind] for kind in self._kinds)
         try:
-            samples = self._arrays[level.index][tuple(wanted[kind] for kind in self._kinds)]
+            if any(self._is_lost(level, part) for part in _absent_chunks(array, wanted)):
+                raise DamagedTile("a chunk is missing")
+            samples = array[wanted].squeeze(tuple(map(self._kinds.index, self._place)))
         except (MemoryError, PermissionError):
             raise
         except Exception as error:  # each codec has errors of its own
             raise DamagedTile(error) from error
         kept = [kind for kind in self._kinds if kind in "cyx"]
         return np.atleast_3d(samples.transpose([kept.index(kind) for kind in "yxc" if kind in kept]))
+
+    def _is_lost(self, level: Level, absent: list[slice]) -> bool:
+        """Writers leave out chunks of only the fill value. A coarser level tells those from lost ones."""
+        for coarser in (each for each in self.levels if each.index > level.index):
+            array, there = self._arrays[coarser.index], list(absent)
+            for at in map(self._kinds.index, "xy"):
+                by, span = level.downsample / coarser.downsample, absent[at]
+                # Without the rim, into which the neighbours are smoothed.
+                middle = min(int((span.start + span.stop) / 2 * by), array.shape[at] - 1)
+                there[at] = slice(
+                    min(int(span.start * by) + 2, middle), max(int(span.stop * by) - 2, middle + 1)
+                )
+            if not any(_absent_chunks(array, there)):
+                return bool((array[tuple(there)] != (array.fill_value or 0)).any())
+        return True
 
     @cached_property
     def _white(self) -> float:

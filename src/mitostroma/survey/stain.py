@@ -186,6 +186,8 @@ def why_not_he(counts: NDArray[np.int64]) -> str | None:
         return None  # fat, with a few specks
     share = counts / colored
     if share[Color.BROWN] > 0.25 or share[Color.BROWN] > max(0.03, share[Color.PINK]):
+        if share[Color.PINK] > 0.1:
+            return "it is partly orange or brown, like HES (with saffron), an immunostain or a photograph"
         return "it has brown areas, like an immunostain or a photograph"
     if share[Color.FOREIGN] > 0.4 or share[Color.PURPLE] + share[Color.PINK] < 0.1:
         return "it lacks the purple and pink of hematoxylin and eosin"
