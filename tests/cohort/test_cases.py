@@ -87,6 +87,13 @@ def test_the_same_tissue_is_summed_once(second, mitoses):
     assert row["mitoses"] == mitoses
 
 
+def test_each_region_is_compared_only_with_its_neighbours(monkeypatch):
+    compared, intersection = [], shapely.intersection
+    monkeypatch.setattr(shapely, "intersection", lambda *two: (compared.append(two), intersection(*two))[1])
+    assert only_row(*(result("a", region=(x, 0, x + 1, 1)) for x in range(200)))["mitoses"] == 200
+    assert 0 < len(compared) < 10 * 200
+
+
 def test_microarray_cores_are_pooled_only_by_a_map():
     row = only_row(*(result("tma", 0.5, 0.3, 4).model_copy(update=core(n)) for n in range(4)))
     assert row.get("mitoses") is row.get("stroma_percent") is None

@@ -70,7 +70,7 @@ def inherited(request: Row, rows: Sequence[Row]) -> list[Row]:
 
 def changes(before: Iterable[Row], after: Sequence[Row]) -> Iterator[str]:
     """Say which cases a run has changed."""
-    then, now = ({row.folder: row for row in rows if _has_result(row)} for rows in (before, after))
+    then, now = ({row.folder: row for row in rows if row.has_result} for rows in (before, after))
     known, lines = {case_key(row) for row in then.values()}, defaultdict(list)
     for old, new in ((then.get(folder), now.get(folder)) for folder in then | now):
         if old and new and case_key(old) != case_key(new) and (old.case or case_key(new) in known):
@@ -132,10 +132,6 @@ def _whole(row: Row) -> Row:
     """Return the request that a row came from."""
     case = None if row.core or row.tma_map else row.case
     return row.but(scene=None, region=None, is_microarray_core=False, case=case, shapes=None, outcome=None)
-
-
-def _has_result(row: Row) -> bool:
-    return row.in_tables and row.shapes is not None
 
 
 def _whose(row: Row) -> str:

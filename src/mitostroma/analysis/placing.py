@@ -41,27 +41,22 @@ def recognize(run: Run, path: Path, fingerprint: str, state: str | None) -> str 
     pixels = next((row.pixels for row in roster.rows(fingerprint) if row.pixels), None)
     with suppress(MitostromaError):
         pixels = pixels or pixels_of(path)
-    old = (
-        [] if roster.rows(fingerprint) else [row.but(scene=scene) for row, scene in _of_old_format(run, path)]
-    )
+    is_known = any(row.fingerprint == fingerprint for row in roster.rows(path))
+    old = [] if is_known else list(_of_old_format(run, path))
     if state_of(path) != state:  # the two hashes may be of two slides
         return None
     with roster.editing():
-        same = {
-            row.folder: row for row in [*old, *roster.rows(pixels or fingerprint), *roster.rows(fingerprint)]
-        }
-        here = [row for row in same.values() if row.path == path]
-        moved = [
-            row for row in same.values() if row.path != path and _has_moved(run, row, requests, fingerprint)
-        ]
+        same = [*old, *roster.rows(pixels or fingerprint), *roster.rows(fingerprint)]
+        here = [row for row in same if row.path == path]
+        has_rows = any(row.has_result for row in here)
+        others = (row for row in same if row.path != path and not (has_rows and row.in_tables))
+        moved = [row for row in others if _has_moved(run, row, requests, fingerprint)]
         # Of several copies that have moved, each file takes one.
-        origin = max(moved, key=lambda row: (row.in_tables, row.path.name == path.name), default=None)
-        has_rows = any(row.in_tables and row.shapes is not None for row in here)
-        moved = [
-            row for row in moved if not row.in_tables or (origin and not has_rows and row.path == origin.path)
-        ]
+        shown = (row.path for row in moved if row.in_tables)
+        origin = max(shown, key=lambda other: other.name == path.name, default=None)
+        moved = [row for row in moved if row.path == origin or not row.in_tables]
         outdated = {row.fingerprint for row in (*here, *moved) if row.fingerprint} - {fingerprint}
-        rows = [row.but(pixels=pixels) for row in same.values() if row.fingerprint == fingerprint]
+        rows = [row.but(pixels=pixels) for row in same if row.fingerprint == fingerprint and not row.pixels]
         rows += [row.but(path=path, fingerprint=fingerprint, pixels=pixels) for row in (*here, *moved)]
         for earlier in outdated:
             forget_slide(run.out, earlier)
@@ -69,9 +64,7 @@ def recognize(run: Run, path: Path, fingerprint: str, state: str | None) -> str 
         gaps = [
             stand_in(row.but(fingerprint=None, pixels=None))
             for row in moved
-            if row.in_tables
-            and row.shapes is not None
-            and any(each.lists for each in run.requests.get(row.path, ()))
+            if row.has_result and any(each.lists for each in run.requests.get(row.path, ()))
         ]
         roster.save([*rows, *gaps])
     return pixels
@@ -97,10 +90,8 @@ def place(run: Run, entries: Sequence[Entry]) -> None:
                 for name in _names(entry.result)
                 if name in damaged or not (name in rows or roster.row(name))
             )
-            entry.folder, entry.shapes = (
-                old.folder if old else next(free),
-                entry.result.run.shapes_sha256 or "",
-            )
+            entry.folder = old.folder if old else next(free)
+            entry.shapes = entry.result.run.shapes_sha256 or ""
             entry.result = entry.result.model_copy(update={"folder": run.out / entry.folder})
             is_shown = bool(old and old.in_tables)
             rows[entry.folder] = entry.row().but(
@@ -207,14 +198,11 @@ def _names(result: Result) -> Iterator[str]:
 
 def _has_moved(run: Run, row: Row, requests: Sequence[Row], fingerprint: str) -> bool:
     """A slide that is at its old place too has moved, unless it is another row or patient there."""
-    path, cases = (
-        requests[0].path,
-        {case_key(each) for each in (row, *requests) if each.case and not each.core},
-    )
-    is_other = row.path in run.requests or (len(cases) > 1 and row.path.name != path.name)
-    if not is_other:
-        return True
-    there = run.identities.fingerprint(row.path, state_of(row.path))
+    if row.path not in run.requests:
+        cases = {case_key(each) for each in (row, *requests) if each.case and not each.core}
+        if len(cases) < 2 or row.path.name == requests[0].path.name:
+            return True
+    there = run.fingerprint_at(row.path)
     if there in (fingerprint, row.fingerprint) and there:
         return False
     with suppress(MitostromaError):
@@ -222,8 +210,8 @@ def _has_moved(run: Run, row: Row, requests: Sequence[Row], fingerprint: str) ->
     return True
 
 
-def _of_old_format(run: Run, path: Path) -> Iterator[tuple[Row, str | None]]:
-    """Yield the rows without a hash of pixels that are of the slide at `path`, each with its scene."""
+def _of_old_format(run: Run, path: Path) -> Iterator[Row]:
+    """Yield the rows without a hash of pixels that are of the slide at `path`."""
     for row in run.unhashed:
         folder = ResultFolder(run.out / row.folder)
         is_namesake = not row.fingerprint and row.path.name == path.name and row.path not in run.requests
@@ -234,5 +222,5 @@ def _of_old_format(run: Run, path: Path) -> Iterator[tuple[Row, str | None]]:
                 for scene in scenes_of(path):
                     with open_slide(path, scene=scene, override_mpp=result.mpp) as slide:
                         if is_of_slide(result, slide):
-                            yield now, scene
+                            yield now.but(scene=scene)
                             break

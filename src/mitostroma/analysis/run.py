@@ -3,18 +3,18 @@
 import hashlib
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from mitostroma.analysis.progress import Progress
 from mitostroma.engine import LoadedModel, Workers
 from mitostroma.measurement import Settings
 from mitostroma.store import Source
-from mitostroma.store.identities import Identities
+from mitostroma.store.identities import Identities, state_of
 from mitostroma.store.locks import locked
 from mitostroma.store.output import WORK_FOLDER
 from mitostroma.store.roster import Roster, Row
@@ -35,6 +35,11 @@ class Run:
     threads_per_input: int  # for finding the tissue; above 1 only with fewer inputs than cores
     progress: Progress
     _turns: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
+
+    @cached_property
+    def fingerprint_at(self) -> Callable[[Path], str | None]:
+        """Remembered, or each of a thousand copies of one file would look at all the others."""
+        return cache(lambda path: self.identities.fingerprint(path, state_of(path)))
 
     @contextmanager
     def claim(self, source: Source, fingerprint: str | None) -> Iterator[None]:

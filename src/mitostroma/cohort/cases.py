@@ -63,7 +63,7 @@ def list_titles(results: Iterable[Result], ours: Collection[str]) -> dict[str, s
 
 def _pool_case(results: Sequence[Result]) -> Row:
     unmapped = [result for result in results if result.core and not result.tma_map]
-    members = [Member.automatic(r) for r in results if r.status == "ok" and r not in unmapped]
+    members = [Member.automatic(r) for r in results if r.status == "ok" and (r.tma_map or not r.core)]
     distinct = without_repeats(members)
     automatic = _with_estimate(pool_figures(members), members, distinct)
     notes = list(_about_members(results, members, distinct))
@@ -86,10 +86,11 @@ def _pool_case(results: Sequence[Result]) -> Row:
 
 
 def _with_estimate(counted: Figures, members: Sequence[Member], distinct: Sequence[Member]) -> Figures:
+    once = set(distinct)
     scoring = [
         member.result
         for member in members
-        if member.has_tumor and (member.figures.hotspot_mm2 or (member.is_too_small and member in distinct))
+        if member.has_tumor and (member.figures.hotspot_mm2 or (member.is_too_small and member in once))
     ]
     if evidence := [result.evidence for result in scoring if result.evidence]:
         is_whole = len(evidence) == len(scoring)  # an analysis may be too old to have any
@@ -152,6 +153,7 @@ def _reason(results: Sequence[Result], figures: Figures, members: Sequence[Membe
 def _about_members(
     results: Sequence[Result], members: Sequence[Member], distinct: Sequence[Member]
 ) -> Iterator[str]:
+    once = set(distinct)
     left_out = {
         "Failed and left out": [result for result in results if result.status == "failed"],
         "Not analyzed yet": [result for result in results if result.status == "pending"],
@@ -165,7 +167,7 @@ def _about_members(
         ],
         "Closed with a verdict, and in no reviewed figure": [r for r in results if r.review.verdict],
         "The same slide or tissue as another result, and counted once": [
-            member.result for member in members if member not in distinct
+            member.result for member in members if member not in once
         ],
     }
     for words, some in left_out.items():

@@ -12,6 +12,7 @@ from mitostroma.measures.pooling import Count, highest, pool
 from mitostroma.store import Result
 
 SHARED_SHARE = 0.01  # regions that overlap by less only touch
+_WHOLE_SLIDE_WKT = shapely.box(0, 0, 1e6, 1e6).wkt
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +42,8 @@ def without_repeats(members: Iterable[Member]) -> list[Member]:
     """Drop each member that covers tissue which a larger one of the same slide covers."""
     by_slide: dict[object, list[Member]] = defaultdict(list)
     for member in sorted(members, key=lambda m: (-(m.figures.tumor_bed_mm2 or 0), not m.result.reviewer)):
-        kept = by_slide[member.result.content, member.result.scene]
-        if not any(_overlap(member.result, other.result) for other in kept):
-            kept.append(member)
-    return [member for kept in by_slide.values() for member in kept]
+        by_slide[member.result.content, member.result.scene].append(member)
+    return [member for own in by_slide.values() for member in _without_overlaps(own)]
 
 
 def pool_figures(members: Sequence[Member]) -> Figures:
@@ -82,10 +81,24 @@ def pool_small(distinct: Sequence[Member]) -> tuple[Count | None, float]:
     return pooled, max(member.result.run.settings.hotspot_area_mm2 for member in small) - pooled.area_mm2
 
 
-def _overlap(first: Result, second: Result) -> bool:
-    if first.region_wkt_um is None or second.region_wkt_um is None:
-        return True
-    if first.core and second.core and first.path == second.path:
-        return first.core == second.core
-    one, other = shapely.make_valid(shapely.from_wkt([first.region_wkt_um, second.region_wkt_um]))
-    return bool((one & other).area > SHARED_SHARE * min(one.area, other.area))
+def _without_overlaps(members: Sequence[Member]) -> list[Member]:
+    """Keep the first of any two. Only regions that touch are compared, since a slide may have thousands."""
+    if len(members) == 1:
+        return list(members)
+    results = [member.result for member in members]
+    shapes = shapely.make_valid(
+        shapely.from_wkt([result.region_wkt_um or _WHOLE_SLIDE_WKT for result in results])
+    )
+    tree, kept = shapely.STRtree(shapes), set[int]()
+
+    def overlap(one: int, other: int) -> bool:
+        first, second = results[one], results[other]
+        if first.core and second.core and first.path == second.path:
+            return first.core == second.core
+        shared_um2 = shapely.intersection(shapes[one], shapes[other]).area
+        return bool(shared_um2 > SHARED_SHARE * min(shapes[one].area, shapes[other].area))
+
+    for at, shape in enumerate(shapes):
+        if not any(near in kept and overlap(at, near) for near in tree.query(shape)):
+            kept.add(at)
+    return [members[at] for at in sorted(kept)]

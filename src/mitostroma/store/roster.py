@@ -73,6 +73,10 @@ class Row(Source):
         """Whether a list or a map has named it. Only another can then replace it."""
         return bool(self.lists or self.case or self.tma_map)
 
+    @property
+    def has_result(self) -> bool:
+        return self.in_tables and self.shapes is not None
+
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 
@@ -82,7 +86,7 @@ class Roster:
 
     def __init__(self, out: Path) -> None:
         self.out, self._path = out, out / ROSTER
-        self._turn = threading.RLock()
+        self._turn, self._editing = threading.RLock(), threading.Lock()
         self._start_anew(b"")
 
     def row(self, folder: str) -> Row | None:
@@ -99,7 +103,7 @@ class Roster:
     @contextmanager
     def editing(self) -> Iterator[None]:
         """Hold it from reading the rows to saving what follows from them."""
-        with locked(self.out / ".roster.lock"):
+        with self._editing, locked(self.out / ".roster.lock"):  # threads need not poll for the file
             yield
 
     def save(self, rows: Iterable[Row]) -> None:

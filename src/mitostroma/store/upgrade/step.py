@@ -34,6 +34,7 @@ def all_rows(out: Path) -> list[Row]:
 def upgrade(out: Path) -> None:
     """Each file is replaced whole, and the marker last, so a step that is killed is taken again."""
     roster = roster_of(out)
+    (out / MARKER).touch()  # a copy may have left out the hidden files
     with roster.editing():
         rows, is_old = all_rows(out), (out / MARKER).read_text() != str(FORMAT_VERSION)
         old = [row.folder for row in rows if is_old or not roster.row(row.folder)]
