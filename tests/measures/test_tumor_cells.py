@@ -6,7 +6,7 @@ from label_maps import EPITHELIUM, STROMA, blobs, canvas, nests, paint, sparse, 
 
 from mitostroma.classes import Cell, Lesion
 from mitostroma.measurement import Findings, measure
-from mitostroma.measures import GAP_UM, area_mm2, close_epithelium, cut_bed, find_lesions
+from mitostroma.measures import GAP_UM, area_mm2, close_epithelium, cut_bed, find_lesions, is_unfamiliar
 from mitostroma.points import PointTable
 
 THRESHOLD = 0.8
@@ -41,7 +41,9 @@ def scattered(labels, bounds_um, **per_mm2):
             rng.uniform(bounds_um[:2], bounds_um[2:], (count, 2)),
             np.full(count, Cell[key.upper()]),
         )
-        tables.append(PointTable(points_um, np.ones(count), None, classes=classes))
+        tables.append(
+            PointTable(points_um, np.full(count, float(key == "epithelial")), None, classes=classes)
+        )
         for x, y in points_um // 4 * 4 if key == "epithelial" else ():
             paint(labels, x - 4, y - 4, x + 4, y + 4, EPITHELIUM)
     return PointTable.joined(tables)
@@ -69,7 +71,7 @@ def test_regions_keep_to_the_epithelium_and_off_the_glass():
 
 
 def test_each_kind_takes_its_own_epithelium_and_stroma():
-    labels = tumor(3000, 1000)
+    labels = nests(3000, (30, 80), seed=0, share=0.5)[:250]
     probabilities = judged(
         labels,
         in_situ=0.98 * box_of(labels, 1000, 0, 2000, 1000),
@@ -77,7 +79,7 @@ def test_each_kind_takes_its_own_epithelium_and_stroma():
     )
     shapes = {region.kind: region.shape_um for region in regions_of(labels, probabilities)}
     assert shapes[Lesion.IN_SITU].contains(shapely.box(1250, 100, 1800, 900))
-    assert shapes[Lesion.BENIGN].contains(shapely.box(2200, 100, 2900, 850))
+    assert shapes[Lesion.BENIGN].contains(shapely.box(2200, 100, 2900, 900))
     assert shapes[Lesion.IN_SITU].bounds[0] >= 960
 
 
@@ -139,3 +141,23 @@ def test_benign_specks_and_ducts_do_not_draw_the_bed_into_normal_tissue():
     probabilities = judged(labels, benign=box_of(labels, 2200, 0, 6000, 2000))
     envelope_um = close_epithelium(invasive_of(labels, probabilities), sparse(labels), gap_um=GAP_UM)
     assert cut_bed(sparse(labels), envelope_um).area_mm2 == pytest.approx(4, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("side_um", "benign", "verdict"),
+    [(1500, 0.3, "carcinoma"), (1500, 0.8, "unfamiliar"), (400, 0.8, "none"), (1500, 0.95, "none")],
+)
+def test_much_epithelium_that_may_be_invasive_is_never_called_no_carcinoma(side_um, benign, verdict):
+    labels = paint(canvas(3000, 3000, STROMA), 500, 500, 500 + side_um, 500 + side_um, EPITHELIUM)
+    probabilities = judged(labels, benign=benign)
+    lesions = find_lesions(sparse(labels), None, probabilities, threshold=THRESHOLD)
+    assert bool(lesions.invasive.chunks) == (verdict == "carcinoma")
+    assert is_unfamiliar(sparse(labels), None, probabilities, lesions) == (verdict == "unfamiliar")
+
+
+@pytest.mark.parametrize(("unsure_share", "expected"), [(0.3, False), (0.7, True)])
+def test_a_slide_is_unfamiliar_if_most_nuclei_are_unsure(unsure_share, expected):
+    labels = canvas(1000, 1000, STROMA)
+    cells = scattered(labels, (0, 0, 1000, 1000), epithelial=3000)
+    cells.scores[: round(unsure_share * 3000)] = 0.55
+    assert is_unfamiliar(sparse(labels), cells, None, find_lesions(sparse(labels), cells)) == expected

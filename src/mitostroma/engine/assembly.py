@@ -37,11 +37,15 @@ def assemble(surveyed: Survey, layers: Mapping[str, Layer], region_um: shapely.G
     faulty_mm2 = {fault.name.lower(): int(faulty_px[fault]) * LABEL_MPP**2 / UM2_PER_MM2 for fault in Fault}
     epithelium = tissue.maps.get(Tissue.EPITHELIUM.key) if tissue else None
     cells, found = (_on_tissue(layer, labels, region_um) for layer in (tissue, mitosis))
+    probabilities = {row: lesion.maps[row.key] for row in Lesion.rows()} if lesion else None
+    threshold = lesion.model.card.threshold if lesion else None
+    lesions = measures.find_lesions(labels, cells, probabilities, threshold=threshold or 1)
     return Findings(
         labels=labels,
         candidates=_candidates(found, mitosis.model.card, labels) if mitosis and found else None,
         cells=cells,
-        lesions=_lesions(labels, cells, lesion) if lesion else None,
+        lesions=lesions if lesion else None,
+        is_unfamiliar=measures.is_unfamiliar(labels, cells, probabilities, lesions),
         excluded_mm2=dict(Counter(surveyed.excluded_mm2(region_um)) + Counter(faulty_mm2)),
         epithelium_probability=epithelium and _on(labels, epithelium),
     )
@@ -60,13 +64,6 @@ def _on_tissue(
     # The image may end up to half a pixel beyond the label map.
     last_centre_um = (np.array([labels.extent.right, labels.extent.bottom], np.float32) - 0.5) * LABEL_MPP
     return table.take(np.flatnonzero(labels.at(np.minimum(table.points_um, last_centre_um))))
-
-
-def _lesions(labels: SparseMap, cells: PointTable | None, layer: Layer) -> measures.Lesions:
-    threshold = layer.model.card.threshold
-    assert threshold is not None  # the card's schema demands it
-    probabilities = {row: layer.maps[row.key] for row in Lesion.rows()}
-    return measures.find_lesions(labels, cells, probabilities, threshold=threshold)
 
 
 def _candidates(found: PointTable, card: Card, labels: SparseMap) -> Candidates:

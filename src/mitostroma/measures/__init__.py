@@ -23,7 +23,7 @@ from mitostroma.measures.score import (
     stroma_percent,
 )
 from mitostroma.measures.stroma_field import StromaField, find_stroma_field
-from mitostroma.measures.tumor_cells import LesionRegion, Lesions, find_lesions
+from mitostroma.measures.tumor_cells import LesionRegion, Lesions, find_lesions, is_unfamiliar
 
 __all__ = [
     "GAP_UM",
@@ -50,6 +50,7 @@ __all__ = [
     "gather_evidence",
     "grow_circle",
     "highest_counts",
+    "is_unfamiliar",
     "lie_on_bed_tissue",
     "mitotic_score",
     "nottingham_grade",

@@ -79,7 +79,7 @@ def cut_bed(
     stencil, reach = Stencil(envelope_um, labels.mpp), Stencil(reach_um, labels.mpp) if reach_um else None
     bed = SparseMap(labels.mpp, labels.extent)
     for box, chunk in labels.chunks.items():
-        is_bed = stencil.mask(box) & _is_bed_class(chunk)
+        is_bed = stencil.mask(box) & is_bed_class(chunk)
         bed.write(
             box,
             chunk * (is_bed | (reach.mask(box) & (chunk == Tissue.EPITHELIUM.value)) if reach else is_bed),
@@ -94,10 +94,10 @@ def lie_on_bed_tissue(labels: SparseMap, points_um: Points) -> NDArray[np.bool_]
     Condensed chromatin can itself look like debris, so the pixel under a mitosis is not to be trusted alone.
     """
     reach_px = round(SURROUNDINGS_UM / labels.mpp)
-    on_tissue = _is_bed_class(labels.at(points_um))
+    on_tissue = is_bed_class(labels.at(points_um))
     for index in np.flatnonzero(~on_tissue):
         x, y = np.floor(points_um[index] / labels.mpp).astype(int).tolist()
-        around = _is_bed_class(labels.read(PixelBox(x, y, 1, 1).grown(reach_px).intersection(labels.extent)))
+        around = is_bed_class(labels.read(PixelBox(x, y, 1, 1).grown(reach_px).intersection(labels.extent)))
         on_tissue[index] = 2 * around.sum() > around.size
     return on_tissue
 
@@ -182,7 +182,7 @@ def bounding_box(boxes: Iterable[PixelBox]) -> PixelBox:
     return PixelBox(min(lefts), min(tops), max(rights) - min(lefts), max(bottoms) - min(tops))
 
 
-def _is_bed_class(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
+def is_bed_class(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
     return np.logical_or.reduce([labels == row.value for row in Tissue if row.is_bed])
 
 

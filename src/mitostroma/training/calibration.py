@@ -153,8 +153,8 @@ def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) 
 
 def _as_strict(start: Model, fields: Predictions) -> float:
     """Return the threshold at which these scores count as many as the starting model does."""
-    predictor = Predictor(start, alone=True)
-    count = sum(np.count_nonzero(predictor(sample).scores >= start.card.threshold) for sample in fields)
+    predictor, threshold = Predictor(start, alone=True), start.card.threshold or 1
+    count = sum(int(np.sum(predictor(sample).scores >= threshold)) for sample in fields)
     scores = np.sort(np.concatenate([[1 - CANDIDATE_FLOOR], *(found.scores for found in fields.values())]))
     return float(scores[-1 - count :][0].clip(CANDIDATE_FLOOR, 1 - CANDIDATE_FLOOR))
 

@@ -66,7 +66,7 @@ def restore(network: nn.Module, model: Model, graph_name: str) -> None:
     wanted = {name: value for name, value in network.state_dict().items() if value.is_floating_point()}
     if any(name not in stored or stored[name].shape != value.shape for name, value in wanted.items()):
         raise ModelError(
-            f"{path} is not a network of this recipe. Give --init a model that this release trained or bundles."
+            f"{path} is not a network of this recipe. Give --init a bundled model, or one from this release."
         )
     network.load_state_dict({name: stored[name] for name in wanted}, strict=False)
 

@@ -17,6 +17,9 @@ from mitostroma.training.store import ImageStore, Pixels, Stored, View
 from mitostroma.training.tissue.wear import worn
 
 SPOTS_PER_IMAGE = 64
+LEAST_EPITHELIUM = (
+    0.005  # of an image. Fields of stray specks would teach that single tumor cells are benign.
+)
 # Labs that give only carcinoma give small fields. Other images are cut as small at times, or the mirrored
 # edge would tell of the class.
 SMALL_FIELD_UM = (260, 460)
@@ -52,7 +55,7 @@ class Examples:
         """Keep an image, of which `epithelium` is a map from 0 to 255."""
         width = rgb.shape[1]
         places = np.flatnonzero(epithelium > 127)
-        if len(places) == 0:
+        if len(places) <= LEAST_EPITHELIUM * epithelium.size:
             return
         chosen = self._run.random("spots", sample.image.name).choice(places, SPOTS_PER_IMAGE)
         spots_px = np.column_stack([chosen % width, chosen // width]).astype(float)
@@ -85,7 +88,7 @@ class Examples:
         two_sided = {
             cohort for label in self.sources if not _may_invade(label) for cohort in self.sources[label]
         }
-        odds = {}
+        odds: dict[tuple[str, str], float] = {}
         for label, cohorts in self.sources.items():
             sizes = {
                 cohort: len({source.sample.case for source in group}) ** LAB_POWER

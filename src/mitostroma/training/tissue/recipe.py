@@ -43,7 +43,7 @@ SHARES: dict[Kind, float] = {
     "guess": 0.6,
 }
 GUESS_SHARPNESS = 1.5  # takes back the doubt that label smoothing has taught
-ENLARGED_SHARE = 0.15  # in the last stage, once the network knows real cells
+ENLARGED_SHARE = 0.22  # in the last stage, once the network knows real cells
 COARSEST_MAP, COARSEST_CELLS = 2.25, 1.3  # scans, in pixels of the network
 
 
@@ -127,10 +127,10 @@ def train(run: Run, settings: Settings) -> Card:
         teach(network, second, muon(settings.learning_rate), mpp)
         if settings.finish_steps:
             examples.favor_whole_masks(3)
-            shares["mask"] *= 1.5
+            shares |= {kind: 1.5 * shares[kind] for kind in TISSUE_LABELS}
             examples.enlarged_share = ENLARGED_SHARE
             third = Stage(name="finish", steps=settings.finish_steps, share=1, readings=3)
-            teach(network, third, muon(settings.learning_rate / 5), mpp)
+            teach(network, third, muon(settings.learning_rate / 4), mpp)
     export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
     run.deadline = end
     if examples.sources["cells"]:

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from mitostroma.classes import Cell
-from mitostroma.datasets import Sample, read_cells, read_image
+from mitostroma.datasets import Sample, read_image
 from mitostroma.evaluation.cell_scoring import cell_figures, count_cells
 from mitostroma.evaluation.tally import Tally
 from mitostroma.geometry import Rgb
-from mitostroma.models.dense import channels_first, find_peaks, mirrored
+from mitostroma.models.dense import channels_first, mirrored
 from mitostroma.tissue.network import find_nuclei
 from mitostroma.training.loop import outputs_of
 from mitostroma.training.run import Run
@@ -24,7 +24,7 @@ from mitostroma.training.tissue.targets import read_labels
 MOST_PIXELS = 12e6  # per reading of the curves
 FIELDS_PER_SLIDE = 8
 LEAST_NUCLEI = 500  # marked in val, to set a threshold by
-LEAST_THRESHOLD, MOST_THRESHOLD = 0.1, 0.6
+THRESHOLDS = (0.2, 0.25, 0.3, 0.35, 0.4)  # below these, fibres and red cells pass for nuclei
 
 Planes = NDArray[np.float32]  # (rows, columns, channels)
 
@@ -54,7 +54,7 @@ def _logits(network: TissueNetwork, device: torch.device, rgb: Rgb, zoom: float)
 
 
 class Validation:
-    USUAL_THRESHOLD = 0.3
+    USUAL_THRESHOLD = 0.25
 
     def __init__(self, run: Run, samples: Sequence[Sample], field_um: float, mpp: float) -> None:
         self._device, self._mpp = run.device, mpp
@@ -74,23 +74,26 @@ class Validation:
         values = {
             f"val accuracy {cohort}": right / total for cohort, (right, total) in pixels.items() if total
         }
-        tally, threshold = Tally(), self.cell_threshold(network, mpp) or self.USUAL_THRESHOLD
-        for sample, logits, stride_px in self._cell_logits(network, mpp):
-            count_cells(
-                tally, sample, find_nuclei(logits, Cell.rows(), stride_px=stride_px, threshold=threshold)
-            )
-        figures = cell_figures(tally)
+        figures = cell_figures(self._best_threshold(network, mpp)[1])
         return values | {f"val {name}": value for name, value in figures.items() if value and "f1" in name}
 
     def cell_threshold(self, network: TissueNetwork, mpp: float) -> float | None:
-        """Return the one at which as many nuclei are found as were marked, if val has enough of them."""
-        marked, peaks = 0, [np.array([MOST_THRESHOLD])]
-        for sample, logits, _ in self._cell_logits(network, mpp):
-            marked += sum(map(len, read_cells(sample).values()))
-            peaks.append(find_peaks(expit(logits[0]), stride_px=1, floor=LEAST_THRESHOLD).scores)
-        if marked < LEAST_NUCLEI:
-            return None
-        return round(min(float(np.sort(np.concatenate(peaks))[-marked:][0]), MOST_THRESHOLD), 3)
+        """Return the one with the best mean F1, if val has enough marked nuclei."""
+        threshold, tally = self._best_threshold(network, mpp)
+        return (
+            threshold
+            if sum(tally.counts[f"{row.key}_marked"] for row in Cell.rows()) >= LEAST_NUCLEI
+            else None
+        )
+
+    def _best_threshold(self, network: TissueNetwork, mpp: float) -> tuple[float, Tally]:
+        tallies = {threshold: Tally() for threshold in THRESHOLDS}
+        for sample, logits, stride_px in self._cell_logits(network, mpp):
+            for threshold, tally in tallies.items():
+                count_cells(
+                    tally, sample, find_nuclei(logits, Cell.rows(), stride_px=stride_px, threshold=threshold)
+                )
+        return max(tallies.items(), key=lambda tried: cell_figures(tried[1])["mean_f1"] or 0)
 
     def _cell_logits(self, network: TissueNetwork, mpp: float) -> Iterator[tuple[Sample, Planes, float]]:
         """Yield them with their stride in pixels of the image as stored."""
