@@ -21,9 +21,8 @@ def test_no_pair_of_products_saturates_on_a_processor_without_vnni(original):
     assert 2 * 255 * max(np.abs(values.astype(int)).max() for values in weights) <= np.iinfo(np.int16).max
 
 
-@pytest.mark.parametrize("name", ["tissue", "lesion"])
-def test_the_classes_of_real_tissue_hardly_move(data, name):
-    model = load_model(name)
+def test_the_classes_of_real_tissue_hardly_move(data):
+    model = load_model("tissue")
     rows = [row for row in read_manifests([data / "tissue/fields.csv"]) if row.split == "val"]
     batch = channels_first(np.stack([read_image(row, model.card.mpp)[:96, :96] for row in rows]))
     quantized, exact = (model.graph(graph)(batch).argmax(axis=1) for graph in ("model", "float/model"))

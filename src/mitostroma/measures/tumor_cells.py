@@ -30,9 +30,11 @@ GATHERING_UM, GATHERING_PER_MM2, GATHERING_SHARE = 60.0, 400.0, 0.25
 # A focus has so many invasive cells per mm² in a Gaussian of this σ: one nest of about 85 cells, or as many
 # scattered over 0.14 mm².
 FOCUS_UM, FOCUS_PER_MM2 = 150.0, 600.0
-FOCUS_FROM = 0.5  # the probability of being invasive from which cells count towards a focus
+FOCUS_FROM = 0.3  # the probability of being invasive from which cells count towards a focus
 FOCUS_REACH_UM = 400.0  # gatherings further from every focus are no part of the carcinoma
 POOLING_UM = 100.0  # σ of the Gaussian over which epithelial cells vote on their lesion
+# A wider vote has this say in a focus, since an unsure spot amid benign epithelium is seldom carcinoma.
+SURROUNDINGS_UM, SURROUNDINGS_WEIGHT = 600.0, 0.7
 OWN_STROMA_UM = 100.0  # around the epithelium of an in-situ or benign region
 FEWEST_IN_REGION = 25  # epithelial cells: fewer are a speck, and no region
 SMALLEST_IMAGE_UM = 300.0  # a narrower one cannot show whether a nest is a duct, so all of it is invasive
@@ -132,13 +134,17 @@ class _Grid:
         near = self._pooled(epithelial, GATHERING_UM)
         least = GATHERING_SHARE * (near + self._pooled(others, GATHERING_UM))
         gathered = epithelial * (near >= least.clip(GATHERING_PER_MM2))
-        against = self._pooled(gathered * (self._in_situ + self._benign), POOLING_UM)
-        doubt = against / self._pooled(gathered, POOLING_UM).clip(1e-6)
+        against = gathered * (self._in_situ + self._benign)
+        doubt, around = (
+            self._pooled(against, sigma_um) / self._pooled(gathered, sigma_um).clip(1e-6)
+            for sigma_um in (POOLING_UM, SURROUNDINGS_UM)
+        )
+        is_likely = (1 - SURROUNDINGS_WEIGHT) * doubt + SURROUNDINGS_WEIGHT * around < most_doubt
         return _Judged(
             gathered=gathered,
             doubt=doubt,
             is_in_situ=self._pooled(gathered * (self._in_situ - self._benign), 2 * POOLING_UM) > 0,
-            is_focus=self._pooled(gathered * (doubt < most_doubt), FOCUS_UM) >= FOCUS_PER_MM2,
+            is_focus=self._pooled(gathered * is_likely, FOCUS_UM) >= FOCUS_PER_MM2,
         )
 
     def regions(self, found: _Judged, is_left_out: Flags) -> tuple[LesionRegion, ...]:

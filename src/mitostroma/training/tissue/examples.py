@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mitostroma.classes import Cell, Tissue
 from mitostroma.datasets import LOOKALIKE, MITOSIS, NO_EPITHELIUM, TISSUE_OF_LABEL, Sample, read_image
 from mitostroma.geometry import Points, Rgb
-from mitostroma.training.augment import Tones
+from mitostroma.training.augment import Tones, restain
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Pixels, Stored, View
 from mitostroma.training.tissue.network import CELL_STRIDE_PX
@@ -29,7 +29,8 @@ from mitostroma.training.tissue.wear import worn
 SPOTS_PER_IMAGE = 96
 BLENDED_SHARE = 0.1  # of whole crops get a part of another, or a seam would tell of a tile's classes
 SCATTERED_SHARE = 0.2  # of crops with marked nuclei give only some of their cells to another crop
-ENLARGEMENT = 1.6
+ENLARGEMENT, ENLARGED_SHARE = 1.6, 0.17  # of the same crops, in the finish: see `_as_tumor_cells`
+WHOLE_MASKS_FACTOR = 6  # in the finish, since their borders are finer than any guess's
 SCATTERED_RADIUS_UM = 7  # of each such cell
 ZOOM_RANGE = 0.18  # as a logarithm. A wider one hides that a nucleus's size tells its class.
 COHORT_POWER = 0.35  # of its labelled area: a small lab is seen often, but not learnt by heart
@@ -130,7 +131,7 @@ class Examples:
     def __init__(self, run: Run, *, mpp: float, stain_variation: float) -> None:
         """Images are kept at `mpp`, unless they are coarser."""
         self._run, self._mpp, self._stain_variation = run, mpp, stain_variation
-        self.enlarged_share = 0.0  # of the crops with marked nuclei: see `_as_tumor_cells`
+        self._is_finishing = False
         self.store = ImageStore(run.scratch)
         self._tones = Tones()
         self.fields: list[Source] = []  # whose unlabelled parts a network may guess
@@ -198,14 +199,15 @@ class Examples:
             spots_px = 2 * self._spots(source.sample, _by_class(tissue.argmax(axis=2) + 1))
             self._file(replace(filled, kind="guess", spots_px=spots_px, labelled_um2=source.area_um2))
 
-    def favor_whole_masks(self, factor: float) -> None:
-        """Draw the cohorts whose masks cover most of their images so many times more often."""
+    def begin_finish(self) -> None:
+        """From now on favor masks that cover their images, wear only half of the crops, and enlarge cells."""
+        self._is_finishing = True
         for cohort, cases in self.sources["mask"].items():
             sources = [source for same_case in cases.values() for source in same_case]
             if 2 * sum(source.labelled_um2 for source in sources) > sum(
                 source.area_um2 for source in sources
             ):
-                self._labelled_um2["mask", cohort] *= factor ** (1 / COHORT_POWER)
+                self._labelled_um2["mask", cohort] *= WHOLE_MASKS_FACTOR ** (1 / COHORT_POWER)
 
     def batch(
         self, count: int, side_px: int, mpp: float, shares: dict[Kind, float], random: np.random.Generator
@@ -217,7 +219,10 @@ class Examples:
         def draw() -> Example:
             kind = _pick(kinds, random, [shares[kind] for kind in kinds])
             crop = self._crop(kind, side_px, mpp, random)
-            if kind == "cells" and (chance := random.random()) < SCATTERED_SHARE + self.enlarged_share:
+            if (
+                kind == "cells"
+                and (chance := random.random()) < SCATTERED_SHARE + ENLARGED_SHARE * self._is_finishing
+            ):
                 if chance >= SCATTERED_SHARE:
                     tries = (self._crop(kind, side_px, mpp / ENLARGEMENT, random) for _ in range(4))
                     crop = max(map(_as_tumor_cells, tries), key=lambda each: each[1][..., MAP_PLANES].sum())
@@ -225,7 +230,7 @@ class Examples:
                 below = self._crop(ground, side_px, mpp, random)
                 # Enlarged cells must differ from the other scattered ones by their size alone.
                 return _scattered(
-                    below, _in_stain_of(below, crop) if self.enlarged_share else crop, mpp, random
+                    below, _in_stain_of(below, crop) if self._is_finishing else crop, mpp, random
                 )
             if kind not in SMALL and random.random() > BLENDED_SHARE:
                 return crop
@@ -265,9 +270,10 @@ class Examples:
                 *(self._cut(piece, side_px // across, mpp, random) for piece in pieces), strict=True
             )
         )
-        return worn(
-            rgb, self._tones.densities(source.sample, random), random, self._stain_variation, mpp
-        ), targets
+        densities = self._tones.densities(source.sample, random)
+        if self._is_finishing and random.random() >= 0.5:
+            return restain(rgb, densities, random, self._stain_variation / 2), targets
+        return worn(rgb, densities, random, self._stain_variation, mpp), targets
 
     def _cut(self, source: Source, side_px: int, mpp: float, random: np.random.Generator) -> Example:
         zoom_out, size_px = mpp / source.mpp, np.array([source.rgb.width_px, source.rgb.height_px])

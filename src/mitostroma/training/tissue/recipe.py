@@ -43,15 +43,17 @@ SHARES: dict[Kind, float] = {
     "guess": 0.6,
 }
 GUESS_SHARPNESS = 1.5  # takes back the doubt that label smoothing has taught
-ENLARGED_SHARE = 0.22  # in the last stage, once the network knows real cells
-COARSEST_MAP, COARSEST_CELLS = 2.25, 1.3  # scans, in pixels of the network
+# The last stage sees mostly what people labelled, and at a finer scale, which parts crowded nuclei better.
+FINISH_SHARES: dict[Kind, float] = {"mask": 1.3, "cells": 0.8, "tile": 0.3, "guess": 0.35}
+FINISH_FINER = 0.88
+COARSEST_MAP, COARSEST_CELLS = 2.56, 1.48  # scans, in pixels of the network
 
 
 class Settings(Strict):
     mpp: float = Field(1.0, ge=0.25, le=8)  # a fine-tuned model keeps its own
     steps: int = Field(12000, ge=2)
     teacher_steps: int = Field(0, ge=0)  # with none, the network spends half of its steps as its own teacher
-    finish_steps: int = Field(0, ge=0)  # mostly on whole masks, whose borders are finer than any guess's
+    finish_steps: int = Field(0, ge=0)  # see FINISH_SHARES
     fine_tune_steps: int = Field(1000, ge=1)
     batch: int = Field(16, ge=2)
     learning_rate: float = Field(1.5e-3, gt=0)
@@ -78,7 +80,7 @@ def train(run: Run, settings: Settings) -> Card:
     end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(EXPORT_S)
 
     def teach(pupil: TissueNetwork, stage: Stage, optimizer: torch.optim.Optimizer, at_mpp: float) -> None:
-        side_px = round(CROP_PX * mpp / at_mpp)
+        side_px = round(CROP_PX * mpp / at_mpp / 16) * 16
         count = max(settings.batch * CROP_PX**2 // side_px**2, 2)
 
         def loss(random: np.random.Generator) -> Tensor:
@@ -126,11 +128,11 @@ def train(run: Run, settings: Settings) -> Card:
         second = Stage(name="labels-and-guesses", steps=steps, share=share, readings=6)
         teach(network, second, muon(settings.learning_rate), mpp)
         if settings.finish_steps:
-            examples.favor_whole_masks(3)
-            shares |= {kind: 1.5 * shares[kind] for kind in TISSUE_LABELS}
-            examples.enlarged_share = ENLARGED_SHARE
+            examples.begin_finish()
+            shares |= FINISH_SHARES
             third = Stage(name="finish", steps=settings.finish_steps, share=1, readings=3)
-            teach(network, third, muon(settings.learning_rate / 4), mpp)
+            teach(network, third, muon(settings.learning_rate / 3), FINISH_FINER * mpp)
+            mpp *= FINISH_FINER
     export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
     run.deadline = end
     if examples.sources["cells"]:
