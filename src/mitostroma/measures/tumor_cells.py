@@ -93,7 +93,7 @@ def is_unfamiliar(
         return False
     grid = _Grid(labels, cells, probabilities)
     possible = grid.judged(UNSURE_FROM, 1 - POSSIBLE_FROM).is_focus
-    return np.count_nonzero(possible) * grid.square_um**2 >= POSSIBLE_MM2 * UM2_PER_MM2
+    return int(possible.sum()) * grid.square_um**2 >= POSSIBLE_MM2 * UM2_PER_MM2
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,7 @@ class _Grid:
 
     def _per_mm2(self, points_um: Points) -> Squares:
         columns, rows = (
-            (points_um // self.square_um).astype(np.int32) - np.int32([self._box.x, self._box.y])
+            (points_um // self.square_um).astype(np.int32) - np.array([self._box.x, self._box.y], np.int32)
         ).T
         shape = self._epithelium.shape
         counts = np.bincount(

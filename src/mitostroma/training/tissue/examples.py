@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mitostroma.classes import Cell, Tissue
 from mitostroma.datasets import LOOKALIKE, MITOSIS, NO_EPITHELIUM, TISSUE_OF_LABEL, Sample, read_image
 from mitostroma.geometry import Points, Rgb
-from mitostroma.training.augment import Tones, restain
+from mitostroma.training.augment import Tones
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Pixels, Stored, View
 from mitostroma.training.tissue.network import CELL_STRIDE_PX
@@ -29,8 +29,10 @@ from mitostroma.training.tissue.wear import worn
 SPOTS_PER_IMAGE = 96
 BLENDED_SHARE = 0.1  # of whole crops get a part of another, or a seam would tell of a tile's classes
 SCATTERED_SHARE = 0.2  # of crops with marked nuclei give only some of their cells to another crop
-ENLARGEMENT, ENLARGED_SHARE = 1.6, 0.17  # of the same crops, in the finish: see `_as_tumor_cells`
-WHOLE_MASKS_FACTOR = 6  # in the finish, since their borders are finer than any guess's
+ENLARGEMENT, ENLARGED_SHARE = 1.5, 0.17  # of the same crops, in the finish: see `_as_tumor_cells`
+# In the finish, some crops shrink and half of those darken, or small-celled tumors pass for lymphocytes.
+SHRUNK_SHARE, SHRINKING, DARKENING = 0.3, (1.15, 1.45), (1.1, 1.7)
+WHOLE_MASKS_FACTOR = 8  # in the finish, since their borders are finer than any guess's
 SCATTERED_RADIUS_UM = 7  # of each such cell
 ZOOM_RANGE = 0.18  # as a logarithm. A wider one hides that a nucleus's size tells its class.
 COHORT_POWER = 0.35  # of its labelled area: a small lab is seen often, but not learnt by heart
@@ -200,7 +202,7 @@ class Examples:
             self._file(replace(filled, kind="guess", spots_px=spots_px, labelled_um2=source.area_um2))
 
     def begin_finish(self) -> None:
-        """From now on favor masks that cover their images, wear only half of the crops, and enlarge cells."""
+        """From now on favor masks that cover their images, and shrink some crops and enlarge some cells."""
         self._is_finishing = True
         for cohort, cases in self.sources["mask"].items():
             sources = [source for same_case in cases.values() for source in same_case]
@@ -260,6 +262,9 @@ class Examples:
         cases = list(self.sources[kind][group].values())
         same_case = _pick(cases, random, [sum(source.odds for source in case) ** 0.5 for case in cases])
         source = _pick(same_case, random, [source.odds for source in same_case])
+        may_shrink = self._is_finishing and kind not in ("tile", "no_epithelium") and mpp >= self._mpp
+        if is_shrunk := may_shrink and random.random() < SHRUNK_SHARE:
+            mpp *= random.uniform(*SHRINKING)
         mpp *= float(np.exp(random.uniform(-ZOOM_RANGE, ZOOM_RANGE)))
         share = min(source.rgb.width_px, source.rgb.height_px) * source.mpp / mpp / side_px
         across = 1 if share > 0.75 else 2 if share > 0.22 else 4
@@ -270,10 +275,11 @@ class Examples:
                 *(self._cut(piece, side_px // across, mpp, random) for piece in pieces), strict=True
             )
         )
-        densities = self._tones.densities(source.sample, random)
-        if self._is_finishing and random.random() >= 0.5:
-            return restain(rgb, densities, random, self._stain_variation / 2), targets
-        return worn(rgb, densities, random, self._stain_variation, mpp), targets
+        if is_shrunk and random.random() < 0.5:
+            rgb = (255 * (rgb / np.float32(255)) ** np.float32(random.uniform(*DARKENING))).astype(np.uint8)
+        return worn(
+            rgb, self._tones.densities(source.sample, random), random, self._stain_variation, mpp
+        ), targets
 
     def _cut(self, source: Source, side_px: int, mpp: float, random: np.random.Generator) -> Example:
         zoom_out, size_px = mpp / source.mpp, np.array([source.rgb.width_px, source.rgb.height_px])

@@ -44,9 +44,16 @@ SHARES: dict[Kind, float] = {
 }
 GUESS_SHARPNESS = 1.5  # takes back the doubt that label smoothing has taught
 # The last stage sees mostly what people labelled, and at a finer scale, which parts crowded nuclei better.
-FINISH_SHARES: dict[Kind, float] = {"mask": 1.3, "cells": 0.8, "tile": 0.3, "guess": 0.35}
-FINISH_FINER = 0.88
-COARSEST_MAP, COARSEST_CELLS = 2.56, 1.48  # scans, in pixels of the network
+FINISH_SHARES: dict[Kind, float] = {
+    "mask": 1.4,
+    "cells": 0.8,
+    "tile": 0.17,
+    "no_epithelium": 0.08,
+    "patch": 0.06,
+    "guess": 0.35,
+}
+FINISH_FINER = 0.9
+COARSEST_MAP, COARSEST_CELLS = 2.5, 1.44  # scans, in pixels of the network
 
 
 class Settings(Strict):
@@ -132,7 +139,7 @@ def train(run: Run, settings: Settings) -> Card:
             shares |= FINISH_SHARES
             third = Stage(name="finish", steps=settings.finish_steps, share=1, readings=3)
             teach(network, third, muon(settings.learning_rate / 3), FINISH_FINER * mpp)
-            mpp *= FINISH_FINER
+            mpp = round(FINISH_FINER * mpp, 3)
     export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
     run.deadline = end
     if examples.sources["cells"]:
