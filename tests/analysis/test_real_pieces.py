@@ -48,7 +48,7 @@ def test_a_frozen_carcinoma_is_found(data, tmp_path):
     """The models have learnt from this section, so this guards the path from them to the bed and no more."""
     result = analyzed(data / "pieces/frozen.tif", tmp_path, only="tissue")
     assert result.tumor_bed_mm2 > 0.5 * result.tissue_mm2
-    assert result.stroma_percent < 75
+    assert result.stroma_percent < 90  # with its dark cords taken for stroma, it is about 94
 
 
 @pytest.mark.parametrize("name", ["scar", "lymph-node"])

@@ -9,7 +9,7 @@ from mitostroma.measurement import Findings, measure
 from mitostroma.measures import GAP_UM, area_mm2, close_epithelium, cut_bed, find_lesions, is_unfamiliar
 from mitostroma.points import PointTable
 
-THRESHOLD = 0.8
+THRESHOLD = 0.9
 
 
 def judged(labels, *, in_situ=0.0, benign=0.0):
@@ -83,7 +83,7 @@ def test_each_kind_takes_its_own_epithelium_and_stroma():
     assert shapes[Lesion.IN_SITU].bounds[0] >= 960
 
 
-@pytest.mark.parametrize(("doubt", "is_left_out"), [(0.9, True), (0.75, False)])
+@pytest.mark.parametrize(("doubt", "is_left_out"), [(0.95, True), (0.85, False)])
 def test_beside_a_focus_only_what_is_surely_not_invasive_is_left_out(doubt, is_left_out):
     labels = paint(
         paint(canvas(4000, 1000, STROMA), 0, 0, 1300, 1000, EPITHELIUM), 3000, 0, 4000, 1000, EPITHELIUM
@@ -125,7 +125,7 @@ def test_regions_are_valid_apart_inside_the_image_and_repeatable(seed):
 
 def test_a_few_unsure_lobules_are_no_carcinoma_but_one_of_half_a_millimetre_is():
     labels = nests(5000, (30, 60), seed=1, share=0.3)
-    benign = np.where(blobs(labels.shape, 400, 2) > 1.3, 0.78, 0.97)
+    benign = np.where(blobs(labels.shape, 400, 2) > 1.3, 0.85, 0.97)
     assert not invasive_of(labels, judged(labels, benign=benign)).chunks
     paint(labels, 3000, 3000, 3500, 3500, EPITHELIUM)
     small = judged(labels, benign=paint(benign, 3000, 3000, 3500, 3500, 0.2))
@@ -145,7 +145,7 @@ def test_benign_specks_and_ducts_do_not_draw_the_bed_into_normal_tissue():
 
 @pytest.mark.parametrize(
     ("side_um", "benign", "verdict"),
-    [(1500, 0.3, "carcinoma"), (1500, 0.8, "unfamiliar"), (400, 0.8, "none"), (1500, 0.95, "none")],
+    [(1500, 0.3, "carcinoma"), (1500, 0.85, "unfamiliar"), (400, 0.85, "none"), (1500, 0.95, "none")],
 )
 def test_much_epithelium_that_may_be_invasive_is_never_called_no_carcinoma(side_um, benign, verdict):
     labels = paint(canvas(3000, 3000, STROMA), 500, 500, 500 + side_um, 500 + side_um, EPITHELIUM)
@@ -161,3 +161,13 @@ def test_a_slide_is_unfamiliar_if_most_nuclei_are_unsure(unsure_share, expected)
     cells = scattered(labels, (0, 0, 1000, 1000), epithelial=3000)
     cells.scores[: round(unsure_share * 3000)] = 0.55
     assert is_unfamiliar(sparse(labels), cells, None, find_lesions(sparse(labels), cells)) == expected
+
+
+@pytest.mark.parametrize(
+    ("top_um", "benign", "is_tumor"), [(300, 0.5, False), (300, 0.02, True), (1000, 0.5, True)]
+)
+def test_a_lining_needs_more_certainty_than_the_same_band_within_the_tissue(top_um, benign, is_tumor):
+    labels = paint(
+        paint(canvas(3000, 2000), 0, 300, 3000, 2000, STROMA), 0, top_um, 3000, top_um + 120, EPITHELIUM
+    )
+    assert bool(invasive_of(labels, judged(labels, benign=benign)).chunks) == is_tumor

@@ -15,7 +15,7 @@ from scipy import ndimage
 
 from mitostroma.classes import Cell, Lesion, Tissue
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
-from mitostroma.measures.bed import distance_from, is_bed_class, reduced, squares_over
+from mitostroma.measures.bed import distance_from, is_bed_class, reduced, squares_over, tissue_squares
 from mitostroma.measures.outlines import Stencil, polygons_of, trace
 from mitostroma.points import PointTable
 from mitostroma.raster import SparseMap
@@ -30,18 +30,21 @@ GATHERING_UM, GATHERING_PER_MM2, GATHERING_SHARE = 60.0, 400.0, 0.25
 # A focus has so many invasive cells per mm² in a Gaussian of this σ: one nest of about 85 cells, or as many
 # scattered over 0.14 mm².
 FOCUS_UM, FOCUS_PER_MM2 = 150.0, 600.0
-FOCUS_FROM = 0.3  # the probability of being invasive from which cells count towards a focus
+FOCUS_FROM = 0.2  # the probability of being invasive from which cells count towards a focus
 FOCUS_REACH_UM = 400.0  # gatherings further from every focus are no part of the carcinoma
 POOLING_UM = 100.0  # σ of the Gaussian over which epithelial cells vote on their lesion
 # A wider vote has this say in a focus, since an unsure spot amid benign epithelium is seldom carcinoma.
 SURROUNDINGS_UM, SURROUNDINGS_WEIGHT = 600.0, 0.7
+# Epithelium this close to open glass may be skin, mucosa or a crushed edge. For a focus, the odds against its
+# being invasive are multiplied by this.
+LINING_UM, LINING_ODDS = 200.0, 12.0
 OWN_STROMA_UM = 100.0  # around the epithelium of an in-situ or benign region
 FEWEST_IN_REGION = 25  # epithelial cells: fewer are a speck, and no region
 SMALLEST_IMAGE_UM = 300.0  # a narrower one cannot show whether a nest is a duct, so all of it is invasive
 # A nucleus is unsure while its probability of being epithelial is this far from both 0 and 1.
 UNSURE_FROM, MOST_UNSURE_SHARE, FEWEST_TO_DOUBT = 0.25, 0.5, 200
 # A carcinoma cannot be ruled out if unsure nuclei, and this probability of invasive, give foci of this area.
-POSSIBLE_FROM, POSSIBLE_MM2 = 0.15, 0.6
+POSSIBLE_FROM, POSSIBLE_MM2 = 0.1, 0.6
 LEVELS = 254  # a byte is 1 + 254 · probability, or 0 where nothing was judged
 
 Probabilities = Mapping[Lesion, SparseMap]
@@ -77,7 +80,9 @@ def find_lesions(
     grid = _Grid(labels, cells, probabilities)
     found = grid.judged(EPITHELIAL_FROM, min(1 - FOCUS_FROM, threshold))
     is_near_focus = distance_from(found.is_focus) * grid.square_um <= FOCUS_REACH_UM
-    is_left_out = found.doubt >= np.where(is_near_focus, threshold, min(0.5, threshold))
+    is_left_out = np.where(
+        is_near_focus, found.doubt >= threshold, found.doubt_far_from_foci >= min(0.5, threshold)
+    )
     regions = grid.regions(found, is_left_out)
     return Lesions(regions, grid.seeds(found, is_near_focus & ~is_left_out, regions))
 
@@ -100,6 +105,7 @@ def is_unfamiliar(
 class _Judged:
     gathered: Squares  # epithelial cells per mm², where they gather
     doubt: Squares  # the probability of in situ and benign together
+    doubt_far_from_foci: Squares  # the same, higher on a lining
     is_in_situ: Flags  # sooner than benign
     is_focus: Flags
 
@@ -122,6 +128,10 @@ class _Grid:
             else np.zeros_like(self._epithelium)
             for kind in (Lesion.IN_SITU, Lesion.BENIGN)
         )
+        is_lining = distance_from(~tissue_squares(labels, box, SQUARE_PX)) * self.square_um <= LINING_UM
+        doubt = (self._in_situ + self._benign).clip(0, 1)
+        weighted = doubt * np.where(is_lining, LINING_ODDS, 1).astype(np.float32)
+        self._focus_doubt = weighted / (weighted + 1 - doubt)
 
     def judged(self, epithelial_from: float, most_doubt: float) -> _Judged:
         """Nuclei are epithelial from the first probability, and count towards a focus up to the second."""
@@ -134,15 +144,15 @@ class _Grid:
         near = self._pooled(epithelial, GATHERING_UM)
         least = GATHERING_SHARE * (near + self._pooled(others, GATHERING_UM))
         gathered = epithelial * (near >= least.clip(GATHERING_PER_MM2))
-        against = gathered * (self._in_situ + self._benign)
-        doubt, around = (
-            self._pooled(against, sigma_um) / self._pooled(gathered, sigma_um).clip(1e-6)
-            for sigma_um in (POOLING_UM, SURROUNDINGS_UM)
-        )
-        is_likely = (1 - SURROUNDINGS_WEIGHT) * doubt + SURROUNDINGS_WEIGHT * around < most_doubt
+        all_near, all_around = (self._pooled(gathered, um).clip(1e-6) for um in (POOLING_UM, SURROUNDINGS_UM))
+        doubt = self._pooled(gathered * (self._in_situ + self._benign), POOLING_UM) / all_near
+        near_doubt = self._pooled(gathered * self._focus_doubt, POOLING_UM) / all_near
+        around_doubt = self._pooled(gathered * self._focus_doubt, SURROUNDINGS_UM) / all_around
+        is_likely = near_doubt + SURROUNDINGS_WEIGHT * (around_doubt - near_doubt) < most_doubt
         return _Judged(
             gathered=gathered,
             doubt=doubt,
+            doubt_far_from_foci=near_doubt,
             is_in_situ=self._pooled(gathered * (self._in_situ - self._benign), 2 * POOLING_UM) > 0,
             is_focus=self._pooled(gathered * is_likely, FOCUS_UM) >= FOCUS_PER_MM2,
         )
