@@ -27,9 +27,9 @@ EPITHELIAL_FROM = 0.35  # the probability from which a nucleus counts, since sin
 # Epithelial cells gather where a Gaussian of this σ finds so many per mm², and they are such a share of all
 # nuclei. Stray ones among lymphocytes or in a vessel's wall reach neither.
 GATHERING_UM, GATHERING_PER_MM2, GATHERING_SHARE = 60.0, 400.0, 0.25
-# A focus has so many invasive cells per mm² in a Gaussian of this σ: one nest of about 85 cells, or as many
-# scattered over 0.14 mm².
-FOCUS_UM, FOCUS_PER_MM2 = 150.0, 600.0
+# A focus has so many invasive cells per mm² in a Gaussian of this σ: one nest of about 340 cells, or as many
+# scattered over 0.6 mm². Crushed tissue and macrophages give smaller ones on most whole slides.
+FOCUS_UM, FOCUS_PER_MM2 = 300.0, 600.0
 FOCUS_FROM = 0.2  # the probability of being invasive from which cells count towards a focus
 FOCUS_REACH_UM = 400.0  # gatherings further from every focus are no part of the carcinoma
 POOLING_UM = 100.0  # σ of the Gaussian over which epithelial cells vote on their lesion

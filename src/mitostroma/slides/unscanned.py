@@ -22,6 +22,9 @@ def ends_in_zeros(path: Path, padding_bytes: int) -> bool:
     if not path.is_file() or (size := path.stat().st_size) < _ZEROS_BYTES:
         return False
     with path.open("rb") as file:
+        file.seek(_ZEROS_BYTES)
+        if not padding_bytes and not any(file.read(_ZEROS_BYTES)):
+            return False  # an untiled picture that also begins in black has a black surround
         for end in (size, max(size - max(size // 100, padding_bytes), _ZEROS_BYTES)):
             file.seek(end - _ZEROS_BYTES)
             if any(file.read(_ZEROS_BYTES)):
