@@ -14,7 +14,7 @@ ifeq ($(strip $(SLIDE)),)
 	"$(BIN)/python" benchmarks/demo_slide.py $(DEMO_SLIDE)
 	"$(BIN)/mitostroma" analyze $(DEMO_SLIDE) -o "$(OUT)" $(ARGS)
 	@echo
-	@echo "This public sample is skin, which the models are not made for, and too small for a score:"
+	@echo "This public sample is skin without carcinoma, so it has no tumor bed:"
 	@echo "it shows the outputs only. For a slide of your own: make demo SLIDE=/path/to/slide.svs"
 else
 	"$(BIN)/mitostroma" analyze "$(patsubst ~/%,$(HOME)/%,$(SLIDE))" -o "$(OUT)" $(ARGS)
