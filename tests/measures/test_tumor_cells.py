@@ -171,3 +171,8 @@ def test_a_lining_needs_more_certainty_than_the_same_band_within_the_tissue(top_
         paint(canvas(3000, 2000), 0, 300, 3000, 2000, STROMA), 0, top_um, 3000, top_um + 120, EPITHELIUM
     )
     assert bool(invasive_of(labels, judged(labels, benign=benign)).chunks) == is_tumor
+
+
+def test_a_microarrays_core_with_a_fifth_of_tumor_has_a_bed():
+    core = cv2.circle(canvas(2000, 2000), (250, 250), 75, 1, -1) * nests(2000, (20, 40), seed=0, share=0.2)
+    assert measure(Findings(sparse(core), None)).figures.stroma_percent == pytest.approx(75, abs=12)

@@ -129,7 +129,7 @@ def test_analysis_needs_nothing_of_the_train_extra(network, made, tmp_path):
     options = ["--mpp", "0.5", "--only", "tissue", "--tissue-model", network.folder]
     subprocess.run([*command, made / "5.png", "-o", tmp_path, *options], check=True)
     (row,) = summary_rows(tmp_path)
-    assert float(row["stroma_percent"]) == pytest.approx(50, abs=8)
+    assert float(row["epithelium_mm2"]) / float(row["tissue_mm2"]) == pytest.approx(0.5, abs=0.08)
 
 
 def test_the_comparison_makes_the_model_that_train_makes(network, made, tmp_path):

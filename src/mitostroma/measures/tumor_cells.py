@@ -30,6 +30,8 @@ GATHERING_UM, GATHERING_PER_MM2, GATHERING_SHARE = 60.0, 400.0, 0.25
 # A focus has so many invasive cells per mm² in a Gaussian of this σ: one nest of about 340 cells, or as many
 # scattered over 0.6 mm². Crushed tissue and macrophages give smaller ones on most whole slides.
 FOCUS_UM, FOCUS_PER_MM2 = 300.0, 600.0
+# In a fragment too small to fill that Gaussian, such as a microarray's core, it is per mm² of tissue.
+LEAST_FILLED = 0.35  # what a core of 0.55 mm fills: a smaller speck gets no more credit
 FOCUS_FROM = 0.2  # the probability of being invasive from which cells count towards a focus
 FOCUS_REACH_UM = 400.0  # gatherings further from every focus are no part of the carcinoma
 POOLING_UM = 100.0  # σ of the Gaussian over which epithelial cells vote on their lesion
@@ -37,14 +39,14 @@ POOLING_UM = 100.0  # σ of the Gaussian over which epithelial cells vote on the
 SURROUNDINGS_UM, SURROUNDINGS_WEIGHT = 600.0, 0.7
 # Epithelium this close to open glass may be skin, mucosa or a crushed edge. For a focus, the odds against its
 # being invasive are multiplied by this.
-LINING_UM, LINING_ODDS = 200.0, 12.0
+LINING_UM, LINING_ODDS = 200.0, 9.0
 OWN_STROMA_UM = 100.0  # around the epithelium of an in-situ or benign region
 FEWEST_IN_REGION = 25  # epithelial cells: fewer are a speck, and no region
 SMALLEST_IMAGE_UM = 300.0  # a narrower one cannot show whether a nest is a duct, so all of it is invasive
 # A nucleus is unsure while its probability of being epithelial is this far from both 0 and 1.
 UNSURE_FROM, MOST_UNSURE_SHARE, FEWEST_TO_DOUBT = 0.25, 0.5, 200
 # A carcinoma cannot be ruled out if unsure nuclei, and this probability of invasive, give foci of this area.
-POSSIBLE_FROM, POSSIBLE_MM2 = 0.1, 0.6
+POSSIBLE_FROM, POSSIBLE_MM2 = 0.13, 0.6
 LEVELS = 254  # a byte is 1 + 254 · probability, or 0 where nothing was judged
 
 Probabilities = Mapping[Lesion, SparseMap]
@@ -128,7 +130,13 @@ class _Grid:
             else np.zeros_like(self._epithelium)
             for kind in (Lesion.IN_SITU, Lesion.BENIGN)
         )
-        is_lining = distance_from(~tissue_squares(labels, box, SQUARE_PX)) * self.square_um <= LINING_UM
+        is_tissue = tissue_squares(labels, box, SQUARE_PX)
+        fragments, count = ndimage.label(is_tissue)
+        filled = ndimage.maximum(
+            self._pooled(is_tissue.astype(np.float32), FOCUS_UM), fragments, range(count + 1)
+        )
+        self._filled = np.clip(filled, LEAST_FILLED, 1).astype(np.float32)[fragments]
+        is_lining = distance_from(~is_tissue) * self.square_um <= LINING_UM
         doubt = (self._in_situ + self._benign).clip(0, 1)
         weighted = doubt * np.where(is_lining, LINING_ODDS, 1).astype(np.float32)
         self._focus_doubt = weighted / (weighted + 1 - doubt)
@@ -154,7 +162,7 @@ class _Grid:
             doubt=doubt,
             doubt_far_from_foci=near_doubt,
             is_in_situ=self._pooled(gathered * (self._in_situ - self._benign), 2 * POOLING_UM) > 0,
-            is_focus=self._pooled(gathered * is_likely, FOCUS_UM) >= FOCUS_PER_MM2,
+            is_focus=self._pooled(gathered * is_likely / self._filled, FOCUS_UM) >= FOCUS_PER_MM2,
         )
 
     def regions(self, found: _Judged, is_left_out: Flags) -> tuple[LesionRegion, ...]:
