@@ -29,8 +29,8 @@ from mitostroma.training.tissue.wear import worn
 SPOTS_PER_IMAGE = 96
 BLENDED_SHARE = 0.1  # of whole crops get a part of another, or a seam would tell of a tile's classes
 SCATTERED_SHARE = 0.2  # of crops with marked nuclei give only some of their cells to another crop
-ENLARGEMENT, ENLARGED_SHARE = 1.5, 0.17  # of the same crops, in the finish: see `_as_tumor_cells`
-# In the finish, some crops shrink and half of those darken, or small-celled tumors pass for lymphocytes.
+ENLARGEMENT, ENLARGED_SHARE = 1.5, 0.17  # of the same crops: see `_as_tumor_cells`
+# Some crops shrink and half of those darken, or small-celled tumors pass for lymphocytes.
 SHRUNK_SHARE, SHRINKING, DARKENING = 0.3, (1.15, 1.45), (1.1, 1.7)
 WHOLE_MASKS_FACTOR = 8  # in the finish, since their borders are finer than any guess's
 SCATTERED_RADIUS_UM = 7  # of each such cell
@@ -133,7 +133,6 @@ class Examples:
     def __init__(self, run: Run, *, mpp: float, stain_variation: float) -> None:
         """Images are kept at `mpp`, unless they are coarser."""
         self._run, self._mpp, self._stain_variation = run, mpp, stain_variation
-        self._is_finishing = False
         self.store = ImageStore(run.scratch)
         self._tones = Tones()
         self.fields: list[Source] = []  # whose unlabelled parts a network may guess
@@ -201,9 +200,7 @@ class Examples:
             spots_px = 2 * self._spots(source.sample, _by_class(tissue.argmax(axis=2) + 1))
             self._file(replace(filled, kind="guess", spots_px=spots_px, labelled_um2=source.area_um2))
 
-    def begin_finish(self) -> None:
-        """From now on favor masks that cover their images, and shrink some crops and enlarge some cells."""
-        self._is_finishing = True
+    def favor_whole_masks(self) -> None:
         for cohort, cases in self.sources["mask"].items():
             sources = [source for same_case in cases.values() for source in same_case]
             if 2 * sum(source.labelled_um2 for source in sources) > sum(
@@ -221,19 +218,14 @@ class Examples:
         def draw() -> Example:
             kind = _pick(kinds, random, [shares[kind] for kind in kinds])
             crop = self._crop(kind, side_px, mpp, random)
-            if (
-                kind == "cells"
-                and (chance := random.random()) < SCATTERED_SHARE + ENLARGED_SHARE * self._is_finishing
-            ):
+            if kind == "cells" and (chance := random.random()) < SCATTERED_SHARE + ENLARGED_SHARE:
                 if chance >= SCATTERED_SHARE:
                     tries = (self._crop(kind, side_px, mpp / ENLARGEMENT, random) for _ in range(4))
                     crop = max(map(_as_tumor_cells, tries), key=lambda each: each[1][..., MAP_PLANES].sum())
                 ground = "no_epithelium" if "no_epithelium" in kinds else _pick(whole, random)
                 below = self._crop(ground, side_px, mpp, random)
                 # Enlarged cells must differ from the other scattered ones by their size alone.
-                return _scattered(
-                    below, _in_stain_of(below, crop) if self._is_finishing else crop, mpp, random
-                )
+                return _scattered(below, _in_stain_of(below, crop), mpp, random)
             if kind not in SMALL and random.random() > BLENDED_SHARE:
                 return crop
             return _blended(self._crop(_pick(whole, random), side_px, mpp, random), crop, random)
@@ -262,7 +254,7 @@ class Examples:
         cases = list(self.sources[kind][group].values())
         same_case = _pick(cases, random, [sum(source.odds for source in case) ** 0.5 for case in cases])
         source = _pick(same_case, random, [source.odds for source in same_case])
-        may_shrink = self._is_finishing and kind not in ("tile", "no_epithelium") and mpp >= self._mpp
+        may_shrink = kind not in ("tile", "no_epithelium") and mpp >= self._mpp
         if is_shrunk := may_shrink and random.random() < SHRUNK_SHARE:
             mpp *= random.uniform(*SHRINKING)
         mpp *= float(np.exp(random.uniform(-ZOOM_RANGE, ZOOM_RANGE)))

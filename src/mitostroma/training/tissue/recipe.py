@@ -29,8 +29,8 @@ from mitostroma.training.tissue.targets import cell_loss, map_loss
 from mitostroma.training.tissue.validation import Validation, probabilities
 
 EXPORT_S = 10
-CROP_PX = 128
-STORED_FINER = 0.8  # than the network's scale: turning a crop then loses no detail, and a teacher sees more
+CROP_PX = 144
+STORED_FINER = 0.88  # than the network's scale: turning a crop then loses no detail, and a teacher sees more
 FIELD_UM = 400  # the side of what is taken from a whole slide at a time
 TISSUE_LABELS: tuple[Kind, ...] = ("mask", "cells", "tile")  # the other kinds only hint at a class
 SHARES: dict[Kind, float] = {
@@ -43,7 +43,7 @@ SHARES: dict[Kind, float] = {
     "guess": 0.6,
 }
 GUESS_SHARPNESS = 1.5  # takes back the doubt that label smoothing has taught
-# The last stage sees mostly what people labelled, and at a finer scale, which parts crowded nuclei better.
+# The last stage sees mostly what people labelled.
 FINISH_SHARES: dict[Kind, float] = {
     "mask": 1.4,
     "cells": 0.8,
@@ -52,17 +52,16 @@ FINISH_SHARES: dict[Kind, float] = {
     "patch": 0.06,
     "guess": 0.35,
 }
-FINISH_FINER = 0.9
 COARSEST_MAP, COARSEST_CELLS = 2.5, 1.44  # scans, in pixels of the network
 
 
 class Settings(Strict):
-    mpp: float = Field(1.0, ge=0.25, le=8)  # a fine-tuned model keeps its own
+    mpp: float = Field(0.9, ge=0.25, le=8)  # a fine-tuned model keeps its own
     steps: int = Field(12000, ge=2)
     teacher_steps: int = Field(0, ge=0)  # with none, the network spends half of its steps as its own teacher
     finish_steps: int = Field(0, ge=0)  # see FINISH_SHARES
     fine_tune_steps: int = Field(1000, ge=1)
-    batch: int = Field(16, ge=2)
+    batch: int = Field(13, ge=2)
     learning_rate: float = Field(1.5e-3, gt=0)
     fine_tune_learning_rate: float = Field(1e-4, gt=0)
     stain_variation: float = Field(1, ge=0, le=3)
@@ -135,11 +134,10 @@ def train(run: Run, settings: Settings) -> Card:
         second = Stage(name="labels-and-guesses", steps=steps, share=share, readings=6)
         teach(network, second, muon(settings.learning_rate), mpp)
         if settings.finish_steps:
-            examples.begin_finish()
+            examples.favor_whole_masks()
             shares |= FINISH_SHARES
             third = Stage(name="finish", steps=settings.finish_steps, share=1, readings=3)
-            teach(network, third, muon(settings.learning_rate / 3), FINISH_FINER * mpp)
-            mpp = round(FINISH_FINER * mpp, 3)
+            teach(network, third, muon(settings.learning_rate / 3), mpp)
     export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
     run.deadline = end
     if examples.sources["cells"]:
