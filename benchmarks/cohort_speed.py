@@ -22,8 +22,8 @@ import made_slides
 from label_maps import findings_of, tumor
 from stored_results import store
 
+from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide, Enter, SignOff
-from mitostroma.store import ReviewSession
 
 KINDS = 24  # of different results, which are copied
 READ_SHARE = 0.2

@@ -15,12 +15,12 @@ import shapely
 
 from mitostroma import analyze
 from mitostroma.classes import Tissue
-from mitostroma.measurement import Measurement, measure
-from mitostroma.measures.grid import sample
-from mitostroma.measures.outlines import polygons_of
-from mitostroma.store import Result
-from mitostroma.store.crops import OVERVIEW
-from mitostroma.store.folder import load_findings
+from mitostroma.measure.grid import sample
+from mitostroma.measure.measurer import Measured, measure
+from mitostroma.measure.outlines import polygons_of
+from mitostroma.results.crops import OVERVIEW
+from mitostroma.results.folder import load_findings
+from mitostroma.results.result import Result
 
 COLUMNS = {
     "Tissue (mm²)": "tissue_mm2",
@@ -32,7 +32,7 @@ COLUMNS = {
 }
 
 
-def overlay(result: Result, shown: Measurement) -> np.ndarray:
+def overlay(result: Result, shown: Measured) -> np.ndarray:
     """Return the slide's overview with its epithelium tinted, in OpenCV's order of colors."""
     picture = cv2.imread(str(result.files / OVERVIEW))
     left, top, right, _ = result.overview_bounds_um

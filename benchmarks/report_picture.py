@@ -11,13 +11,16 @@ from running_viewer import chromium_page
 
 from mitostroma import open_slide
 from mitostroma.classes import Lesion, Tissue
-from mitostroma.detector_errors import DetectorErrors
 from mitostroma.geometry import PixelBox, Points, Rgb
-from mitostroma.measurement import Candidates, Findings, Settings
-from mitostroma.measures import LesionRegion, Lesions, cut_bed
+from mitostroma.measure.bed import cut_bed
+from mitostroma.measure.findings import Candidates, Findings
+from mitostroma.measure.layout import Settings
+from mitostroma.measure.tumor_cells import LesionRegion, Lesions
+from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.report import publish
-from mitostroma.store import Provenance, Result, claim_output_folder
+from mitostroma.results.output import claim_output_folder
+from mitostroma.results.result import Provenance, Result
 
 PICTURE = Path(__file__).resolve().parents[1] / "docs/images/report.jpg"
 WIDTH_UM, HEIGHT_UM = 4800, 3600

@@ -17,7 +17,7 @@ from mitostroma.datasets import read_manifests
 from mitostroma.engine import available_cores
 from mitostroma.evaluation import Evaluation, Perturbation, Predictor, evaluate
 from mitostroma.geometry import Rgb
-from mitostroma.mitosis.fading import STAINS, UNMIX
+from mitostroma.models.fading import STAINS, UNMIX
 
 Image = tuple[Rgb, float]  # with its µm/px as stated to the model
 

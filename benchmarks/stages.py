@@ -28,7 +28,7 @@ STAGES = {
     "mitostroma.analysis.slide.publish": "Measuring and reporting",
 }
 REST = "Loading the models, and the rest"
-GRAPH_CALL = "mitostroma.models.graph.Graph.__call__"
+GRAPH_CALL = "mitostroma.models.graph.Graph.outputs"
 
 
 @dataclass

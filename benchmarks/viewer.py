@@ -19,13 +19,16 @@ from timing import describe_machine, keep_to_cores, print_table
 
 from mitostroma import open_slide
 from mitostroma.classes import Tissue
-from mitostroma.detector_errors import DetectorErrors
 from mitostroma.geometry import Points
-from mitostroma.measurement import Candidates, Findings, Settings
+from mitostroma.measure.findings import Candidates, Findings
+from mitostroma.measure.layout import Settings
+from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.report import publish
+from mitostroma.results.folder import ResultFolder
+from mitostroma.results.output import claim_output_folder
+from mitostroma.results.result import Provenance, Result
 from mitostroma.slides import Slide
-from mitostroma.store import Provenance, Result, ResultFolder, claim_output_folder
 from mitostroma.viewer.tiles import TILE_PX
 
 THRESHOLD = 0.5

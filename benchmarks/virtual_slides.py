@@ -19,11 +19,16 @@ import cv2
 import numpy as np
 import shapely
 
-from mitostroma import load_model, measures
+from mitostroma import load_model
 from mitostroma.classes import Tissue
 from mitostroma.datasets import Sample, read_manifests, read_points
 from mitostroma.evaluation import MATCH_UM, Predictor, match
 from mitostroma.geometry import PixelBox, Points
+from mitostroma.measure.bed import Bed, cut_bed
+from mitostroma.measure.evidence import ScoreEstimate, estimate_score, gather_evidence
+from mitostroma.measure.hotspot import find_hotspots
+from mitostroma.measure.near_misses import choose_near_misses
+from mitostroma.measure.score import mitotic_score
 from mitostroma.models.card import Card
 from mitostroma.raster import LABEL_MPP, SparseMap
 
@@ -48,7 +53,7 @@ class Outcome:
     groups: tuple[str, ...]
     true_score: int
     drawn_score: int
-    estimate: measures.ScoreEstimate
+    estimate: ScoreEstimate
     true_in_spot: int
     offered_in_spot: int  # of those, as a figure or a near miss
     pictures: int
@@ -73,11 +78,11 @@ def detect(predictor: Predictor, samples: Iterable[Sample]) -> dict[str, list[Pa
     }
 
 
-def square_bed(side_um: int) -> measures.Bed:
+def square_bed(side_um: int) -> Bed:
     extent = PixelBox.covering((0, 0, side_um, side_um), LABEL_MPP)
     labels = SparseMap(LABEL_MPP, extent)
     labels.write(extent, np.full((extent.height, extent.width), Tissue.EPITHELIUM, np.uint8))
-    return measures.cut_bed(labels, shapely.box(0, 0, side_um, side_um))
+    return cut_bed(labels, shapely.box(0, 0, side_um, side_um))
 
 
 def scatter(per_mm2: float, side_um: int, pattern: str, random: np.random.Generator) -> Points:
@@ -105,11 +110,11 @@ def simulate(card: Card, cohorts: dict[str, list[Patient]], repeats: int) -> Ite
             ).astype(np.float32)
             is_true, is_drawn = np.arange(len(scores)) < len(true_um), scores >= threshold
             true_spot, spot = (
-                measures.find_hotspots(bed, points_um[kept], HOTSPOT_MM2)[0].holds(points_um)
+                find_hotspots(bed, points_um[kept], HOTSPOT_MM2)[0].holds(points_um)
                 for kept in (is_true, is_drawn)
             )
             count = int((spot & is_drawn).sum())
-            evidence = measures.gather_evidence(
+            evidence = gather_evidence(
                 bed,
                 points_um,
                 scores,
@@ -119,12 +124,12 @@ def simulate(card: Card, cohorts: dict[str, list[Patient]], repeats: int) -> Ite
                 hotspot_count=count,
             )
             inside = np.flatnonzero(spot & (scores > 0))
-            near = inside[measures.choose_near_misses(scores[inside], threshold, HOTSPOT_MM2)]
+            near = inside[choose_near_misses(scores[inside], threshold, HOTSPOT_MM2)]
             yield Outcome(
                 groups=("All", f"{area_mm2} mm²", f"{rate} per mm²", pattern.capitalize(), cohort),
-                true_score=measures.mitotic_score(int((true_spot & is_true).sum()), HOTSPOT_MM2),
-                drawn_score=measures.mitotic_score(count, HOTSPOT_MM2),
-                estimate=measures.estimate_score([evidence]),
+                true_score=mitotic_score(int((true_spot & is_true).sum()), HOTSPOT_MM2),
+                drawn_score=mitotic_score(count, HOTSPOT_MM2),
+                estimate=estimate_score([evidence]),
                 true_in_spot=(spot & is_true).sum(),
                 offered_in_spot=(spot & is_true & is_drawn).sum() + is_true[near].sum(),
                 pictures=count + len(near),

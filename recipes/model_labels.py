@@ -21,7 +21,7 @@ from PIL import Image
 from mitostroma.classes import Tissue
 from mitostroma.datasets import NO_EPITHELIUM, Sample, read_image
 from mitostroma.datasets.loading import image_size
-from mitostroma.tables import read_table
+from mitostroma.inputs.tables import read_table
 
 SQUARES = Path(__file__).with_name("model_labelled_squares.csv")
 POLYGONS = Path(__file__).with_name("model_labelled_polygons.csv")

@@ -14,7 +14,7 @@ from PIL import Image
 
 from mitostroma.datasets import Sample, read_manifests
 from mitostroma.datasets.loading import image_size
-from mitostroma.tables import read_table
+from mitostroma.inputs.tables import read_table
 
 POLYGONS = Path(__file__).with_name("model_labelled_slides.csv")
 LEFT_OUT = (

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from mitostroma.classes import Cell, Tissue
-from mitostroma.detector_errors import DetectorErrors
 from mitostroma.geometry import PixelBox
-from mitostroma.measurement import Candidates, Findings
+from mitostroma.measure.findings import Candidates, Findings
+from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.points import PointTable
 from mitostroma.raster import LABEL_MPP, SparseMap
 

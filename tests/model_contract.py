@@ -8,10 +8,9 @@ from made_slides import glass, tissue
 
 from mitostroma.classes import Cell
 from mitostroma.geometry import PixelBox
-from mitostroma.mitosis import build_detector
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.interfaces import Window
-from mitostroma.tissue import build_segmenter
+from mitostroma.models.runners import build_detector, build_segmenter
 
 
 def check_contract(source):

@@ -8,13 +8,13 @@ import math
 import shapely
 from PIL import Image, PngImagePlugin
 
-from mitostroma.measurement import Settings
+from mitostroma.measure.layout import Settings
 from mitostroma.report import publish
+from mitostroma.results.folder import ResultFolder
+from mitostroma.results.output import claim_output_folder, stand_in
+from mitostroma.results.result import ModelRecord, Provenance, Result
+from mitostroma.results.roster import Outcome, Row, roster_of
 from mitostroma.slides import open_slide
-from mitostroma.store import Provenance, Result, ResultFolder, claim_output_folder
-from mitostroma.store.output import stand_in
-from mitostroma.store.result import ModelRecord
-from mitostroma.store.roster import Outcome, Row, roster_of
 
 DETECTOR = ModelRecord(
     name="detector",

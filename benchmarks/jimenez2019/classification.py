@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 from study import Study, in_split, percent, shuffled, table
 
 from mitostroma.evaluation import Estimate, binary_metrics
-from mitostroma.mitosis.cascade import Logits, judge
-from mitostroma.mitosis.jimenez.alexnet import PATCH_PX
+from mitostroma.models.cascade import Logits, judge
 from mitostroma.models.folder import CARD_NAME
+from mitostroma.papers.jimenez.alexnet import PATCH_PX
+from mitostroma.papers.jimenez.training.alexnet import Settings, fit_alexnet, save_alexnet
+from mitostroma.papers.jimenez.training.patches import Patches, false_candidates, lookalikes, mitoses
 from mitostroma.training.calibration import calibrate_detector
-from mitostroma.training.jimenez.alexnet import Settings, fit_alexnet, save_alexnet
-from mitostroma.training.jimenez.patches import Patches, false_candidates, lookalikes, mitoses
 from mitostroma.training.job import write_card
 from mitostroma.training.loop import predictor
 

@@ -14,9 +14,9 @@ from mitostroma.datasets import Sample, read_image, read_points
 from mitostroma.evaluation import MATCH_UM, Evaluation, Predictor, Tally, score
 from mitostroma.files import write_text
 from mitostroma.geometry import UM2_PER_MM2
-from mitostroma.mitosis.jimenez import blue_ratio, candidate_mask, find_candidates, reinhard_normalize
 from mitostroma.models.folder import CARD_NAME, Model, load_model
-from mitostroma.training.jimenez.fields import Field
+from mitostroma.papers.jimenez import blue_ratio, candidate_mask, find_candidates, reinhard_normalize
+from mitostroma.papers.jimenez.training.fields import Field
 
 METHODS = ("alexnet", "unet")
 CHANCE_POINTS = 200  # per field

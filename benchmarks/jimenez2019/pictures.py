@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from mitostroma.tables import read_table
+from mitostroma.inputs.tables import read_table
 
 GALLERY_PATCHES = 12
 

@@ -14,14 +14,14 @@ from study import Study, in_split, samples_of, shuffled, table, with_interval
 
 from mitostroma.evaluation import MATCH_UM, Tally, estimate
 from mitostroma.evaluation.metrics import ratio
-from mitostroma.mitosis.cascade import Logits
-from mitostroma.mitosis.jimenez.alexnet import PATCH_PX as CELL_PX
-from mitostroma.mitosis.jimenez.candidates import PAPER_MPP
-from mitostroma.mitosis.jimenez.unet import UNetParameters, find_figures, unet_input
-from mitostroma.training.jimenez.masks import derive_masks, slic_mask
-from mitostroma.training.jimenez.mosaics import IMAGE_PX as PATCH_PX
-from mitostroma.training.jimenez.patches import Patches, lookalikes, mitoses
-from mitostroma.training.jimenez.unet import SCORE_BLUR_UM, Settings, fit_unet, true_maps
+from mitostroma.models.cascade import Logits
+from mitostroma.papers.jimenez.alexnet import PATCH_PX as CELL_PX
+from mitostroma.papers.jimenez.candidates import PAPER_MPP
+from mitostroma.papers.jimenez.training.masks import derive_masks, slic_mask
+from mitostroma.papers.jimenez.training.mosaics import IMAGE_PX as PATCH_PX
+from mitostroma.papers.jimenez.training.patches import Patches, lookalikes, mitoses
+from mitostroma.papers.jimenez.training.unet import SCORE_BLUR_UM, Settings, fit_unet, true_maps
+from mitostroma.papers.jimenez.unet import UNetParameters, find_figures, unet_input
 from mitostroma.training.loop import predictor
 from mitostroma.training.store import Pixels
 

@@ -14,13 +14,13 @@ from mitostroma.datasets import Sample, Split, read_manifests, write_manifest
 from mitostroma.errors import UsageError
 from mitostroma.evaluation import Estimate
 from mitostroma.files import write_text
-from mitostroma.mitosis.jimenez import ColorStatistics
-from mitostroma.mitosis.jimenez.candidates import PAPER_MPP
 from mitostroma.models.folder import Model
+from mitostroma.papers.jimenez import ColorStatistics
+from mitostroma.papers.jimenez.candidates import PAPER_MPP
+from mitostroma.papers.jimenez.training import alexnet, unet
+from mitostroma.papers.jimenez.training.fields import Field, Preparation, color_target
+from mitostroma.papers.jimenez.training.patches import Patches
 from mitostroma.training.clock import Deadline
-from mitostroma.training.jimenez import alexnet, unet
-from mitostroma.training.jimenez.fields import Field, Preparation, color_target
-from mitostroma.training.jimenez.patches import Patches
 from mitostroma.training.job import train
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore

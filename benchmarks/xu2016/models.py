@@ -18,12 +18,12 @@ from mitostroma.datasets import read_manifests
 from mitostroma.errors import UsageError
 from mitostroma.files import write_text
 from mitostroma.models.folder import CARD_NAME, Model, load_model
+from mitostroma.papers.xu.training import recipe
+from mitostroma.papers.xu.training.settings import Settings
 from mitostroma.training import job
 from mitostroma.training.clock import Deadline
 from mitostroma.training.recipes import XU_METHODS
 from mitostroma.training.run import CHECKPOINTS, Run
-from mitostroma.training.xu import recipe
-from mitostroma.training.xu.settings import Settings
 
 MODERN = tomllib.loads(Path(__file__).with_name("modern.toml").read_text(encoding="utf-8"))
 OTHER_WINDOWS_PX = (30, 80, 120)

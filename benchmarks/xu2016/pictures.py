@@ -12,7 +12,7 @@ from mitostroma.classes import Tissue
 from mitostroma.datasets import Sample, read_image, read_mask
 from mitostroma.evaluation import Predictor
 from mitostroma.evaluation.tally import THRESHOLDS
-from mitostroma.measures.patch_score import MAX_SCORE, confidence_score
+from mitostroma.measure.patch_score import MAX_SCORE, confidence_score
 from mitostroma.models.folder import Model
 from mitostroma.report.patch_figures import BIN_EDGES, score_colors
 

@@ -25,23 +25,23 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without numpy or ONNX Runtime.
 _HOMES = {
-    "Result": "store",
+    "Result": "results",
     "analyze": "analysis",
     "load_model": "models.folder",
-    "load_results": "cohort",
+    "load_results": "results",
     "open_slide": "slides",
-    "ColorStatistics": "mitosis.jimenez",
-    "blue_ratio": "mitosis.jimenez",
-    "candidate_mask": "mitosis.jimenez",
-    "color_statistics": "mitosis.jimenez",
-    "find_candidates": "mitosis.jimenez",
-    "reinhard_normalize": "mitosis.jimenez",
+    "ColorStatistics": "papers.jimenez",
+    "blue_ratio": "papers.jimenez",
+    "candidate_mask": "papers.jimenez",
+    "color_statistics": "papers.jimenez",
+    "find_candidates": "papers.jimenez",
+    "reinhard_normalize": "papers.jimenez",
 }
 
 if TYPE_CHECKING:
     from mitostroma.analysis import analyze
-    from mitostroma.cohort import load_results
-    from mitostroma.mitosis.jimenez import (
+    from mitostroma.models.folder import load_model
+    from mitostroma.papers.jimenez import (
         ColorStatistics,
         blue_ratio,
         candidate_mask,
@@ -49,9 +49,9 @@ if TYPE_CHECKING:
         find_candidates,
         reinhard_normalize,
     )
-    from mitostroma.models.folder import load_model
+    from mitostroma.results.result import Result
+    from mitostroma.results.tables import load_results
     from mitostroma.slides import open_slide
-    from mitostroma.store import Result
 else:
 
     def __getattr__(name: str) -> object:

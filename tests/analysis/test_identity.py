@@ -14,8 +14,9 @@ from tiny_models import draw_figures
 
 from mitostroma import analyze
 from mitostroma.results import load_results
+from mitostroma.results.folder import ResultFolder
+from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide, SignOff
-from mitostroma.store import ResultFolder, ReviewSession
 
 FIGURES_UM = [(50, 50), (128, 128), (200, 60)]
 SHAPES = {

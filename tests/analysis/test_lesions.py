@@ -10,8 +10,9 @@ from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
 
 from mitostroma import analyze
 from mitostroma.errors import ModelError
+from mitostroma.results.folder import ResultFolder
+from mitostroma.results.session import ReviewSession
 from mitostroma.review import Cancel, Draw
-from mitostroma.store import ResultFolder, ReviewSession
 
 CARCINOMA_UM, DUCT_UM = (200, 256), (850, 256)
 

@@ -17,7 +17,9 @@ from studies import MPP, coarse_models, picture, sign_all
 from mitostroma import analyze
 from mitostroma.analysis import Progress
 from mitostroma.analysis import slide as one_slide
-from mitostroma.cohort import case_rows, load_results, remove_case
+from mitostroma.results.cases import case_rows
+from mitostroma.results.removal import remove_case
+from mitostroma.results.tables import load_results
 
 # A slide is told by its count of mitoses.
 SLIDES = st.sampled_from([1, 2, 3])

@@ -4,12 +4,12 @@ import pytest
 import shapely
 from stored_results import DETECTOR
 
-from mitostroma.cohort import case_rows
-from mitostroma.figures import Figures
-from mitostroma.measurement import Settings
-from mitostroma.measures import mitotic_score, stroma_percent
+from mitostroma.measure.columns import Measurements
+from mitostroma.measure.layout import Settings
+from mitostroma.measure.score import mitotic_score, stroma_percent
+from mitostroma.results.cases import case_rows
+from mitostroma.results.result import Provenance, Result
 from mitostroma.review import Reviewed
-from mitostroma.store import Provenance, Result
 
 RUN = Provenance(
     program_version="1",
@@ -125,7 +125,7 @@ def test_the_lists_columns_are_carried_where_the_rows_agree():
 
 
 def signed(unsigned, tubules=None, pleomorphism=None, **changes):
-    figures = Figures(**dict(unsigned.figures) | changes)
+    figures = Measurements(**dict(unsigned.figures) | changes)
     parts = {"bed": figures, "mitoses": figures}
     review = Reviewed(
         stage="reviewed",

@@ -5,9 +5,9 @@ from label_maps import STROMA, canvas, findings_of, inflamed
 from shapely import box
 from stored_results import rows, store
 
-from mitostroma.cohort import rebuild_tables
+from mitostroma.results.session import ReviewSession
+from mitostroma.results.tables import rebuild_tables
 from mitostroma.review import Draw, ReviewError, SignOff
-from mitostroma.store import ReviewSession
 
 WHOLE = box(0, 0, 2000, 2000)
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from mitostroma.engine.crowding import discount_crowded, doubt_per_mm2
 from mitostroma.geometry import PixelBox
-from mitostroma.mitosis.crowding import discount_crowded, doubt_per_mm2
 from mitostroma.raster import LABEL_MPP, SparseMap
 
 

@@ -19,8 +19,8 @@ from made_annotations import (
 )
 from skimage.measure import points_in_poly
 
-from mitostroma.annotations import read_annotations
 from mitostroma.errors import InputError
+from mitostroma.inputs.annotations import read_annotations
 
 RING = polygon(square(0, 0, 100), square(10, 10, 20))
 TUMOR = feature(RING, "Tumor")

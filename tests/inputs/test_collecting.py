@@ -3,8 +3,9 @@ import unicodedata
 import pytest
 
 from mitostroma.errors import InputError, UsageError
-from mitostroma.inputs import Input, collect_inputs
-from mitostroma.store import claim_output_folder
+from mitostroma.inputs.collecting import collect_inputs
+from mitostroma.inputs.entries import Input
+from mitostroma.results.output import claim_output_folder
 
 
 @pytest.fixture

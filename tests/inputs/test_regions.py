@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_annotations import feature, points, polygon, square, write_geojson
 
-from mitostroma.annotations import read_cores, select_regions
 from mitostroma.errors import InputError
+from mitostroma.inputs.annotations import read_cores, select_regions
 
 
 def shape(class_name, x, side, **properties):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mitostroma.errors import InputError
-from mitostroma.tables import read_numbers, read_table, write_csv
+from mitostroma.inputs.tables import read_numbers, read_table, write_csv
 
 
 def read(path, content=None):

@@ -8,8 +8,8 @@ from made_slides import glass
 from tiny_models import draw_figures
 
 from mitostroma.datasets import read_image, read_manifests, read_outlines, read_points
-from mitostroma.mitosis.jimenez.unet import find_figures
-from mitostroma.training.jimenez.masks import derive_masks, slic_mask
+from mitostroma.papers.jimenez.training.masks import derive_masks, slic_mask
+from mitostroma.papers.jimenez.unet import find_figures
 
 DOT_UM2 = np.pi * 4**2
 

@@ -20,15 +20,15 @@ from mitostroma import color_statistics, load_model
 from mitostroma.datasets import read_image, read_manifests
 from mitostroma.errors import InputError, ModelError
 from mitostroma.geometry import PixelBox
-from mitostroma.mitosis import build_detector
 from mitostroma.models.interfaces import Window
+from mitostroma.models.runners import build_detector
+from mitostroma.papers.jimenez.training.fields import Preparation
+from mitostroma.papers.jimenez.training.mining import false_figures
+from mitostroma.papers.jimenez.training.mosaics import Mosaics
+from mitostroma.papers.jimenez.training.networks import AlexNet, UNet
+from mitostroma.papers.jimenez.training.patches import balanced, evened_by_case, false_candidates, mitoses
+from mitostroma.papers.jimenez.training.unet import true_maps
 from mitostroma.training.clock import Deadline
-from mitostroma.training.jimenez.fields import Preparation
-from mitostroma.training.jimenez.mining import false_figures
-from mitostroma.training.jimenez.mosaics import Mosaics
-from mitostroma.training.jimenez.networks import AlexNet, UNet
-from mitostroma.training.jimenez.patches import balanced, evened_by_case, false_candidates, mitoses
-from mitostroma.training.jimenez.unet import true_maps
 from mitostroma.training.job import train
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore

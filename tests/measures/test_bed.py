@@ -5,8 +5,10 @@ import shapely
 from label_maps import EPITHELIUM, OTHER, STROMA, canvas, findings_of, nests, paint, sparse, tumor
 
 from mitostroma.geometry import PixelBox
-from mitostroma.measurement import Findings, Settings, measure
-from mitostroma.measures import GAP_UM, close_epithelium, cut_bed
+from mitostroma.measure.bed import GAP_UM, close_epithelium, cut_bed
+from mitostroma.measure.findings import Findings
+from mitostroma.measure.layout import Settings
+from mitostroma.measure.measurer import measure
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.review import Draw, Review
 

@@ -20,7 +20,8 @@ from label_maps import (
 )
 from shapely import box
 
-from mitostroma.measurement import Settings, measure
+from mitostroma.measure.layout import Settings
+from mitostroma.measure.measurer import measure
 from mitostroma.review import Decide, Draw, Review
 
 

@@ -3,10 +3,13 @@ import pytest
 from label_maps import EPITHELIUM, canvas, sparse, tumor
 from pydantic import ValidationError
 
-from mitostroma import measures
-from mitostroma.detector_errors import DetectorErrors
-from mitostroma.measures import ScoreEstimate, ScoreEvidence, estimate_score
-from mitostroma.measures.true_hotspot import CoarseCircles
+from mitostroma.measure.bed import cut_bed
+from mitostroma.measure.evidence import ScoreEstimate, ScoreEvidence, estimate_score, gather_evidence
+from mitostroma.measure.grid import Circle
+from mitostroma.measure.hotspot import find_hotspots
+from mitostroma.measure.near_misses import choose_near_misses
+from mitostroma.measure.true_hotspot import CoarseCircles
+from mitostroma.models.detector_errors import DetectorErrors
 
 ERRORS = DetectorErrors(
     from_scores=[0.05, 0.2, 0.5, 0.8], true_shares=[0.05, 0.1, 0.2, 0.55], false_per_mm2=[12, 4, 1.5, 0.3]
@@ -15,7 +18,7 @@ FAULTLESS = DetectorErrors.assumed(0.5, 0)
 
 
 def bed_of(labels):
-    return measures.cut_bed(sparse(labels), measures.Circle(0, 0, 1e5).shape_um)
+    return cut_bed(sparse(labels), Circle(0, 0, 1e5).shape_um)
 
 
 def square(side_um):
@@ -31,9 +34,9 @@ def detected(side_um, true_per_mm2, seed, lookalikes=1):
 
 def evidence(bed, points_um, scores, errors=ERRORS):
     drawn_um = points_um[scores >= 0.5]
-    spots = measures.find_hotspots(bed, drawn_um, 2)
+    spots = find_hotspots(bed, drawn_um, 2)
     count = int(spots[0].holds(drawn_um).sum()) if spots else None
-    return measures.gather_evidence(
+    return gather_evidence(
         bed, points_um, scores, threshold=0.5, errors=errors, hotspot_mm2=2, hotspot_count=count
     )
 
@@ -116,7 +119,7 @@ def test_coarse_circles_count_about_as_the_exact_hot_spot(seed):
     points_um = points_um[bed.labels.at(points_um) > 0]
     circles = CoarseCircles(bed, 2)
     counts = np.bincount(circles.cells_of(points_um), minlength=circles.bed_mm2.size)
-    exact = measures.find_hotspots(bed, points_um, 2)[0].holds(points_um).sum()
+    exact = find_hotspots(bed, points_um, 2)[0].holds(points_um).sum()
     assert circles.most(counts.astype(np.uint16)[:, None])[0] == pytest.approx(exact, rel=0.04)
 
 
@@ -131,9 +134,9 @@ def test_a_table_that_cannot_be_true_is_refused(change):
 
 def test_near_misses_are_the_strongest_under_the_threshold_and_grow_with_the_figures():
     weak = np.linspace(0.05, 0.49, 100, dtype=np.float32)
-    assert measures.choose_near_misses(np.append(weak, 0.5), 0.5, 2).tolist() == list(range(99, 75, -1))
-    assert len(measures.choose_near_misses(np.append(weak, [0.9] * 40), 0.5, 2)) == 40
-    assert len(measures.choose_near_misses(np.append(weak, [0.9] * 400), 0.5, 2)) == 60
+    assert choose_near_misses(np.append(weak, 0.5), 0.5, 2).tolist() == list(range(99, 75, -1))
+    assert len(choose_near_misses(np.append(weak, [0.9] * 40), 0.5, 2)) == 40
+    assert len(choose_near_misses(np.append(weak, [0.9] * 400), 0.5, 2)) == 60
 
 
 def test_an_inflamed_corner_is_no_hot_spot():

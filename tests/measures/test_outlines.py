@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from label_maps import sparse, tumor
 
 from mitostroma.geometry import PixelBox
-from mitostroma.measures.outlines import Stencil, trace, trace_blocks
+from mitostroma.measure.outlines import Stencil, trace, trace_blocks
 
 
 @settings(max_examples=200)

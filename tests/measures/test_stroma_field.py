@@ -4,9 +4,9 @@ import pytest
 import shapely
 from label_maps import EPITHELIUM, OTHER, STROMA, blobs, canvas, findings_of, nests, paint, sparse
 
-from mitostroma.measurement import measure
-from mitostroma.measures import cut_bed
-from mitostroma.measures.stroma_field import FIXED_QUADRANTS, find_stroma_field
+from mitostroma.measure.bed import cut_bed
+from mitostroma.measure.measurer import measure
+from mitostroma.measure.stroma_field import FIXED_QUADRANTS, find_stroma_field
 
 RADIUS_UM = (3.1e6 / np.pi) ** 0.5
 EVERYWHERE = shapely.box(0, 0, 1e5, 1e5)

@@ -5,8 +5,10 @@ import shapely
 from label_maps import EPITHELIUM, STROMA, blobs, canvas, nests, paint, sparse, tumor
 
 from mitostroma.classes import Cell, Lesion
-from mitostroma.measurement import Findings, measure
-from mitostroma.measures import GAP_UM, area_mm2, close_epithelium, cut_bed, find_lesions, is_unfamiliar
+from mitostroma.measure.bed import GAP_UM, area_mm2, close_epithelium, cut_bed
+from mitostroma.measure.findings import Findings
+from mitostroma.measure.measurer import measure
+from mitostroma.measure.tumor_cells import find_lesions, is_unfamiliar
 from mitostroma.points import PointTable
 
 THRESHOLD = 0.9

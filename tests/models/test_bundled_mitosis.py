@@ -6,7 +6,7 @@ import pytest
 from mitostroma import load_model
 from mitostroma.datasets import read_manifests
 from mitostroma.evaluation import Predictor, evaluate
-from mitostroma.mitosis.fading import DENSITY, GLASS, strengthened
+from mitostroma.models.fading import DENSITY, GLASS, strengthened
 
 
 @pytest.fixture(scope="module")

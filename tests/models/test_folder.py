@@ -14,9 +14,9 @@ from onnx import TensorProto, helper, numpy_helper
 from tiny_models import tiny_mitosis_model
 
 from mitostroma.errors import ModelError
-from mitostroma.mitosis import build_detector
 from mitostroma.models.folder import MAX_CARD_MB, MAX_GRAPH_MB, load_model
 from mitostroma.models.graph import Graph
+from mitostroma.models.runners import build_detector
 
 
 @pytest.fixture

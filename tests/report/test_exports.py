@@ -9,7 +9,7 @@ import tifffile
 from label_maps import EPITHELIUM, canvas, cluster, findings_of, paint, tumor
 from stored_results import shapes, store
 
-from mitostroma.store.folder import load_findings
+from mitostroma.results.folder import load_findings
 
 MPP = 3.7
 

@@ -7,12 +7,12 @@ import shapely
 from label_maps import EPITHELIUM, STROMA, canvas, cluster, findings_of, paint
 from stored_results import rows, shapes, store
 
-from mitostroma.cohort import load_results, readers, rebuild_tables
-from mitostroma.measurement import Settings
+from mitostroma.measure.layout import Settings
 from mitostroma.report import refresh
+from mitostroma.results.crops import figure_crop
+from mitostroma.results.session import ReviewSession
+from mitostroma.results.tables import load_results, readers, rebuild_tables
 from mitostroma.review import Cancel, Decide, Draw, Enter, Open, Pin, ReviewError, SignOff, Withdraw
-from mitostroma.store import ReviewSession
-from mitostroma.store.crops import figure_crop
 
 LABELS = paint(canvas(8000, 2000, EPITHELIUM), 0, 1700, 8000, 1900, STROMA)
 FIRST, SECOND, THIRD, FOURTH = (cluster(x, 900, n) for x, n in ((800, 16), (3000, 9), (5100, 5), (7300, 4)))

@@ -16,7 +16,7 @@ from made_scanner_files import write_czi, write_zarr
 
 from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox
-from mitostroma.inputs import collect_inputs
+from mitostroma.inputs.collecting import collect_inputs
 from mitostroma.slides import GLASS, describe_slide, open_slide, read_whole_image, scenes_of
 
 FIELD = made_slides.tissue(600, 440)

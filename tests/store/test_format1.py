@@ -14,10 +14,11 @@ from stored_results import rows
 from tiny_models import tiny_tissue_model
 
 from mitostroma import analyze
-from mitostroma.cohort import rebuild_tables
 from mitostroma.results import load_results
+from mitostroma.results.folder import ResultFolder
+from mitostroma.results.session import ReviewSession
+from mitostroma.results.tables import rebuild_tables
 from mitostroma.review import Open
-from mitostroma.store import ResultFolder, ReviewSession
 
 STORED = Path(__file__).with_name("format1")
 THEN = {row["slide"]: row for row in summary_rows(STORED / "out")}

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from stored_results import rows
 
-from mitostroma.cohort import load_results, rebuild_tables
-from mitostroma.store import ResultFolder, ReviewSession
+from mitostroma.results.folder import ResultFolder
+from mitostroma.results.session import ReviewSession
+from mitostroma.results.tables import load_results, rebuild_tables
 
 STORED = Path(__file__).with_name("format2")
 

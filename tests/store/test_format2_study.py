@@ -12,10 +12,11 @@ from stored_results import rows, shapes
 from tiny_models import tiny_tissue_model
 
 from mitostroma import analyze
-from mitostroma.cohort import load_results, rebuild_tables
 from mitostroma.report import refresh
+from mitostroma.results.folder import ResultFolder
+from mitostroma.results.session import ReviewSession
+from mitostroma.results.tables import load_results, rebuild_tables
 from mitostroma.review import Open, Withdraw
-from mitostroma.store import ResultFolder, ReviewSession
 
 STORED = Path(__file__).with_name("format2-study")
 THEN = {(row["slide"], row["case"]): row for row in summary_rows(STORED / "out")}

@@ -11,13 +11,15 @@ import pytest
 from label_maps import EPITHELIUM, canvas, cluster, findings_of
 from stored_results import enter, rows, shapes, store
 
-from mitostroma.cohort import load_results, rebuild_tables
 from mitostroma.errors import UsageError
-from mitostroma.measurement import Settings
+from mitostroma.measure.layout import Settings
+from mitostroma.results import locks
+from mitostroma.results.folder import load_findings
+from mitostroma.results.records import StoreError
+from mitostroma.results.roster import Outcome
+from mitostroma.results.session import ReviewSession
+from mitostroma.results.tables import load_results, rebuild_tables
 from mitostroma.review import Decide, SignOff
-from mitostroma.store import ReviewSession, StoreError, locks
-from mitostroma.store.folder import load_findings
-from mitostroma.store.roster import Outcome
 
 
 def field(count):

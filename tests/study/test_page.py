@@ -11,12 +11,12 @@ from label_maps import EPITHELIUM, STROMA, canvas, cluster, findings_of, paint
 from stored_results import rows, store, store_failure
 
 from mitostroma.errors import UsageError
+from mitostroma.report.study.describing import describe_study
+from mitostroma.report.study.distributions import grouped
+from mitostroma.report.study.page import render_page
+from mitostroma.report.study.statistics import icc
+from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide, Enter, SignOff
-from mitostroma.store import ReviewSession
-from mitostroma.study.describing import describe_study
-from mitostroma.study.distributions import grouped
-from mitostroma.study.page import render_page
-from mitostroma.study.statistics import icc
 
 NASTY = '<script>alert("x")</script>'
 CASES = {"P1": (20, 3), "P2": (40, 9), "P3": (60, 10), NASTY: (80, 16)}  # stroma percent and figures

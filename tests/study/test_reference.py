@@ -3,7 +3,7 @@
 import pytest
 
 from mitostroma.errors import InputError
-from mitostroma.study.reference import read_reference
+from mitostroma.report.study.reference import read_reference
 
 SUBJECTS = [("P1", ""), ("007", ""), ("P3", "core"), ("P3", "excision"), ("08", ""), ("008", "")]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mitostroma.study.statistics import Estimate, bland_altman, icc, weighted_kappa
+from mitostroma.report.study.statistics import Estimate, bland_altman, icc, weighted_kappa
 
 
 def numbers(estimate):

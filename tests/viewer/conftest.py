@@ -5,7 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 from stored_results import store
 from viewing import Viewer, two_clusters
 
-from mitostroma.cohort import rebuild_tables
+from mitostroma.results.tables import rebuild_tables
 
 PATIENCE_MS = 60_000
 

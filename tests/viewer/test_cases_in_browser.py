@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from stored_results import store, store_failure
 from viewing import FIRST, SlidePage, Viewer, corners, two_clusters
 
-from mitostroma.cohort import rebuild_tables
+from mitostroma.results.tables import rebuild_tables
 
 ODD = '<img src=x onerror="document.title=1">&amp;{{7}}.png'
 

@@ -10,8 +10,8 @@ from tiny_models import draw_figures
 from mitostroma.datasets import read_image, read_manifests
 from mitostroma.datasets.importers import import_dataset
 from mitostroma.errors import InputError
+from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide
-from mitostroma.store import ReviewSession
 
 FOUND = [(60, 60), (160, 60), (60, 160), (160, 160)]
 MISSED = 200, 220

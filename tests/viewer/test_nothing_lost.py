@@ -8,9 +8,9 @@ import pytest
 from stored_results import store
 from viewing import FIRST, MPP, SECOND, SlidePage, corners, row_of, two_clusters
 
-from mitostroma.cohort import rebuild_tables
+from mitostroma.results.session import ReviewSession
+from mitostroma.results.tables import rebuild_tables
 from mitostroma.review import Decide, SignOff
-from mitostroma.store import ReviewSession
 
 
 def test_verdicts_wait_for_a_viewer_that_hangs_or_is_killed_and_started_again(tmp_path, start, visit):

@@ -12,10 +12,10 @@ from pypdf import PdfReader
 from stored_results import store
 
 from mitostroma.classes import Lesion
-from mitostroma.measures import LesionRegion, Lesions
+from mitostroma.measure.tumor_cells import LesionRegion, Lesions
 from mitostroma.report import refresh
+from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide, Enter, SignOff
-from mitostroma.store import ReviewSession
 
 PAGE_PX = {"width": 703, "height": 1032}  # A4 within the margins
 NOTES = tuple(f"Note {number}: {'a long remark on this slide, ' * 8}" for number in range(12))

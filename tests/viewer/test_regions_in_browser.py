@@ -7,7 +7,8 @@ import shapely
 from viewing import SlidePage, corners, two_clusters
 
 from mitostroma.classes import Lesion
-from mitostroma.measures import LesionRegion, Lesions, cut_bed
+from mitostroma.measure.bed import cut_bed
+from mitostroma.measure.tumor_cells import LesionRegion, Lesions
 from mitostroma.review import Draw
 
 IN_SITU = shapely.box(500, 500, 1500, 1500) - shapely.box(600, 600, 800, 800)  # around the first hot spot

@@ -13,9 +13,10 @@ from stored_results import shapes
 from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
 from viewing import SlidePage, corners, row_of, two_clusters
 
-from mitostroma import figures
-from mitostroma.measurement import Findings, Settings
-from mitostroma.store import ResultFolder
+from mitostroma.measure import columns
+from mitostroma.measure.findings import Findings
+from mitostroma.measure.layout import Settings
+from mitostroma.results.folder import ResultFolder
 
 REVIEWED = (
     "reviewer",
@@ -81,7 +82,7 @@ def test_from_the_slide_to_the_reviewed_score_in_the_summary(tmp_path, run, star
     (row,) = summary_rows(out)
     assert [row[name] for name in REVIEWED] == ["Reviewer A", "14", "2", "3", "2", "2"]
     assert row["reviewed_stroma_percent"] == row["stroma_percent"]
-    without_cells = {name for name in figures.REVIEWED if "til" not in name and "cell" not in name}
+    without_cells = {name for name in columns.REVIEWED if "til" not in name and "cell" not in name}
     assert {name for name in row if row[name] != automatic[name]} == {*REVIEWED, *without_cells}
     assert (folder.path / "result.json").read_bytes() == result_json
     points_um = shapely.get_coordinates(shapes(folder.path / "mitoses.geojson", "Mitosis")) * 0.5

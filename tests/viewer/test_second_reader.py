@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from stored_results import store
 from viewing import FIRST, SlidePage, row_of, two_clusters
 
-from mitostroma.cohort import load_results
-from mitostroma.store import Result
+from mitostroma.results.result import Result
+from mitostroma.results.tables import load_results
 from mitostroma.viewer.reading import draw_sample
 
 BLIND = "--no-browser", "--reader", "Reader B", "--blind"

@@ -3,8 +3,8 @@ import pytest
 from made_slides import tissue
 from skimage.feature import local_binary_pattern
 
-from mitostroma.tissue.xu import features
-from mitostroma.tissue.xu.design import LBP_RINGS
+from mitostroma.papers.xu import features
+from mitostroma.papers.xu.design import LBP_RINGS
 
 IMAGES = tissue(50, 400).reshape(8, 50, 50, 3)
 EDGES = features.variance_edges(IMAGES)

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from mitostroma.geometry import PixelBox
-from mitostroma.measures.patch_score import call_patch, confidence_score
+from mitostroma.measure.patch_score import call_patch, confidence_score
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.report.patch_figures import MAX_SIDE_PX, heat_map, patch_section
 

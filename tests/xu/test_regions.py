@@ -6,9 +6,9 @@ from made_slides import tissue
 from scipy import linalg
 from skimage.measure import label
 
-from mitostroma.tissue.xu import ncut
-from mitostroma.tissue.xu.design import Design
-from mitostroma.tissue.xu.regions import find_regions, sliding_windows, sub_images
+from mitostroma.papers.xu import ncut
+from mitostroma.papers.xu.design import Design
+from mitostroma.papers.xu.regions import find_regions, sliding_windows, sub_images
 
 SIDES = st.integers(1, 70)
 

@@ -22,16 +22,16 @@ from mitostroma.datasets import Sample, read_image, read_manifests, write_manife
 from mitostroma.errors import InputError, UsageError
 from mitostroma.evaluation import Predictor, evaluate
 from mitostroma.geometry import PixelBox
+from mitostroma.inputs.tables import read_table
 from mitostroma.models.graph import Graph
 from mitostroma.models.interfaces import Window
-from mitostroma.tables import read_table
-from mitostroma.tissue import build_segmenter
+from mitostroma.models.runners import build_segmenter
+from mitostroma.papers.xu.training.classifiers import train_svm
+from mitostroma.papers.xu.training.examples import Examples, folds_by_case
+from mitostroma.papers.xu.training.settings import Settings
 from mitostroma.training import job
 from mitostroma.training.clock import Deadline
 from mitostroma.training.run import Run
-from mitostroma.training.xu.classifiers import train_svm
-from mitostroma.training.xu.examples import Examples, folds_by_case
-from mitostroma.training.xu.settings import Settings
 
 BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "xu2016"
 QUICK = "batch_size = 16\nlayer_steps = 4\nsweep_steps = 1\nsteps = 16\nsearch_regions = 150\n"

@@ -15,19 +15,20 @@ from mitostroma.analysis.naming import changes, enroll, kept_unlisted
 from mitostroma.analysis.progress import Progress
 from mitostroma.analysis.run import Run
 from mitostroma.analysis.slide import analyze_file
-from mitostroma.cohort import rebuild_tables
 from mitostroma.engine import LoadedModel, available_cores, cluster_workers, local_workers
 from mitostroma.errors import MitostromaError, UsageError
-from mitostroma.inputs import Input, collect_inputs
-from mitostroma.measurement import Settings
+from mitostroma.inputs.collecting import collect_inputs
+from mitostroma.inputs.entries import Input
+from mitostroma.measure.layout import Settings
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device, choose_device, why_gpu_is_idle
-from mitostroma.store import Result, Source, claim_output_folder
-from mitostroma.store.identities import Identities
-from mitostroma.store.locks import among_others
-from mitostroma.store.output import WORK_FOLDER, folder_name
-from mitostroma.store.roster import Listing, Roster, Row, roster_of
-from mitostroma.store.upgrade.step import upgrade
+from mitostroma.results.identities import Identities
+from mitostroma.results.locks import among_others
+from mitostroma.results.output import WORK_FOLDER, claim_output_folder, folder_name
+from mitostroma.results.result import Result, Source
+from mitostroma.results.roster import Listing, Roster, Row, roster_of
+from mitostroma.results.tables import rebuild_tables
+from mitostroma.results.upgrade.step import upgrade
 
 POLL_S = 0.5  # Windows delivers Ctrl-C only between waits
 TABLES_EVERY_S = 120  # so that a long run's summary can be read before it ends

@@ -8,8 +8,8 @@ import cv2
 
 from mitostroma.analysis.progress import log
 from mitostroma.errors import MitostromaError, OutOfRange
-from mitostroma.figures import Reason
-from mitostroma.store import Result, Source
+from mitostroma.measure.columns import Reason
+from mitostroma.results.result import Result, Source
 from mitostroma.survey.mask import NotHE, NoTissue
 
 REASONS: dict[type[Exception], Reason] = {NoTissue: "no_tissue", NotHE: "not_he"}

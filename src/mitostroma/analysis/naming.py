@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from mitostroma.errors import MitostromaError
-from mitostroma.store.output import stand_in
-from mitostroma.store.roster import Listing, Roster, Row
+from mitostroma.inputs.tables import name_key
+from mitostroma.results.output import stand_in
+from mitostroma.results.roster import Listing, Roster, Row
 from mitostroma.survey.cores import read_map
-from mitostroma.tables import name_key
 
 NAMED_IN_A_LINE = 10
 

@@ -8,17 +8,16 @@ from pathlib import Path
 import shapely
 
 from mitostroma.analysis.run import Run
-from mitostroma.annotations import Region, select_regions
 from mitostroma.engine import Finder
 from mitostroma.engine.search import PROGRAM_VERSION
 from mitostroma.errors import InputError
 from mitostroma.files import write_bytes
-from mitostroma.inputs import Input
+from mitostroma.inputs.annotations import Region, select_regions
+from mitostroma.inputs.entries import Input
+from mitostroma.results.output import array_picture
+from mitostroma.results.result import ModelRecord, Provenance, Result, Source
+from mitostroma.results.roster import Row
 from mitostroma.slides import Slide, scenes_of
-from mitostroma.store import Provenance, Result, Source
-from mitostroma.store.output import array_picture
-from mitostroma.store.result import ModelRecord
-from mitostroma.store.roster import Row
 from mitostroma.survey.cores import Core, draw_array, place_cores, read_map
 from mitostroma.survey.light import seen
 

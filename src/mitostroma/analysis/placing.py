@@ -9,14 +9,14 @@ from pathlib import Path
 from mitostroma.analysis.naming import case_key, rows_of, stand_ins, without_lists
 from mitostroma.analysis.run import Run
 from mitostroma.errors import MitostromaError
+from mitostroma.results.catalog import find_folders
+from mitostroma.results.folder import REVIEW, ResultFolder
+from mitostroma.results.identities import state_of
+from mitostroma.results.output import folder_name, forget_slide, stand_in
+from mitostroma.results.result import Result
+from mitostroma.results.roster import Listing, Outcome, Row
+from mitostroma.results.upgrade.slides import is_of_slide
 from mitostroma.slides import open_slide, pixels_of, scenes_of
-from mitostroma.store import Result, ResultFolder
-from mitostroma.store.catalog import find_folders
-from mitostroma.store.folder import REVIEW
-from mitostroma.store.identities import state_of
-from mitostroma.store.output import folder_name, forget_slide, stand_in
-from mitostroma.store.roster import Listing, Outcome, Row
-from mitostroma.store.upgrade.slides import is_of_slide
 
 
 @dataclass

@@ -2,8 +2,8 @@
 
 import logging
 
-from mitostroma.inputs import Input, Skipped
-from mitostroma.store import Result, Source
+from mitostroma.inputs.entries import Input, Skipped
+from mitostroma.results.result import Result, Source
 
 log = logging.getLogger("mitostroma")
 

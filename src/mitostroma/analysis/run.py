@@ -12,12 +12,12 @@ from pathlib import Path
 
 from mitostroma.analysis.progress import Progress
 from mitostroma.engine import LoadedModel, Workers
-from mitostroma.measurement import Settings
-from mitostroma.store import Source
-from mitostroma.store.identities import Identities, state_of
-from mitostroma.store.locks import locked
-from mitostroma.store.output import WORK_FOLDER
-from mitostroma.store.roster import Roster, Row
+from mitostroma.measure.layout import Settings
+from mitostroma.results.identities import Identities, state_of
+from mitostroma.results.locks import locked
+from mitostroma.results.output import WORK_FOLDER
+from mitostroma.results.result import Source
+from mitostroma.results.roster import Roster, Row
 
 
 @dataclass(frozen=True)

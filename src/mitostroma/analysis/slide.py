@@ -15,15 +15,15 @@ from mitostroma.analysis.placing import Entry, place, recognize, settle
 from mitostroma.analysis.run import Run
 from mitostroma.engine import Finder
 from mitostroma.errors import InputError
-from mitostroma.inputs import Input
+from mitostroma.inputs.entries import Input
 from mitostroma.report import publish, refresh
+from mitostroma.results.folder import RESULT, ResultFolder
+from mitostroma.results.identities import state_of
+from mitostroma.results.layers import LayerStore
+from mitostroma.results.output import layer_store
+from mitostroma.results.result import Result
+from mitostroma.results.roster import Row
 from mitostroma.slides import open_slide
-from mitostroma.store import Result, ResultFolder
-from mitostroma.store.folder import RESULT
-from mitostroma.store.identities import state_of
-from mitostroma.store.layers import LayerStore
-from mitostroma.store.output import layer_store
-from mitostroma.store.roster import Row
 from mitostroma.survey.light import seen
 
 Pending = tuple[Part, Entry]

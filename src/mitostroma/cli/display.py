@@ -12,9 +12,9 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from mitostroma.analysis import Progress
-from mitostroma.inputs import Input, Skipped
-from mitostroma.store import Result, Source
-from mitostroma.store.output import array_picture
+from mitostroma.inputs.entries import Input, Skipped
+from mitostroma.results.output import array_picture
+from mitostroma.results.result import Result, Source
 
 ROWS_SHOWN = 20
 MOST_RESULTS_WITH_NOTES = 3

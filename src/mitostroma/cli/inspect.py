@@ -15,7 +15,7 @@ from mitostroma.cli.status import SOME_INPUT_FAILED
 from mitostroma.errors import UsageError
 
 if TYPE_CHECKING:
-    from mitostroma.study.checking import Check
+    from mitostroma.analysis.checking import Check
 
 AS_FOR_ANALYZE = "As for analyze."
 
@@ -37,7 +37,7 @@ def inspect(
 
     For a list or a folder, show a line per slide with what would make `analyze` fail. No network is run.
     """
-    from mitostroma.tables import TABLE_SUFFIXES
+    from mitostroma.inputs.tables import TABLE_SUFFIXES
 
     is_plain = not (
         paths[1:] or mpp is not None or roi or tma_map or paths[0].suffix.lower() in TABLE_SUFFIXES
@@ -45,10 +45,10 @@ def inspect(
     if is_plain and not os.path.isdir(paths[0]):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
         return _describe(paths[0], as_json)
 
+    from mitostroma.analysis.checking import Options, check_inputs
     from mitostroma.engine import LoadedModel
-    from mitostroma.inputs import collect_inputs
+    from mitostroma.inputs.collecting import collect_inputs
     from mitostroma.models.folder import load_model
-    from mitostroma.study.checking import Options, check_inputs
 
     if mpp is not None and not (math.isfinite(mpp) and mpp > 0):
         raise UsageError(f"--mpp must be a number above 0, not {mpp}.")

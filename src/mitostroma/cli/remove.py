@@ -14,8 +14,8 @@ def remove(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
 ) -> None:
     """Delete a patient's results and reviews. The slides stay."""
-    from mitostroma.cohort import remove_case, rows_of_case
-    from mitostroma.store import is_output_folder
+    from mitostroma.results.output import is_output_folder
+    from mitostroma.results.removal import remove_case, rows_of_case
 
     if not is_output_folder(out):
         raise UsageError(f"{out} holds no results. Give the folder that `mitostroma analyze -o` wrote.")

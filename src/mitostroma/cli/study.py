@@ -20,8 +20,8 @@ def study(
     ] = None,
 ) -> None:
     """Write one page on the whole cohort: its flow, distributions, agreement and methods."""
-    from mitostroma.study.describing import describe_study
-    from mitostroma.study.page import AGREEMENT, PAGE, write_study
+    from mitostroma.report.study.describing import describe_study
+    from mitostroma.report.study.page import AGREEMENT, PAGE, write_study
 
     described = describe_study(out, reference=reference, by=by)
     write_study(out, described)

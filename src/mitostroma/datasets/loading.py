@@ -13,8 +13,8 @@ from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points, Rgb
+from mitostroma.inputs.tables import read_table
 from mitostroma.slides import describe_slide, open_slide, read_whole_image
-from mitostroma.tables import read_table
 
 EDGE_TOLERANCE_PX = 1  # sets differ on whether pixels count from 0 or from 1
 WHOLE_SLIDE_FROM_MM2 = 4.0  # a larger image is read field by field, and its label images may be reduced

@@ -9,7 +9,7 @@ from pathlib import Path
 from mitostroma.datasets.labels import LABELS
 from mitostroma.datasets.sample import Sample, Split
 from mitostroma.errors import InputError
-from mitostroma.tables import Row, Spellings, read_table, write_csv
+from mitostroma.inputs.tables import Row, Spellings, read_table, write_csv
 
 FILE_COLUMNS = ("mask", "points", "outlines", "cells")
 SPLITS: dict[str, Split] = {

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 import numpy as np
 import shapely
 
-from mitostroma import measures
 from mitostroma.classes import Lesion, Tissue
 from mitostroma.engine.block import FAULTS, LABELS, Fault
+from mitostroma.engine.crowding import discount_crowded
+from mitostroma.engine.merge import merge_figures
 from mitostroma.engine.search import Layer
 from mitostroma.geometry import UM2_PER_MM2
-from mitostroma.measurement import Candidates, Findings
-from mitostroma.measures.outlines import Stencil
-from mitostroma.mitosis import merge_figures
-from mitostroma.mitosis.crowding import discount_crowded
+from mitostroma.measure.findings import Candidates, Findings
+from mitostroma.measure.outlines import Stencil
+from mitostroma.measure.tumor_cells import find_lesions, is_unfamiliar
 from mitostroma.models.card import Card
 from mitostroma.points import PointTable
 from mitostroma.raster import LABEL_MPP, SparseMap
@@ -39,13 +39,13 @@ def assemble(surveyed: Survey, layers: Mapping[str, Layer], region_um: shapely.G
     cells, found = (_on_tissue(layer, labels, region_um) for layer in (tissue, mitosis))
     probabilities = {row: lesion.maps[row.key] for row in Lesion.rows()} if lesion else None
     threshold = lesion.model.card.threshold if lesion else None
-    lesions = measures.find_lesions(labels, cells, probabilities, threshold=threshold or 1)
+    lesions = find_lesions(labels, cells, probabilities, threshold=threshold or 1)
     return Findings(
         labels=labels,
         candidates=_candidates(found, mitosis.model.card, labels) if mitosis and found else None,
         cells=cells,
         lesions=lesions if lesion else None,
-        is_unfamiliar=measures.is_unfamiliar(labels, cells, probabilities, lesions),
+        is_unfamiliar=is_unfamiliar(labels, cells, probabilities, lesions),
         excluded_mm2=dict(Counter(surveyed.excluded_mm2(region_um)) + Counter(faulty_mm2)),
         epithelium_probability=epithelium and _on(labels, epithelium),
     )

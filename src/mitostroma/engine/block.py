@@ -12,8 +12,8 @@ from mitostroma.engine.sampling import label_box, sample_at_labels
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.models.interfaces import Detections, SlideState, Window
 from mitostroma.points import PointTable
+from mitostroma.results.arrays import Arrays, pack_points
 from mitostroma.slides import Slide
-from mitostroma.store.arrays import Arrays, pack_points
 from mitostroma.survey.facts import Facts
 from mitostroma.survey.light import seen
 from mitostroma.survey.quality import find_blur

@@ -19,8 +19,8 @@ from mitostroma.engine.workers import Workers
 from mitostroma.errors import InputError, MitostromaError, ModelError, UsageError
 from mitostroma.models.folder import BUNDLED, load_model
 from mitostroma.models.graph import choose_device
+from mitostroma.results.arrays import Arrays
 from mitostroma.slides import Slide, open_slide
-from mitostroma.store.arrays import Arrays
 
 CONNECT_TIMEOUT_S = 10
 

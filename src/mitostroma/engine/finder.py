@@ -17,15 +17,15 @@ from mitostroma.engine.sampling import label_box
 from mitostroma.engine.search import Layer, OnProgress, search, stored_name
 from mitostroma.engine.workers import Workers, available_cores, local_workers
 from mitostroma.errors import OutOfRange, UsageError
-from mitostroma.figures import Reason
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
-from mitostroma.measurement import Findings
+from mitostroma.measure.columns import Reason
+from mitostroma.measure.findings import Findings
 from mitostroma.models.card import Card
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
+from mitostroma.results.arrays import pack_map, unpack_map
+from mitostroma.results.layers import LayerStore
 from mitostroma.slides import Slide
-from mitostroma.store.arrays import pack_map, unpack_map
-from mitostroma.store.layers import LayerStore
 from mitostroma.survey.facts import Facts, why_no_count
 from mitostroma.survey.mask import NoTissue, Survey, check_survey, survey
 

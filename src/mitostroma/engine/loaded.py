@@ -2,12 +2,11 @@
 
 from typing import cast
 
-from mitostroma.mitosis import build_detector
 from mitostroma.models.card import Task
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import Detector, Segmenter
-from mitostroma.tissue import build_segmenter
+from mitostroma.models.runners import build_detector, build_segmenter
 
 # The tasks that may serve each layer.
 LAYERS: dict[str, tuple[Task, ...]] = {

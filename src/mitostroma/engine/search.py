@@ -20,9 +20,9 @@ from mitostroma.models.folder import Model
 from mitostroma.models.interfaces import CANDIDATE_FLOOR
 from mitostroma.points import PointTable
 from mitostroma.raster import LABEL_MPP, SparseMap
+from mitostroma.results.arrays import Arrays, unpack_points
+from mitostroma.results.layers import LayerStore
 from mitostroma.slides import Slide
-from mitostroma.store.arrays import Arrays, unpack_points
-from mitostroma.store.layers import LayerStore
 from mitostroma.survey.light import seen
 from mitostroma.survey.mask import Survey
 

@@ -12,7 +12,7 @@ import cv2
 from mitostroma.engine.block import Job, run_block
 from mitostroma.engine.plan import Block
 from mitostroma.errors import MitostromaError
-from mitostroma.store.arrays import Arrays
+from mitostroma.results.arrays import Arrays
 
 POLL_S = 0.1
 

@@ -14,9 +14,9 @@ from mitostroma.evaluation.mistakes import Mistake, worst
 from mitostroma.evaluation.prediction import Kind, Prediction, kind_of
 from mitostroma.evaluation.predictor import Predictor
 from mitostroma.evaluation.tally import Tally
+from mitostroma.inputs.tables import name_key
 from mitostroma.models.card import Card, Figure
 from mitostroma.models.folder import Model
-from mitostroma.tables import name_key
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

@@ -19,10 +19,11 @@ from mitostroma.engine import LoadedModel, find
 from mitostroma.errors import InputError, ModelError
 from mitostroma.evaluation.prediction import Prediction, kind_of
 from mitostroma.geometry import Rgb
-from mitostroma.measurement import Findings, measure
-from mitostroma.measures import area_mm2, cut_bed
-from mitostroma.measures.grid import sample as sample_map
-from mitostroma.measures.patch_score import LEVELS, call_patch, mean_probability
+from mitostroma.measure.bed import area_mm2, cut_bed
+from mitostroma.measure.findings import Findings
+from mitostroma.measure.grid import sample as sample_map
+from mitostroma.measure.measurer import measure
+from mitostroma.measure.patch_score import LEVELS, call_patch, mean_probability
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import Detections

@@ -7,7 +7,7 @@ from mitostroma.classes import Cell
 from mitostroma.datasets import LESIONS_OF_LABEL, TISSUE_OF_LABEL
 from mitostroma.evaluation.cohorts import CONFUSION, Evaluation
 from mitostroma.evaluation.metrics import Estimate
-from mitostroma.tables import write_csv
+from mitostroma.inputs.tables import write_csv
 
 Comparison = Mapping[str, Sequence[Evaluation]]  # by the model's name as the user gave it
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mitostroma.annotations import ANNOTATION_SUFFIXES, match_by_name
 from mitostroma.errors import InputError, UsageError, checked_path
+from mitostroma.inputs.annotations import ANNOTATION_SUFFIXES, match_by_name
 from mitostroma.inputs.entries import Input, Skipped, absolute
 from mitostroma.inputs.folders import scan_folder
 from mitostroma.inputs.lists import read_list
+from mitostroma.inputs.tables import TABLE_SUFFIXES
 from mitostroma.slides import slide_files
-from mitostroma.tables import TABLE_SUFFIXES
 
 SKIPPED_SHOWN = 10
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mitostroma.inputs.entries import Input, Skipped
+from mitostroma.results.folder import FINDINGS, LABELS, RESULT
+from mitostroma.results.output import is_output_folder
+from mitostroma.results.roster import FOLDER_NAME
 from mitostroma.slides import is_slide_file, is_zarr, slides_in_folder
-from mitostroma.store.folder import FINDINGS, LABELS, RESULT
-from mitostroma.store.output import is_output_folder
-from mitostroma.store.roster import FOLDER_NAME
 
 # Folders that this program has written hold images too: label maps, crops, learning curves.
 OUR_FOLDERS = ({RESULT, LABELS}, {FINDINGS}, {".mitostroma-import.json"})

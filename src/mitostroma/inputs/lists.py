@@ -8,7 +8,7 @@ from pathlib import Path
 from mitostroma.errors import InputError
 from mitostroma.inputs.entries import Input, Skipped, absolute
 from mitostroma.inputs.folders import scan_folder
-from mitostroma.tables import Row, Spellings, read_table
+from mitostroma.inputs.tables import Row, Spellings, read_table
 
 MAX_LIST_ROWS = 100_000
 MAP_COLUMNS = ("tma_map", "tma map", "tma-map", "tmamap")  # unseen, it could leave an array as one patient

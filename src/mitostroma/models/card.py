@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from mitostroma.classes import Cell, Lesion, Tissue
-from mitostroma.detector_errors import DetectorErrors
+from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.strict import Strict
 
 FORMAT_VERSION = 3
@@ -51,7 +51,7 @@ class Card(Strict):
     description: str = ""
     task: Task
     method: str = "custom"  # the recipe that trained it
-    runner: str  # the code that runs its graphs: a key of `tissue.RUNNERS` or `mitosis.RUNNERS`
+    runner: str  # the code that runs its graphs: see `runners`
     parameters: dict[str, JsonValue] = Field({})  # the runner's own, checked by the runner
     mpp: float = Field(ge=0.1, le=32)
     max_mpp: float | None = Field(None, gt=0)  # see `coarsest_mpp`

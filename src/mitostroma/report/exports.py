@@ -5,21 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
-from mitostroma.cohort import rebuild_tables
 from mitostroma.errors import InputError
 from mitostroma.files import write_bytes
-from mitostroma.measurement import Findings, Measurement, Measurer
+from mitostroma.measure.findings import Findings
+from mitostroma.measure.measurer import Measured, Measurer
 from mitostroma.report.cell_table import write_cells
 from mitostroma.report.geojson import write_cell_groups, write_mitoses, write_tissue
 from mitostroma.report.label_image import write_labels
 from mitostroma.report.overview import read_overview
 from mitostroma.report.page import render_page
-from mitostroma.review import Draw, Review, as_signed, what_stands
-from mitostroma.slides import Slide
-from mitostroma.store import Result, ResultFolder, ReviewSession, StoreError
-from mitostroma.store.arrays import pack_findings
-from mitostroma.store.crops import OVERVIEW, figure_crops, gallery_points_um
-from mitostroma.store.folder import (
+from mitostroma.results.arrays import pack_findings
+from mitostroma.results.crops import OVERVIEW, figure_crops, gallery_points_um
+from mitostroma.results.folder import (
     CELL_GROUPS,
     CELLS,
     FINDINGS,
@@ -27,8 +24,15 @@ from mitostroma.store.folder import (
     MITOSES,
     REPORT,
     TISSUE,
+    ResultFolder,
     open_slide_of,
 )
+from mitostroma.results.records import StoreError
+from mitostroma.results.result import Result
+from mitostroma.results.session import ReviewSession
+from mitostroma.results.tables import rebuild_tables
+from mitostroma.review import Draw, Review, as_signed, what_stands
+from mitostroma.slides import Slide
 
 _STAMP_WITHIN_BYTES = 512  # of the report, which is written last
 
@@ -89,7 +93,7 @@ def _shown(folder: ResultFolder) -> tuple[Result, Review]:
     return latest, Review()
 
 
-def _as_signed(measurer: Measurer, result: Result, review: Review) -> Measurement:
+def _as_signed(measurer: Measurer, result: Result, review: Review) -> Measured:
     """Every figure in the files comes from one bed, and what is not signed is shown as it was found."""
     signed = result.review.figures
     if "mitoses" in signed:
@@ -100,7 +104,7 @@ def _as_signed(measurer: Measurer, result: Result, review: Review) -> Measuremen
     return replace(measurer.measure(Review()), figures=result.figures)
 
 
-def _export(folder: ResultFolder, result: Result, review: Review, shown: Measurement) -> None:
+def _export(folder: ResultFolder, result: Result, review: Review, shown: Measured) -> None:
     with ThreadPoolExecutor(1) as beside:  # tracing is half of the work, and mostly runs outside Python
         tissue = beside.submit(write_tissue, folder.path / TISSUE, shown, result.run)
         write_labels(folder.path / LABELS, shown.findings.labels)

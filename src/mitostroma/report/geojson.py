@@ -10,21 +10,22 @@ import shapely
 from mitostroma.classes import Cell, Tissue
 from mitostroma.files import atomic_path
 from mitostroma.geometry import Points
-from mitostroma.measurement import Findings, Measurement
-from mitostroma.measures.outlines import polygons_of, trace_blocks
+from mitostroma.measure.findings import Findings
+from mitostroma.measure.measurer import Measured
+from mitostroma.measure.outlines import polygons_of, trace_blocks
 from mitostroma.raster import SparseMap
 from mitostroma.report.colors import COLORS
-from mitostroma.store import Provenance
+from mitostroma.results.result import Provenance
 
 SNAP_PX = 0.01  # QuPath snaps to this, and fails the whole file if a polygon is then invalid
 CLEARANCE_UM = 0.5
 
 
-def write_mitoses(path: Path, measurement: Measurement, run: Provenance) -> None:
+def write_mitoses(path: Path, measurement: Measured, run: Provenance) -> None:
     _write(path, _mitosis_features(measurement, run))
 
 
-def write_tissue(path: Path, measurement: Measurement, run: Provenance) -> None:
+def write_tissue(path: Path, measurement: Measured, run: Provenance) -> None:
     _write(path, _tissue_features(measurement, run))
 
 
@@ -42,7 +43,7 @@ def _cell_features(findings: Findings, run: Provenance) -> Iterator[str]:
                 yield _feature(kind.title, geometry, {"cells": len(points_px)}, kind="detection")
 
 
-def _mitosis_features(measurement: Measurement, run: Provenance) -> Iterator[str]:
+def _mitosis_features(measurement: Measured, run: Provenance) -> Iterator[str]:
     mitoses, spot = measurement.mitoses, measurement.chosen
     counted = np.flatnonzero(mitoses.counted)
     shapes_px = _figure_shapes_px(measurement, run)
@@ -62,7 +63,7 @@ def _mitosis_features(measurement: Measurement, run: Provenance) -> Iterator[str
         yield _feature("Mitosis", shape_px, values, kind="detection", name=str(mitoses.verdicts[index]))
 
 
-def _figure_shapes_px(measurement: Measurement, run: Provenance) -> list[shapely.Geometry]:
+def _figure_shapes_px(measurement: Measured, run: Provenance) -> list[shapely.Geometry]:
     """Return each counted figure's outline where the detector draws one, and otherwise its point."""
     candidates = measurement.findings.candidates
     outlines_um = (candidates and candidates.outlines_um) or []
@@ -76,7 +77,7 @@ def _figure_shapes_px(measurement: Measurement, run: Provenance) -> list[shapely
     return shapes_px
 
 
-def _tissue_features(measurement: Measurement, run: Provenance) -> Iterator[str]:
+def _tissue_features(measurement: Measured, run: Provenance) -> Iterator[str]:
     bed, field = measurement.bed, measurement.field
     if bed.area_mm2:
         counted_um = measurement.mitoses.points_um[measurement.mitoses.counted]

@@ -9,7 +9,7 @@ import tifffile
 
 from mitostroma.classes import Tissue
 from mitostroma.files import atomic_path
-from mitostroma.measures.bed import map_sha256
+from mitostroma.measure.bed import map_sha256
 from mitostroma.raster import CHUNK_PX, SparseMap
 
 UM_PER_CM = 1e4

@@ -10,15 +10,16 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from mitostroma.errors import InputError, MitostromaError
-from mitostroma.measurement import Findings, Measurement, measure
+from mitostroma.measure.findings import Findings
+from mitostroma.measure.measurer import Measured, measure
 from mitostroma.report.cell_table import cell_columns
 from mitostroma.report.colors import COLORS
 from mitostroma.report.overview import draw_overview
 from mitostroma.report.page import template
+from mitostroma.results.crops import OVERVIEW, OVERVIEW_QUALITY, encode_jpeg
+from mitostroma.results.folder import load_findings
+from mitostroma.results.result import Result
 from mitostroma.review import Review
-from mitostroma.store import Result
-from mitostroma.store.crops import OVERVIEW, OVERVIEW_QUALITY, encode_jpeg
-from mitostroma.store.folder import load_findings
 
 LINE_PX, DOT_PX = 3, 5
 
@@ -34,7 +35,7 @@ class Shown:
         return load_findings(self._result)
 
     @cached_property
-    def _measurement(self) -> Measurement:
+    def _measurement(self) -> Measured:
         return measure(self.findings, Review(), self._result.run.settings)
 
     def overlay(self) -> Image.Image:

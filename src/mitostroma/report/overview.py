@@ -10,14 +10,14 @@ import shapely
 from PIL import Image
 
 from mitostroma.geometry import PixelBox, Points
-from mitostroma.measurement import Measurement
-from mitostroma.measures.bed import bounding_box
-from mitostroma.measures.grid import sample
-from mitostroma.measures.outlines import polygons_of
+from mitostroma.measure.bed import bounding_box
+from mitostroma.measure.grid import sample
+from mitostroma.measure.measurer import Measured
+from mitostroma.measure.outlines import polygons_of
 from mitostroma.raster import SparseMap
 from mitostroma.report.colors import PALETTE
+from mitostroma.results.crops import OVERVIEW_QUALITY, encode_jpeg
 from mitostroma.slides import Slide
-from mitostroma.store.crops import OVERVIEW_QUALITY, encode_jpeg
 
 OPACITY_IN_BED, OPACITY_OUTSIDE = 0.5, 0.17  # of the map, through which the tissue must show
 OVERVIEW_PX = 1200
@@ -76,7 +76,7 @@ def read_overview(slide: Slide, labels: SparseMap) -> tuple[bytes, Bounds]:
     return encode_jpeg(slide.read_marked(box, mpp)[0], quality=OVERVIEW_QUALITY), box.bounds_um(mpp)
 
 
-def draw_overview(shown: Measurement, bounds_um: Bounds, *, is_plain: bool) -> Overview:
+def draw_overview(shown: Measured, bounds_um: Bounds, *, is_plain: bool) -> Overview:
     """A plain one has no outlines or marks: it is for a slide that the reader has closed without figures."""
     labels = shown.findings.labels
     left, top, right, bottom = bounds_um

@@ -10,16 +10,16 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from mitostroma.classes import Tissue
-from mitostroma.figures import FIGURES, LYMPHOCYTE_UM2, Figure
-from mitostroma.measurement import Measurement
-from mitostroma.measures import highest_counts
+from mitostroma.measure.columns import LYMPHOCYTE_UM2, MEASUREMENTS, Column
+from mitostroma.measure.measurer import Measured
+from mitostroma.measure.score import highest_counts
 from mitostroma.report.colors import COLORS, DASHES, HATCH_ANGLES
 from mitostroma.report.overview import draw_overview
 from mitostroma.report.patch_figures import patch_section
+from mitostroma.results.crops import CROP_UM, OVERVIEW, figure_crops
+from mitostroma.results.result import Result
 from mitostroma.review import Review, signatures
 from mitostroma.review.signatures import VERDICTS
-from mitostroma.store import Result
-from mitostroma.store.crops import CROP_UM, OVERVIEW, figure_crops
 
 MAX_GALLERY = 200
 # What one sheet of A4 has room for.
@@ -34,7 +34,7 @@ class Tile:
     position: str
 
 
-def render_page(result: Result, review: Review, shown: Measurement, *, stamp: str) -> str:
+def render_page(result: Result, review: Review, shown: Measured, *, stamp: str) -> str:
     """`shown` is what is signed of `review`, and otherwise automatic."""
     assert result.overview_bounds_um is not None
     probability = shown.findings.epithelium_probability
@@ -60,7 +60,7 @@ def render_page(result: Result, review: Review, shown: Measurement, *, stamp: st
     )
 
 
-def _gallery(result: Result, measurement: Measurement) -> list[Tile]:
+def _gallery(result: Result, measurement: Measured) -> list[Tile]:
     spot, mitoses = measurement.chosen, measurement.mitoses
     if spot is None:
         return []
@@ -82,7 +82,7 @@ def _area(value_mm2: float | None) -> str:
     return _number(value_mm2, 3 if value_mm2 and value_mm2 < 1 else 2, "mm²")
 
 
-def _measured(value: float | str | None, figure: Figure) -> str:
+def _measured(value: float | str | None, figure: Column) -> str:
     if isinstance(value, str):
         return value
     return (
@@ -110,7 +110,7 @@ def template(name: str) -> Template:
         "dashes": DASHES,
         "hatch_angles": HATCH_ANGLES,
         "classes": Tissue.rows(),
-        "declared": FIGURES,
+        "declared": MEASUREMENTS,
         "verdicts": VERDICTS,
         "crop_um": CROP_UM,
         "lymphocyte_um2": LYMPHOCYTE_UM2,

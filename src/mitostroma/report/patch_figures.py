@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from mitostroma.geometry import PixelBox
-from mitostroma.measures.patch_score import LEVELS, MAX_SCORE, confidence_score, level_counts
+from mitostroma.measure.patch_score import LEVELS, MAX_SCORE, confidence_score, level_counts
 from mitostroma.raster import CHUNK_PX, SparseMap
 
 MAX_SIDE_PX = 1024

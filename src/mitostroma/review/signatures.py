@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from mitostroma.figures import FIGURES, Figures, Part
-from mitostroma.measures import nottingham_grade
+from mitostroma.measure.columns import MEASUREMENTS, Measurements, Part
+from mitostroma.measure.score import nottingham_grade
 from mitostroma.review.log import Review
 from mitostroma.review.steps import Points, Signable, SignOff, Verdict
 from mitostroma.strict import Strict
@@ -27,7 +27,7 @@ class Reviewed(Strict):
     stage: Stage = "unreviewed"
     unsigned: tuple[Part, ...] = ()  # what is left to sign
     reviewer: str | None = None
-    figures: dict[Part, Figures] = Field({})  # as they were when that part was signed
+    figures: dict[Part, Measurements] = Field({})  # as they were when that part was signed
     has_tumor: bool = False  # in the signed bed
     verdict: Verdict | None = None  # then no part has figures
     tubules: Points | None = None
@@ -45,16 +45,18 @@ def signatures(review: Review) -> dict[Signable, Signature]:
     return {part: Signature(step, _why_lapsed(review, step)) for part, step in review.sign_offs().items()}
 
 
-def as_signed(figures: Figures, review: Review) -> Figures:
+def as_signed(figures: Measurements, review: Review) -> Measurements:
     """Put in the figures of each part whose sign-off holds, whatever a later release would measure."""
     for part, sign in signatures(review).items():
         if sign.step.seen and not sign.lapsed:
-            signed = {name: value for name, value in sign.step.seen.figures if FIGURES[name].part == part}
+            signed = {
+                name: value for name, value in sign.step.seen.figures if MEASUREMENTS[name].part == part
+            }
             figures = figures.model_copy(update=signed)
     return figures
 
 
-def what_stands(review: Review, automatic: Figures, analysis_id: str) -> Reviewed:
+def what_stands(review: Review, automatic: Measurements, analysis_id: str) -> Reviewed:
     """Take the figures and the id of the result's latest analysis."""
     signs = signatures(review)
     if "slide" in signs and not signs["slide"].lapsed:

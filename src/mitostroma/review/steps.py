@@ -8,7 +8,7 @@ import shapely
 from pydantic import Field, StringConstraints, model_validator
 
 from mitostroma.errors import MitostromaError
-from mitostroma.figures import Figures, Part
+from mitostroma.measure.columns import Measurements, Part
 from mitostroma.strict import Strict
 
 Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -87,7 +87,7 @@ class Seen(Strict):
 
     analysis: str  # `Result.analysis_id`: the findings and the settings
     steps: str  # `Review.digest`: the drawings, verdicts and entries
-    figures: Figures
+    figures: Measurements
     has_tumor: bool
     tubules: Points | None = None
     pleomorphism: Points | None = None

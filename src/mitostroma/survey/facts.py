@@ -1,6 +1,6 @@
 """What holds for a whole slide, and whether a detector was shown to work on such a slide."""
 
-from mitostroma.figures import Reason
+from mitostroma.measure.columns import Reason
 from mitostroma.models.card import Card
 from mitostroma.strict import Strict
 

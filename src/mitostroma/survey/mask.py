@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from mitostroma.errors import InputError
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
-from mitostroma.measures import area_mm2
-from mitostroma.measures.outlines import Stencil
+from mitostroma.measure.bed import area_mm2
+from mitostroma.measure.outlines import Stencil
 from mitostroma.raster import CHUNK_PX, LABEL_MPP, SparseMap
 from mitostroma.slides import Slide
 from mitostroma.survey import stain

@@ -11,11 +11,11 @@ from scipy.stats import chi2
 from sklearn.linear_model import LogisticRegression
 
 from mitostroma.datasets import MITOSIS, Sample, read_points
-from mitostroma.detector_errors import DetectorErrors
 from mitostroma.errors import InputError
 from mitostroma.evaluation import Evaluation, Prediction, Predictor, Tally, card_figures, score
 from mitostroma.evaluation.tally import THRESHOLDS
 from mitostroma.models.card import Card
+from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.models.folder import Model
 from mitostroma.models.interfaces import CANDIDATE_FLOOR
 from mitostroma.training.run import Run

@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from mitostroma.files import atomic_path
-from mitostroma.tables import write_csv
+from mitostroma.inputs.tables import write_csv
 
 Reading = tuple[int, str, float]  # step, measure, value
 

@@ -31,7 +31,7 @@ RECIPES = {
     "tissue": "mitostroma.training.tissue.recipe:RECIPE",
     "lesion": "mitostroma.training.lesion.recipe:RECIPE",
     "mitosis": "mitostroma.training.mitosis.recipe:RECIPE",
-    "alexnet": "mitostroma.training.jimenez.alexnet:RECIPE",
-    "unet": "mitostroma.training.jimenez.unet:RECIPE",
-    **dict.fromkeys(XU_METHODS, "mitostroma.training.xu.recipe:RECIPE"),
+    "alexnet": "mitostroma.papers.jimenez.training.alexnet:RECIPE",
+    "unet": "mitostroma.papers.jimenez.training.unet:RECIPE",
+    **dict.fromkeys(XU_METHODS, "mitostroma.papers.xu.training.recipe:RECIPE"),
 }

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mitostroma.figures import FIGURES
+from mitostroma.measure.columns import MEASUREMENTS
 
 Json = dict[str, Any]
 
@@ -20,7 +20,7 @@ def blinded(state: Json) -> Json:
     is_decided = state["chosen"] is not None and not state["spots"][state["chosen"]]["undecided"]
     sign_off = state["sign_offs"].get("bed")
     is_hers = {"bed": bool(sign_off) and not sign_off["lapsed"], "mitoses": is_decided}
-    shown = {name for name, figure in FIGURES.items() if is_hers[figure.part]} - {*MOSTLY_AUTOMATIC}
+    shown = {name for name, figure in MEASUREMENTS.items() if is_hers[figure.part]} - {*MOSTLY_AUTOMATIC}
     shown |= {"bed_source", "tumor_bed_mm2"}
     spots = [_spot(spot) for spot in state["spots"]]
     offered = {row[:2] for spot in spots for row in spot["figures"] + spot["near_misses"]}

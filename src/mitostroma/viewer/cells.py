@@ -7,7 +7,7 @@ import numpy as np
 
 from mitostroma.classes import Cell
 from mitostroma.geometry import PixelBox
-from mitostroma.measurement import Findings
+from mitostroma.measure.findings import Findings
 from mitostroma.raster import CHUNK_PX
 from mitostroma.viewer.density import LYMPHOCYTES, density_picture, density_tile
 from mitostroma.viewer.tiles import TILE_PX, Picture, Tile, encode_png

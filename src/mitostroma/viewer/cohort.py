@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mitostroma.cohort import case_rows
-from mitostroma.cohort.cases import by_case
-from mitostroma.cohort.pooling import Member, pool_figures
-from mitostroma.figures import FIGURES, REVIEWED, Figures
-from mitostroma.store import Result
+from mitostroma.measure.columns import MEASUREMENTS, REVIEWED, Measurements
+from mitostroma.results.cases import by_case, case_rows
+from mitostroma.results.pooling import Member, pool_figures
+from mitostroma.results.result import Result
 from mitostroma.viewer.blind import MOSTLY_AUTOMATIC
 
 STAGES = {  # the most urgent first
@@ -76,7 +75,7 @@ def _slide(result: Result, is_blind: bool) -> Row:
     review = result.review
     signed = {
         name: getattr(review.figures[figure.part], name)
-        for name, figure in FIGURES.items()
+        for name, figure in MEASUREMENTS.items()
         if figure.part in review.figures
     }
     cells = _cells(result, signed, is_put_aside=_has_other_bed(result), is_blind=is_blind)
@@ -92,7 +91,7 @@ def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) 
             if "bed" in r.review.figures
         ]
         signed["tumor_bed_mm2"] = pool_figures(beds).tumor_bed_mm2
-    automatic = Figures.model_construct(**{name: pooled.get(name) for name in FIGURES})
+    automatic = Measurements.model_construct(**{name: pooled.get(name) for name in MEASUREMENTS})
     cells = _cells(automatic, signed, is_put_aside=any(map(_has_other_bed, members)), is_blind=is_blind)
     stages = [stage for stage in STAGES if stage in set(map(_stage, members))]
     stage = "started" if stages[0] == "unreviewed" and "reviewed" in stages else stages[0]
@@ -110,10 +109,10 @@ def _has_other_bed(result: Result) -> bool:
 
 
 def _cells(
-    automatic: Figures, signed: Mapping[str, Any], *, is_put_aside: bool, is_blind: bool
+    automatic: Measurements, signed: Mapping[str, Any], *, is_put_aside: bool, is_blind: bool
 ) -> dict[str, Cell]:
     """A row's figures come from one bed: once another is signed, the automatic ones stand aside."""
-    automatic, cells = Figures() if is_blind else automatic, {}
+    automatic, cells = Measurements() if is_blind else automatic, {}
     for name in columns(is_blind=is_blind):
         found = _text(name, getattr(automatic, name))
         if name == "mitotic_score":
@@ -127,4 +126,4 @@ def _cells(
 
 
 def _text(name: str, value: float | None) -> str:
-    return "" if value is None else f"{value:.{FIGURES[name].decimals}f}"
+    return "" if value is None else f"{value:.{MEASUREMENTS[name].decimals}f}"

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from mitostroma.geometry import UM2_PER_MM2, Points
-from mitostroma.measures.grid import STEP_UM, Grid
+from mitostroma.measure.grid import STEP_UM, Grid
 from mitostroma.raster import SparseMap
 from mitostroma.viewer.tiles import Picture, Tile, encode_png
 

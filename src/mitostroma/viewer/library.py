@@ -8,13 +8,13 @@ from pathlib import Path
 
 from starlette.exceptions import HTTPException
 
-from mitostroma.cohort import load_results
 from mitostroma.errors import MitostromaError
+from mitostroma.inputs.tables import name_key
 from mitostroma.report import refresh
-from mitostroma.store import Result, ResultFolder
-from mitostroma.store.folder import REVIEW
-from mitostroma.store.roster import FOLDER_NAME
-from mitostroma.tables import name_key
+from mitostroma.results.folder import REVIEW, ResultFolder
+from mitostroma.results.result import Result
+from mitostroma.results.roster import FOLDER_NAME
+from mitostroma.results.tables import load_results
 from mitostroma.viewer.opened import OpenResult
 from mitostroma.viewer.reading import Reading, draw_sample
 

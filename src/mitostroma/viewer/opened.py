@@ -7,13 +7,14 @@ from functools import cached_property
 from pathlib import Path
 
 from mitostroma.errors import InputError
-from mitostroma.measurement import Measurement
+from mitostroma.measure.measurer import Measured
 from mitostroma.report import refresh
+from mitostroma.results.crops import figure_crop, figure_crops, gallery_points_um
+from mitostroma.results.folder import ResultFolder, open_slide_of
+from mitostroma.results.result import Result
+from mitostroma.results.session import ReviewSession
 from mitostroma.review import Action, Open, Review, Reviewed, ReviewError, SignOff, signatures, what_stands
 from mitostroma.slides import Slide
-from mitostroma.store import Result, ResultFolder, ReviewSession
-from mitostroma.store.crops import figure_crop, figure_crops, gallery_points_um
-from mitostroma.store.folder import open_slide_of
 from mitostroma.viewer.cells import CellLayer
 from mitostroma.viewer.density import MITOSES, density_picture
 from mitostroma.viewer.exports import Exporter
@@ -27,7 +28,7 @@ class Snapshot:
     """A result at one moment of its review."""
 
     result: Result
-    measurement: Measurement
+    measurement: Measured
     reviewed: Reviewed
     cells: CellLayer
 
@@ -115,7 +116,7 @@ class OpenResult:
             found["exports"] = self.exporter.problem
         return found
 
-    def _show(self, result: Result, measurement: Measurement) -> Snapshot:
+    def _show(self, result: Result, measurement: Measured) -> Snapshot:
         latest = self.folder.analysis() if result.kept_in else result
         before, findings = self._snapshot, measurement.findings
         cells = before.cells if before and before.measurement.findings is findings else CellLayer(findings)

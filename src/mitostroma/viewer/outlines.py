@@ -3,14 +3,14 @@
 import shapely
 
 from mitostroma.classes import Lesion
-from mitostroma.measurement import Measurement
-from mitostroma.measures.outlines import polygons_of
+from mitostroma.measure.measurer import Measured
+from mitostroma.measure.outlines import polygons_of
 from mitostroma.review import Draw
 
 TOLERANCE_UM = 2.0
 
 
-def describe_outlines(measurement: Measurement) -> dict[str, object]:
+def describe_outlines(measurement: Measured) -> dict[str, object]:
     # A drawing keeps its number when an earlier one is removed.
     ids = [step.id for step in measurement.review.actions if isinstance(step, Draw)]
     return {
@@ -30,7 +30,7 @@ def describe_outlines(measurement: Measurement) -> dict[str, object]:
     }
 
 
-def _regions(measurement: Measurement) -> list[object]:
+def _regions(measurement: Measured) -> list[object]:
     """The model's regions that the reader has left alone. In a user's own bed they are only suspected."""
     layout, kinds = measurement.layout, {row.key for row in Lesion.rows()}
     corrected = shapely.union_all([d.shape_um for d in measurement.review.all_of(Draw) if d.kind in kinds])

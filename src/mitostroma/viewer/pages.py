@@ -11,10 +11,10 @@ from starlette.responses import HTMLResponse
 from xstatic.pkg import leaflet
 
 from mitostroma.classes import Cell, Tissue
-from mitostroma.figures import FIGURES
+from mitostroma.measure.columns import MEASUREMENTS
 from mitostroma.report.colors import COLORS, DASHES, HATCH_ANGLES, NOT_INVASIVE
+from mitostroma.results.result import Result
 from mitostroma.review.signatures import VERDICTS
-from mitostroma.store import Result
 from mitostroma.viewer.cohort import STAGES
 from mitostroma.viewer.library import Library
 
@@ -55,7 +55,7 @@ class Pages:
             "import_map": import_map,
             "library": library,
             "reading": library.reading,
-            "declared": FIGURES,
+            "declared": MEASUREMENTS,
             "stages": STAGES,
             "verdicts": VERDICTS,
             "tissues": Tissue.rows(),

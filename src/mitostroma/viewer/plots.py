@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mitostroma.figures import FIGURES
+from mitostroma.measure.columns import MEASUREMENTS
 from mitostroma.viewer.cohort import Cell, Row
 
 BINS = 10
@@ -36,9 +36,9 @@ def histograms(rows: Sequence[Row]) -> list[Histogram]:
     )
     step = _round_step(max((cell.value or 0 for cell in densities), default=0) / BINS)
     plots = [
-        Histogram(FIGURES["mitotic_score"].title, _bars(scores, [0.5, 1.5, 2.5, 3.5], "123"), []),
-        _histogram(FIGURES["mitoses_per_mm2"].title, densities, step),
-        _histogram(f"{FIGURES['stroma_percent'].title}, %", stroma, 100 / BINS),
+        Histogram(MEASUREMENTS["mitotic_score"].title, _bars(scores, [0.5, 1.5, 2.5, 3.5], "123"), []),
+        _histogram(MEASUREMENTS["mitoses_per_mm2"].title, densities, step),
+        _histogram(f"{MEASUREMENTS['stroma_percent'].title}, %", stroma, 100 / BINS),
     ]
     return [plot for plot in plots if plot.tallest]
 

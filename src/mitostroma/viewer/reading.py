@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mitostroma.store import Result
-from mitostroma.tables import name_key
+from mitostroma.inputs.tables import name_key
+from mitostroma.results.result import Result
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,11 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from mitostroma.errors import MitostromaError
+from mitostroma.results.crops import CROP_UM, OVERVIEW
+from mitostroma.results.folder import REPORT
+from mitostroma.results.output import CASES, SUMMARY
 from mitostroma.review import Action
 from mitostroma.review.steps import Position
-from mitostroma.store.crops import CROP_UM, OVERVIEW
-from mitostroma.store.folder import REPORT
-from mitostroma.store.output import CASES, SUMMARY
 from mitostroma.strict import describe_faults
 from mitostroma.viewer import cohort, density, plots, tiles
 from mitostroma.viewer.access import Access, Guard

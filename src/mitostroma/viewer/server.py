@@ -10,11 +10,11 @@ from pathlib import Path
 
 import uvicorn
 
-from mitostroma.cohort import load_results
 from mitostroma.errors import UsageError
-from mitostroma.store import Result, ResultFolder
-from mitostroma.store.folder import RESULT
-from mitostroma.store.upgrade.step import upgrade
+from mitostroma.results.folder import RESULT, ResultFolder
+from mitostroma.results.result import Result
+from mitostroma.results.tables import load_results
+from mitostroma.results.upgrade.step import upgrade
 from mitostroma.viewer.access import ADDRESS, Access
 from mitostroma.viewer.library import Library
 from mitostroma.viewer.reading import Reading

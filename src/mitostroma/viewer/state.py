@@ -7,11 +7,12 @@ from dataclasses import asdict
 
 import numpy as np
 
-from mitostroma.measurement import Measurement, Mitoses, Spot
-from mitostroma.measurement.notes import about_bed
-from mitostroma.measures import highest_counts
+from mitostroma.measure.measurer import Measured
+from mitostroma.measure.mitoses import Mitoses, Spot
+from mitostroma.measure.notes import about_bed
+from mitostroma.measure.score import highest_counts
+from mitostroma.results.result import Result
 from mitostroma.review import Draw, signatures
-from mitostroma.store import Result
 from mitostroma.viewer.blind import Json
 from mitostroma.viewer.opened import Snapshot
 
@@ -67,7 +68,7 @@ def _slide(result: Result) -> Json:
     }
 
 
-def _spot(measurement: Measurement, spot: Spot) -> Json:
+def _spot(measurement: Measured, spot: Spot) -> Json:
     return {
         "circle": spot.circle and asdict(spot.circle),
         "area_mm2": spot.area_mm2,
@@ -81,7 +82,7 @@ def _spot(measurement: Measurement, spot: Spot) -> Json:
     }
 
 
-def _marked(measurement: Measurement) -> np.ndarray:
+def _marked(measurement: Measured) -> np.ndarray:
     mitoses = measurement.mitoses
     is_marked = mitoses.counted | (mitoses.verdicts != "")
     for spot in measurement.spots:

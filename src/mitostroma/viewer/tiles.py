@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from mitostroma.geometry import PixelBox, Rgb
-from mitostroma.measures.grid import sample
+from mitostroma.measure.grid import sample
 from mitostroma.raster import SparseMap
 from mitostroma.report.colors import PALETTE
 from mitostroma.slides import GLASS, Slide

@@ -13,7 +13,7 @@ from mitostroma.datasets.importers.job import ImportJob
 from mitostroma.datasets.labels import TISSUE_OF_LABEL
 from mitostroma.datasets.sample import Sample
 from mitostroma.geometry import PixelBox, Points
-from mitostroma.measures.outlines import Stencil
+from mitostroma.measure.outlines import Stencil
 from mitostroma.slides import GLASS, Slide
 
 TISSUE_MPP = 0.5  # or the slide's own scale, where that is coarser

@@ -19,7 +19,7 @@ from mitostroma.datasets.manifest import SPLITS
 from mitostroma.datasets.sample import Sample, Split
 from mitostroma.errors import InputError, UsageError
 from mitostroma.geometry import Points
-from mitostroma.tables import write_csv
+from mitostroma.inputs.tables import write_csv
 
 IMAGE_SUFFIXES = (".bmp", ".tif", ".tiff", ".png", ".jpg", ".jpeg", ".webp")  # lossless ones first
 SYSTEM_FILES = ("__MACOSX", "Thumbs.db", "desktop.ini")

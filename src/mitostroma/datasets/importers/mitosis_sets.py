@@ -14,7 +14,7 @@ from mitostroma.datasets.loading import check_inside, image_size, read_image
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
 from mitostroma.geometry import Points
-from mitostroma.tables import read_numbers, read_text
+from mitostroma.inputs.tables import read_numbers, read_text
 
 # The first letter of a frame's name is its scanner: Aperio or Hamamatsu.
 ICPR2012_MPP = {"A": 0.2456, "H": 0.2273}

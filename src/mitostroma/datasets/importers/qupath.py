@@ -13,7 +13,6 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from mitostroma.annotations import ANNOTATION_SUFFIXES, Annotation, match_by_name, read_annotations
 from mitostroma.datasets.importers.classes import CELL_OF_CLASS, COUNTED, IGNORE, REGION, our_class
 from mitostroma.datasets.importers.cutting import MakeSample, Shapes, add_fields, add_masks, add_patches
 from mitostroma.datasets.importers.job import ImportJob
@@ -21,6 +20,7 @@ from mitostroma.datasets.labels import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
 from mitostroma.geometry import UM2_PER_MM2, Points
+from mitostroma.inputs.annotations import ANNOTATION_SUFFIXES, Annotation, match_by_name, read_annotations
 from mitostroma.slides import Slide, open_slide, slides_in_folder
 
 MAX_FIGURE_UM = 60.0

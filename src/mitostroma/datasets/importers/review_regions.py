@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from mitostroma.classes import Lesion, Tissue
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Rgb
-from mitostroma.measures.outlines import Stencil
+from mitostroma.measure.outlines import Stencil
 from mitostroma.raster import SparseMap
+from mitostroma.results.folder import ResultFolder, open_slide_of
+from mitostroma.results.session import ReviewSession
 from mitostroma.review import Draw
-from mitostroma.store import ResultFolder, ReviewSession
-from mitostroma.store.folder import open_slide_of
 
 MPP = 1.0  # finer than the tissue model and the lesion model run
 CORE_UM, CONTEXT_UM = 512, 128

@@ -16,11 +16,12 @@ from mitostroma.datasets.importers.review_regions import corrected_regions
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError, MitostromaError
-from mitostroma.measurement.mitoses import SAME_FIGURE_UM
+from mitostroma.measure.mitoses import SAME_FIGURE_UM
+from mitostroma.results.crops import figure_crops
+from mitostroma.results.folder import REVIEW, ResultFolder, open_slide_of
+from mitostroma.results.result import Result
+from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide
-from mitostroma.store import Result, ResultFolder, ReviewSession
-from mitostroma.store.crops import figure_crops
-from mitostroma.store.folder import REVIEW, open_slide_of
 
 COHORT = "reviews"
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from mitostroma.datasets.loading import read_points
 from mitostroma.datasets.sample import Sample, Split
 from mitostroma.errors import InputError
-from mitostroma.tables import name_key
+from mitostroma.inputs.tables import name_key
 
 HELD_OUT_SHARE = 0.15  # for val, and again for test
 FEWEST_CASES_FOR_TEST = 4

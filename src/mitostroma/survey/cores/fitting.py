@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.errors import InputError
+from mitostroma.inputs.tables.grid import cell_error
 from mitostroma.survey.cores.lattice import Indices, numberings
 from mitostroma.survey.cores.maps import Layout, Position, TmaMap
 from mitostroma.survey.cores.spots import Spots
-from mitostroma.tables.grid import cell_error
 
 _OUTSIDE, _INSIDE = 1, 2  # what a stray counts
 _MOST_STRAYS = 4  # or a tenth of the cores

@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import pairwise, takewhile
 from pathlib import Path
 
-from mitostroma.tables.grid import Grid, cell_error
+from mitostroma.inputs.tables.grid import Grid, cell_error
 
 Labels = dict[int, str]  # a heading's letter or number, by its row (or column) in the file
 

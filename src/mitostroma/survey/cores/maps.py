@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mitostroma.annotations import ANNOTATION_SUFFIXES, DrawnCore, read_cores
 from mitostroma.errors import InputError
+from mitostroma.inputs.annotations import ANNOTATION_SUFFIXES, DrawnCore, read_cores
+from mitostroma.inputs.tables import Spellings
+from mitostroma.inputs.tables.grid import Cell, cell_error, letters, read_grid
 from mitostroma.survey.cores.headings import Labels, split_headings
-from mitostroma.tables import Spellings
-from mitostroma.tables.grid import Cell, cell_error, letters, read_grid
 
 MAX_CELLS = 5000
 MAX_LINES = 100

@@ -8,6 +8,8 @@ import shapely
 from numpy.typing import NDArray
 
 from mitostroma.errors import InputError
+from mitostroma.inputs.tables import Spellings
+from mitostroma.inputs.tables.grid import letters
 from mitostroma.slides import Slide
 from mitostroma.survey.cores.fitting import fit_map
 from mitostroma.survey.cores.lattice import Indices, line_spacing, numberings
@@ -15,8 +17,6 @@ from mitostroma.survey.cores.maps import TmaMap
 from mitostroma.survey.cores.pieces import Shapes, find_pieces
 from mitostroma.survey.cores.spots import LEAST_REMNANT, RIM_UM, Spots, find_spots
 from mitostroma.survey.mask import Survey
-from mitostroma.tables import Spellings
-from mitostroma.tables.grid import letters
 
 _LEAST_TISSUE_MM2 = 0.2  # four of the smallest cores, mostly fat
 _LEAST_SHARE_IN_DRAWN_CORES = 0.7

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from mitostroma.mitosis.cascade import SCREEN_FIELD_PX
+from mitostroma.models.cascade import SCREEN_FIELD_PX
 from mitostroma.training.loop import as_batch
 from mitostroma.training.mitosis.examples import Examples, Kind, Sites
 from mitostroma.training.mitosis.networks import CROP_PX

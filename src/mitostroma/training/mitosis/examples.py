@@ -19,7 +19,7 @@ from mitostroma.datasets import (
     read_points,
 )
 from mitostroma.geometry import Points, Rgb
-from mitostroma.mitosis.cascade import Logits, screen
+from mitostroma.models.cascade import Logits, screen
 from mitostroma.training.augment import Tones, rescan, restain
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Stored, View

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from mitostroma.mitosis.cascade import CascadeParameters
+from mitostroma.models.cascade import CascadeParameters
 from mitostroma.models.folder import Model
 from mitostroma.strict import Strict
 

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score
 
 from mitostroma.datasets import read_image
-from mitostroma.mitosis.cascade import Logits, cut_crops, judge, screen
+from mitostroma.models.cascade import Logits, cut_crops, judge, screen
 from mitostroma.training.mitosis.examples import CLEAR_UM, MPP, distances_um, marks_um
 from mitostroma.training.mitosis.networks import CROP_PX
 from mitostroma.training.run import Run

@@ -15,7 +15,7 @@ from mitostroma.evaluation.cell_scoring import cell_figures, count_cells
 from mitostroma.evaluation.tally import Tally
 from mitostroma.geometry import Rgb
 from mitostroma.models.dense import channels_first, mirrored
-from mitostroma.tissue.network import find_nuclei
+from mitostroma.models.network import find_nuclei
 from mitostroma.training.loop import outputs_of
 from mitostroma.training.run import Run
 from mitostroma.training.tissue.network import TissueNetwork

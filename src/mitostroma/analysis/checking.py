@@ -1,0 +1,122 @@
+"""What would make each input fail, found without running a network."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mitostroma.analysis.parts import regions_on, scenes_to_analyze
+from mitostroma.engine import Finder, LoadedModel, available_cores
+from mitostroma.engine.finder import why_too_coarse
+from mitostroma.errors import MitostromaError
+from mitostroma.inputs.entries import Input
+from mitostroma.inputs.tables import name_key
+from mitostroma.slides import describe_slide, fingerprint_of, open_slide
+from mitostroma.survey.cores import place_cores, read_map
+
+
+@dataclass(frozen=True)
+class Options:
+    """As `analyze` would be given them."""
+
+    models: Sequence[LoadedModel]
+    mpp: float | None = None
+    roi_classes: Sequence[str] = ()
+    exclude_classes: Sequence[str] = ()
+
+
+@dataclass
+class Check:
+    path: Path
+    case: str | None
+    scene: str | None = None
+    format: str | None = None
+    width_px: int | None = None
+    height_px: int | None = None
+    mpp: float | None = None
+    exclude: str | None = None
+    errors: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def status(self) -> str:
+        return "excluded" if self.exclude else "fails" if self.errors else "ok"
+
+
+def check_inputs(inputs: Sequence[Input], options: Options) -> list[Check]:
+    """Return a check for each input, or for each of its scenes."""
+    checks = [check for entry in inputs for check in _check_input(entry, options)]
+    _note_copies([check for check in checks if check.format])
+    return checks
+
+
+def _check_input(entry: Input, options: Options) -> list[Check]:
+    if entry.exclude:
+        return [Check(entry.path, entry.case, exclude=entry.exclude)]
+    try:
+        return [_check_scene(entry, scene, options) for scene in scenes_to_analyze(entry, entry.error)]
+    except MitostromaError as error:
+        return [Check(entry.path, entry.case, errors=[str(error)])]
+
+
+def _check_scene(entry: Input, scene: str | None, options: Options) -> Check:
+    check = Check(entry.path, entry.case, scene)
+    try:
+        with open_slide(entry.path, mpp=options.mpp, override_mpp=entry.mpp, scene=scene) as slide:
+            check.format, check.mpp = slide.format, slide.mpp
+            check.width_px, check.height_px = slide.width_px, slide.height_px
+            finder = Finder(slide, options.models, threads=available_cores())
+            coarse = (why_too_coarse(slide, model.card) for model in options.models)
+            check.notes += [*slide.notes, *filter(None, coarse)]
+            for step in (_check_regions, _check_map):
+                try:
+                    check.notes += step(finder, entry, options)
+                except MitostromaError as error:
+                    check.errors.append(str(error))
+    except MitostromaError as error:
+        check.errors.append(str(error))
+        with suppress(MitostromaError):  # a file without a scale still has a format
+            info = describe_slide(entry.path, scene=scene)
+            check.format, check.width_px, check.height_px = info.format, info.width_px, info.height_px
+    return check
+
+
+def _check_regions(finder: Finder, entry: Input, options: Options) -> list[str]:
+    if entry.roi is None:
+        return []
+    regions = regions_on(finder.slide, entry.roi, options.roi_classes, options.exclude_classes)
+    return [note for region in regions for note in region.notes]
+
+
+def _check_map(finder: Finder, entry: Input, options: Options) -> list[str]:
+    if entry.tma_map is None:
+        return []
+    tma_map = read_map(entry.tma_map)
+    cores = place_cores(finder.survey, tma_map, finder.slide)
+    finder.check(None)
+    mapped = [core for core in cores if core.case]
+    lost = sum(core.outline_um is None for core in mapped)
+    cases, others = len({core.case for core in mapped}), len(cores) - len(mapped)
+    return [f"the map fits: {len(mapped)} cores of {cases} cases, {lost} lost; {others} more without a case"]
+
+
+def _note_copies(checks: Sequence[Check]) -> None:
+    by_size, by_content = defaultdict(list), defaultdict(list)
+    for check in checks:
+        size = check.path.stat().st_size if check.path.is_file() else 0
+        by_size[size, check.width_px, check.height_px, check.scene].append(check)
+    for alike in by_size.values():
+        for check in alike if alike[1:] else []:  # no other file needs to be read
+            with suppress(OSError):
+                by_content[fingerprint_of(check.path, check.scene)].append(check)
+    for copies in by_content.values():
+        cases = {name_key(check.case): check for check in copies if check.case}
+        for check in copies:
+            others = (other for case, other in cases.items() if check.case and case != name_key(check.case))
+            if other := next((each for each in others if each.path != check.path), None):
+                check.notes.append(
+                    f"the same slide as {other.path.name} of case {other.case}: check the list"
+                )
+            elif check.path != copies[0].path:
+                check.notes.append(f"the same slide as {copies[0].path.name}")

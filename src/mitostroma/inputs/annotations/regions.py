@@ -1,0 +1,216 @@
+"""Choosing, among a file's shapes, what to analyze and what to leave out."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from mitostroma.errors import InputError
+from mitostroma.inputs.annotations.reading import read_objects
+from mitostroma.inputs.annotations.shapes import Annotation, DrawnCore, Malformed, only_areas
+from mitostroma.inputs.tables import name_key
+
+UNCLASSIFIED = "Unclassified"
+EXCLUSION_CLASSES = {"ignore", "exclude", "excluded", "exclusion"}
+NAMES_SHOWN = 30
+NOTEWORTHY_OVERHANG = 0.01
+
+
+@dataclass(frozen=True)
+class Region:
+    name: str | None  # only with `per_region`
+    include_um: BaseGeometry | None  # on the slide, exclusions already cut out; None: find the bed
+    exclude_um: BaseGeometry | None
+    notes: tuple[str, ...] = ()  # what in the file was not used
+
+
+def select_regions(
+    path: Path,
+    *,
+    mpp: float,
+    slide_size_px: tuple[int, int],
+    roi_classes: Sequence[str] = (),
+    exclude_classes: Sequence[str] = (),
+    per_region: bool = False,
+    origin_px: tuple[float, float] = (0, 0),
+) -> list[Region]:
+    """Return one region, or with `per_region` one for each chosen shape. See `read_annotations`."""
+    objects = read_objects(path, origin_px)
+    slide_px = shapely.box(0, 0, *slide_size_px)
+    notes: list[str] = []
+    try:
+        areas = _areas(objects, notes)
+        # Another slide's file explains every other complaint, so it is looked for first.
+        if not any(_overlaps(annotation, slide_px) for annotation in areas):
+            raise _off_slide(areas[0], slide_size_px)
+        included, excluded = _choose(areas, roi_classes, exclude_classes, notes)
+        for annotation in (*included, *excluded):
+            if not _overlaps(annotation, slide_px):
+                raise _off_slide(annotation, slide_size_px)
+    except Malformed as error:
+        raise InputError(f"{path}: {error}") from error
+
+    def to_um(shape_px: BaseGeometry) -> BaseGeometry | None:
+        return None if shape_px.is_empty else shapely.transform(shape_px, lambda points: points * mpp)
+
+    exclude_px = _union(excluded)
+    exclude_um = to_um(only_areas(exclude_px.intersection(slide_px)))
+    if not included:
+        return [Region(None, None, exclude_um, tuple(notes))]
+
+    regions = []
+    drawn = _name_each(included) if per_region else {None: _union(included)}
+    for name, drawn_px in drawn.items():
+        on_slide_px = only_areas(drawn_px.intersection(slide_px))
+        include_um = to_um(only_areas(on_slide_px.difference(exclude_px)))
+        if include_um is None:
+            region = f"the region '{name}'" if name else "the region"
+            raise InputError(f"{path}: the excluded shapes cover all of {region}. Check --exclude-class.")
+        overhang = 1 - on_slide_px.area / drawn_px.area
+        cut = [f"{overhang:.0%} of the region lies off the slide"] if overhang > NOTEWORTHY_OVERHANG else []
+        regions.append(Region(name, include_um, exclude_um, (*notes, *cut)))
+    return regions
+
+
+def _areas(objects: Sequence[Annotation | DrawnCore], notes: list[str]) -> list[Annotation]:
+    annotations = [each for each in objects if isinstance(each, Annotation)]
+    areas = [annotation for annotation in annotations if annotation.is_area]
+    if cores := len(objects) - len(annotations):
+        if all(area.is_detection for area in areas):
+            raise Malformed("holds microarray cores and no drawn region. Give it as --tma-map instead.")
+        notes.append(f"microarray cores in the region file are not regions ({cores})")
+    if not areas:
+        held = "only points and lines, which enclose no area" if annotations else "no shapes"
+        raise Malformed(f"holds {held}. Draw the region as a closed shape and export it again.")
+    if len(areas) < len(annotations):
+        notes.append(f"points and lines in the region file were not used ({len(annotations) - len(areas)})")
+    return areas
+
+
+def _choose(
+    areas: list[Annotation], roi_classes: Sequence[str], exclude_classes: Sequence[str], notes: list[str]
+) -> tuple[list[Annotation], list[Annotation]]:
+    """Return the shapes to include and those to exclude."""
+    matches = {wanted: _matching(areas, wanted) for wanted in (*roi_classes, *exclude_classes)}
+    excluded = {at for wanted in exclude_classes for at in matches[wanted]}
+    if roi_classes:
+        included = {at for wanted in roi_classes for at in matches[wanted]}
+        if not included:
+            raise Malformed(
+                f"no area has the class {_listed(roi_classes)}. "
+                f"Its classes are {_listed(map(_class_of, areas))}: give one of them as --roi-class."
+            )
+    else:
+        drawn = {at for at, annotation in enumerate(areas) if not annotation.is_detection}
+        included = (drawn or set(range(len(areas)))) - excluded
+        classes = {_key(_class_of(areas[at])) for at in included}
+        if classes and classes <= EXCLUSION_CLASSES:
+            notes.append(f"shapes of class {_listed(_class_of(areas[at]) for at in included)} were cut out")
+            included, excluded = set(), excluded | included
+        elif len(classes) > 1:
+            raise Malformed(
+                f"holds shapes of several classes: {_listed(_class_of(areas[at]) for at in included)}. "
+                "Say which to analyze with --roi-class, and which to cut out with --exclude-class."
+            )
+        elif included and exclude_classes:
+            notes.append(f"the region is the class {_class_of(areas[min(included)])}")
+
+    used = included | excluded
+    unused = [annotation for at, annotation in enumerate(areas) if at not in used]
+    for wanted, found in matches.items():
+        if not found:
+            suspects = unused if roi_classes else [areas[at] for at in included]
+            _refuse_misspelling(wanted, set(map(_class_of, suspects)))
+            notes.append(f"the region file has no area of class {wanted}")
+    if absent := [wanted for wanted in exclude_classes if not matches[wanted]]:
+        chosen = [areas[at] for at in included]
+        _refuse_other_name(absent, _inside(unused, chosen) if roi_classes else [] if excluded else chosen)
+    if unused:
+        kinds = (_class_of(each) + (" detections" if each.is_detection else "") for each in unused)
+        notes.append(f"not used from the region file: {_listed(kinds)}")
+    return [areas[at] for at in sorted(included - excluded or included)], [
+        areas[at] for at in sorted(excluded)
+    ]
+
+
+def _matching(areas: list[Annotation], wanted: str) -> list[int]:
+    """Find the shapes of a class or of its subclasses, or else those of that name; drawn ones first."""
+    parts = set(_key(wanted).split(":"))
+    found = [at for at, each in enumerate(areas) if parts <= set(_key(_class_of(each)).split(":"))]
+    found = found or [at for at, each in enumerate(areas) if each.name and _key(each.name) == _key(wanted)]
+    return [at for at in found if not areas[at].is_detection] or found
+
+
+def _refuse_misspelling(wanted: str, classes: set[str]) -> None:
+    """One slide of a batch may well lack a class, but a typing error must not pass for that."""
+    for present in sorted(classes):
+        ours, theirs = _key(wanted), _key(present)
+        is_close = (
+            sorted(ours) == sorted(theirs) or difflib.SequenceMatcher(None, ours, theirs).ratio() > 0.85
+        )
+        if is_close and ours.rstrip("0123456789") != theirs.rstrip("0123456789"):
+            raise Malformed(f"no area has the class {wanted}, but some have {present}. Check the spelling.")
+
+
+def _refuse_other_name(absent: list[str], suspects: list[Annotation]) -> None:
+    """What was to be cut out may be in the file under another name, and would then be analyzed."""
+    if classes := {each.class_name for each in suspects if each.class_name and not each.is_detection}:
+        raise Malformed(
+            f"no area has the class {_listed(absent)}, but the region would hold {_listed(classes)}. "
+            "Name each of those with --roi-class or --exclude-class."
+        )
+
+
+def _inside(candidates: list[Annotation], region: list[Annotation]) -> list[Annotation]:
+    region_px = _union(region)
+    return [each for each in candidates if _overlaps(each, region_px) and not each.shape_px.covers(region_px)]
+
+
+def _class_of(annotation: Annotation) -> str:
+    return annotation.class_name or UNCLASSIFIED
+
+
+def _key(class_name: str) -> str:
+    return ":".join(part.strip().rstrip("*") for part in name_key(class_name).split(":"))
+
+
+def _listed(names: Iterable[str]) -> str:
+    distinct = sorted(set(names))
+    return ", ".join(distinct[:NAMES_SHOWN]) + (", …" if len(distinct) > NAMES_SHOWN else "")
+
+
+def _union(annotations: list[Annotation]) -> BaseGeometry:
+    return shapely.union_all([annotation.shape_px for annotation in annotations])
+
+
+def _overlaps(annotation: Annotation, area_px: BaseGeometry) -> bool:
+    return bool(area_px.intersects(annotation.shape_px) and not area_px.touches(annotation.shape_px))
+
+
+def _off_slide(annotation: Annotation, slide_size_px: tuple[int, int]) -> Malformed:
+    left, top, right, bottom = annotation.shape_px.bounds
+    called = annotation.name or annotation.class_name
+    return Malformed(
+        f"the region {f'{called!r} ' if called else ''}lies off the slide: x {left:.0f} to {right:.0f}, "
+        f"y {top:.0f} to {bottom:.0f} is outside its {slide_size_px[0]} × {slide_size_px[1]} pixels. "
+        "Check that the file belongs to this slide and is in full-resolution pixels."
+    )
+
+
+def _name_each(annotations: list[Annotation]) -> dict[str | None, BaseGeometry]:
+    """Number the shapes whose names are absent or not unique, in the file's order."""
+    names = [annotation.name or annotation.class_name or "Region" for annotation in annotations]
+    totals = Counter(names)
+    numbers: Counter[str] = Counter()
+    shapes: dict[str | None, BaseGeometry] = {}
+    for name, annotation in zip(names, annotations, strict=True):
+        unique = name
+        while totals[name] > 1 and (unique in totals or unique in shapes):
+            numbers[name] += 1
+            unique = f"{name} {numbers[name]}"
+        shapes[unique] = annotation.shape_px
+    return shapes

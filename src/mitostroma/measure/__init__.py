@@ -1,0 +1,1 @@
+"""From findings, regions, settings and a review to every measurement. Nothing here touches a file."""

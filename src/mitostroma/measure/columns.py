@@ -1,0 +1,144 @@
+"""Every figure, declared once. The tables, `result.json`, the report and the viewer follow these rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from mitostroma.strict import Strict
+
+Part = Literal["bed", "mitoses"]  # each is signed off by itself
+
+# Why a figure is missing. Where several apply, a row has the first.
+Reason = Literal[
+    "excluded",
+    "lost_core",
+    "no_tissue",
+    "not_he",
+    "failed",
+    "not_assessable",
+    "unfamiliar",
+    "no_invasive",
+    "too_coarse",
+    "faded",
+    "out_of_focus",
+    "not_searched",
+    "too_small",
+    "uncertain",
+    "no_field",
+]
+
+
+LYMPHOCYTE_UM2 = 50.0  # the area that one is taken to cover: a disc 8 µm wide
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """One measurement over another. A case's is that of the sums over its results that have both."""
+
+    above: str
+    below: str
+    factor: float = 1
+    at_most: float = math.inf
+
+    def of(self, results: Sequence[Mapping[str, Any]]) -> float | None:
+        known = [each for each in results if None not in (each.get(self.above), each.get(self.below))]
+        above, below = (sum(each[name] for each in known) for name in (self.above, self.below))
+        return round(min(self.factor * above / below, self.at_most), 3) if below else None
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    unit: str
+    part: Part
+    # How a case takes it: over all its results, over those with tumor, or by a rule in `results.pooling`.
+    pooled: Literal["sum", "sum over tumor", "highest", "by rule"] | Ratio | None = None
+    decimals: int = 0
+    has_reviewed_column: bool = False
+
+
+def _area(title: str, pooled: Literal["sum", "sum over tumor"] | None = None) -> Column:
+    return Column(title, "mm²", "bed", pooled, 2)
+
+
+def _cells(title: str) -> Column:
+    return Column(title, "count", "bed", "sum over tumor")
+
+
+POINTS = "Nottingham points, 1 to 3"
+_TIL_SHARE = Ratio("til_count", "stroma_mm2", 100 * LYMPHOCYTE_UM2 / 1e6, at_most=100)
+
+
+class Measurements(Strict):
+    """`None` means not measured, never 0."""
+
+    tissue_mm2: Annotated[float | None, _area("Tissue analyzed")] = None
+    excluded_mm2: Annotated[float | None, _area("Left out (ink, blur, damage)")] = None
+    bed_source: Annotated[str | None, Column("Bed from", "", "bed")] = None
+    tumor_bed_mm2: Annotated[float | None, _area("Tumor bed", "sum over tumor")] = None
+    epithelium_mm2: Annotated[float | None, _area("Epithelium in the bed", "sum over tumor")] = None
+    stroma_mm2: Annotated[float | None, _area("Stroma in the bed", "sum over tumor")] = None
+    in_situ_mm2: Annotated[float | None, _area("Taken for in situ", "sum")] = None
+    benign_mm2: Annotated[float | None, _area("Taken for benign", "sum")] = None
+    stroma_percent: Annotated[
+        float | None, Column("Stroma share of the bed", "%", "bed", "by rule", 1, True)
+    ] = None
+    field_stroma_percent: Annotated[
+        float | None, Column("Stroma share of the richest field", "%", "bed", "highest", 1, True)
+    ] = None
+    mitoses: Annotated[
+        int | None, Column("Mitoses in the bed", "count", "mitoses", "sum over tumor", 0, True)
+    ] = None
+    mitoses_per_mm2: Annotated[
+        float | None,
+        Column("Mitoses per mm² of bed", "1/mm²", "mitoses", Ratio("mitoses", "tumor_bed_mm2"), 2, True),
+    ] = None
+    hotspot_count: Annotated[
+        int | None, Column("Mitoses in the hot spot", "count", "mitoses", "by rule", 0, True)
+    ] = None
+    hotspot_mm2: Annotated[float | None, Column("Hot-spot area", "mm²", "mitoses", "by rule", 2)] = None
+    mitotic_score: Annotated[int | None, Column("Mitotic score", POINTS, "mitoses", "by rule", 0, True)] = (
+        None
+    )
+    mitotic_score_low: Annotated[int | None, Column("Score, at least", POINTS, "mitoses", "by rule")] = None
+    mitotic_score_high: Annotated[int | None, Column("Score, at most", POINTS, "mitoses", "by rule")] = None
+    til_percent: Annotated[float | None, Column("Stromal TILs", "%", "bed", _TIL_SHARE, 1, True)] = None
+    til_per_mm2: Annotated[
+        float | None,
+        Column("TILs per mm² of stroma", "1/mm²", "bed", Ratio("til_count", "stroma_mm2"), 0, True),
+    ] = None
+    tumor_cell_percent: Annotated[
+        float | None, Column("Tumor cell share", "%", "bed", Ratio("tumor_cells", "nuclei", 100), 1, True)
+    ] = None
+    mitotic_index: Annotated[
+        float | None,
+        Column("Mitoses per 1,000 tumor cells", "‰", "mitoses", Ratio("mitoses", "tumor_cells", 1000), 2),
+    ] = None
+    til_count: Annotated[int | None, _cells("Lymphocytes in the stroma")] = None
+    tumor_cells: Annotated[int | None, _cells("Tumor cells in the bed")] = None
+    nuclei: Annotated[int | None, _cells("Nuclei in the bed")] = None
+    patch_class: Annotated[str | None, Column("Patch class", "", "bed")] = None
+    patch_score: Annotated[float | None, Column("Patch score", "unitless", "bed", None, 2)] = None
+
+    @property
+    def score_range(self) -> str | None:
+        """The score, with its interval where that is wider: "2 (1–2)"."""
+        score = self.mitotic_score
+        if score is None:
+            return None
+        low, high = self.mitotic_score_low or score, self.mitotic_score_high or score
+        return str(score) if low == high else f"{score} ({low}–{high})"
+
+
+MEASUREMENTS: dict[str, Column] = {
+    name: field.metadata[0] for name, field in Measurements.model_fields.items()
+}
+REVIEWED = {f"reviewed_{name}": name for name, figure in MEASUREMENTS.items() if figure.has_reviewed_column}
+
+
+def ratios(*results: Mapping[str, Any]) -> dict[str, float | None]:
+    """Return every `Ratio`, of one result's measurements or of several together."""
+    return {
+        name: row.pooled.of(results) for name, row in MEASUREMENTS.items() if isinstance(row.pooled, Ratio)
+    }

@@ -1,0 +1,119 @@
+"""The hot spot: of the circles that hold a set area of bed, the one with the most mitoses.
+
+Growing a circle pixel by pixel at every grid point would take minutes. So radii are first bounded from
+above on the coarse grid, which bounds the counts, and only circles that could still win are grown exactly.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
+from mitostroma.measure.bed import Bed
+from mitostroma.measure.grid import (
+    MAX_RADIUS_UM,
+    STEP_UM,
+    Areas,
+    Circle,
+    Grid,
+    disc,
+    occupied_tiles,
+    sum_around,
+)
+
+RADIUS_STEP_UM = 25.0
+# The coarse grid misjudges a circle's area by less than a rim of this width.
+UNCERTAIN_RIM_UM = 2.5
+
+
+def grow_circle(
+    bed: Bed, x_um: float, y_um: float, area_mm2: float, *, likely_within_um: float = MAX_RADIUS_UM
+) -> Circle | None:
+    """Return the smallest circle around a point that holds `area_mm2` of bed, if 2.5 mm are enough."""
+    mpp = bed.labels.mpp
+    needed_px = max(math.ceil(round(area_mm2 * UM2_PER_MM2 / mpp**2, 6)), 1)
+    for reach_um in sorted({min(likely_within_um, MAX_RADIUS_UM), MAX_RADIUS_UM}):
+        reach = Circle(x_um, y_um, reach_um)
+        box = reach.box(mpp).intersection(bed.labels.extent)
+        squares = reach.squared_distances_um2(box, mpp)[bed.labels.read(box) > 0]
+        if len(squares) >= needed_px:
+            radius_um = math.sqrt(np.partition(squares, needed_px - 1)[needed_px - 1])
+            if radius_um <= reach_um:
+                return Circle(x_um, y_um, radius_um)
+    return None
+
+
+def find_hotspots(bed: Bed, points_um: Points, area_mm2: float, *, limit: int = 1) -> list[Circle]:
+    """Return the hot spot, and up to `limit` in all: each the best that overlaps no earlier one.
+
+    The list is empty where no circle holds enough bed. Among equal counts the smallest circle wins; radii
+    are compared to about a micrometre.
+    """
+    if bed.area_mm2 < area_mm2:
+        return []
+    centres_um, radii_um, upper_radii_um = _estimate_radii(bed, area_mm2 * UM2_PER_MM2)
+    upper_counts = KDTree(points_um).query_ball_point(centres_um, upper_radii_um, return_length=True)
+    queue = np.lexsort((radii_um, -upper_counts))
+    spots: list[Circle] = []
+    while len(spots) < limit:
+        best, best_rank = None, (-1, 0.0)
+        for index in queue:
+            if (upper_counts[index], -radii_um[index]) <= best_rank:
+                break
+            x_um, y_um = centres_um[index].tolist()
+            circle = grow_circle(bed, x_um, y_um, area_mm2, likely_within_um=upper_radii_um[index])
+            if circle and (rank := (int(circle.holds(points_um).sum()), -radii_um[index])) > best_rank:
+                best, best_rank = circle, rank
+        if best is None or (spots and best_rank[0] == 0):
+            break
+        spots.append(best)
+        apart_um = np.hypot(*(centres_um[queue] - (best.x_um, best.y_um)).T)
+        queue = queue[apart_um > best.radius_um + upper_radii_um[queue]]
+    return spots
+
+
+def _estimate_radii(bed: Bed, area_um2: float) -> tuple[Points, NDArray[np.float64], NDArray[np.float64]]:
+    """Return the grid points that may have a circle, with an estimate and an upper bound of its radius."""
+    grid = Grid.over(bed.labels)
+    areas, is_centre = grid.areas(bed.labels), grid.lies_in(bed.labels)
+    found = [np.empty((0, 4))]
+    for box in occupied_tiles(is_centre):
+        most_um2 = np.minimum(
+            sum_around(areas, box, disc(MAX_RADIUS_UM)) + _uncertainty_um2(MAX_RADIUS_UM),
+            # Tighter for a lone fragment that is just too small, whose every point would be tried in vain.
+            sum_around(areas, box, disc(MAX_RADIUS_UM + 1.5 * STEP_UM)) * 1.0001,
+        )
+        rows, columns = np.nonzero(is_centre[box.slices] & (most_um2 >= area_um2))
+        radii_um = _first_reaching(areas, box, (rows, columns), area_um2)
+        found.append(np.column_stack([grid.points_um(rows + box.y, columns + box.x), *radii_um]))
+    table = np.vstack(found)
+    # Rounding leaves ties to the grid's order, and not to the last digits of one processor's arithmetic.
+    return table[:, :2], table[:, 2].round(), table[:, 3]
+
+
+def _first_reaching(
+    areas: Areas, box: PixelBox, points: tuple[NDArray[np.intp], NDArray[np.intp]], area_um2: float
+) -> NDArray[np.float64]:
+    """Return two rows of radii: where the coarse area reaches `area_um2`, and where it surely does."""
+    radii_um = np.full((2, len(points[0])), np.nan)
+    surplus_um2 = np.full(radii_um.shape, -area_um2)
+    smallest_um = math.sqrt(area_um2 / math.pi)
+    earlier_um = 0.0
+    for radius_um in np.arange(max(smallest_um - STEP_UM, 1.0), MAX_RADIUS_UM, RADIUS_STEP_UM):
+        pending = np.isnan(radii_um)
+        if not pending.any():
+            break
+        earlier_um2 = surplus_um2
+        needed_um2 = area_um2 + np.array([[0], [_uncertainty_um2(radius_um)]])
+        surplus_um2 = sum_around(areas, box, disc(radius_um))[points] - needed_um2
+        reached = pending & (surplus_um2 >= 0)
+        overshoot = surplus_um2[reached] / (surplus_um2[reached] - earlier_um2[reached])
+        radii_um[reached] = radius_um - overshoot * (radius_um - earlier_um)
+        earlier_um = radius_um
+    return np.nan_to_num(radii_um, nan=MAX_RADIUS_UM)
+
+
+def _uncertainty_um2(radius_um: float) -> float:
+    return 2 * math.pi * radius_um * UNCERTAIN_RIM_UM

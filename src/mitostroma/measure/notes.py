@@ -1,0 +1,108 @@
+"""Why a figure is empty, and what else a reader of the figures must know."""
+
+from collections.abc import Iterator, Sequence
+
+from mitostroma.measure.columns import Measurements, Reason
+from mitostroma.measure.findings import Findings
+from mitostroma.measure.layout import Layout, Settings
+from mitostroma.measure.mitoses import Spot
+from mitostroma.review.steps import Signable
+
+NOTABLE_MM2 = 0.005
+NOTABLE_BLANK_SHARE = 0.1
+UNFAMILIAR = "The models cannot read this slide, which is unlike those that they have learnt from"
+
+
+def why_missing(
+    findings: Findings, layout: Layout, figures: Measurements, settings: Settings
+) -> Reason | None:
+    if not layout.has_tumor:
+        return "unfamiliar" if findings.is_unfamiliar else "no_invasive"
+    if findings.candidates is None:
+        return findings.why_no_candidates
+    if figures.mitotic_score is None:
+        return "too_small" if figures.hotspot_count is None else "uncertain"
+    if settings.only == "mitosis":
+        return "not_searched"
+    return "no_field" if figures.field_stroma_percent is None else None
+
+
+def explain(findings: Findings, layout: Layout, figures: Measurements, settings: Settings) -> Iterator[str]:
+    yield from findings.notes
+    if reasons := [f"{reason} {mm2:.3g} mm²" for reason, mm2 in findings.excluded_mm2.items() if mm2 > 0]:
+        yield f"Left out of every figure: {', '.join(reasons)}."
+    yield from about_bed(layout)
+    if settings.only == "mitosis":
+        yield "No stroma percentages, TILs or tumor cell share: --only mitosis."
+    if findings.candidates is None and findings.why_no_candidates == "not_searched":
+        yield "Mitoses were not searched for" + (": --only tissue." if settings.only == "tissue" else ".")
+    if findings.is_unfamiliar:
+        advice = (
+            "Check the map and every mitosis" if layout.bed.area_mm2 else "Draw the tumor bed and count in it"
+        )
+        yield f"{UNFAMILIAR}. {advice}, or fine-tune the tissue model on such slides."
+    elif layout.bed.area_mm2 == 0:
+        yield "No stroma percentages, count or score: there is no invasive epithelium to make a tumor bed."
+    if layout.bed.area_mm2 == 0:
+        return
+    if not layout.has_tumor:  # only in a settled bed
+        yield "No stroma percentages and no score: under 5 % of the bed is epithelium."
+    elif settings.only != "mitosis" and figures.field_stroma_percent is None:
+        yield "No stroma field: no circle of 3.1 mm² is 75 % bed with epithelium all round."
+    elif layout.stroma_field and layout.stroma_field.is_on_needle_core:
+        yield "The stroma field is cut to a needle core."
+    if layout.cells and not layout.cells.nuclei:
+        yield "No TILs, tumor cell share or mitotic index: no nucleus was found in the bed."
+    if figures.til_count is not None and figures.til_percent is None:
+        yield "No TILs: the bed has no stroma."
+    if figures.tumor_cells == 0:
+        yield "No mitotic index: no nucleus in the bed was taken for a tumor cell."
+    if findings.candidates is not None:
+        yield from _about_the_score(figures, settings, has_tumor=layout.has_tumor)
+
+
+def about_bed(layout: Layout) -> Iterator[str]:
+    left_out_mm2 = sum(layout.lesion_mm2.values()) - layout.suspected_mm2
+    if 0 < layout.bed.area_mm2 < left_out_mm2:
+        yield "Most of this looks in situ or benign. The bed may be only an unsure rest: check it."
+    if layout.suspected_mm2 >= NOTABLE_MM2:
+        yield f"{layout.suspected_mm2:.3g} mm² of your bed look in situ or benign, and are in every figure."
+    yield from _about_drawn_bed(layout)
+
+
+def about_review(
+    part: Signable, layout: Layout, figures: Measurements, chosen: Spot | None, rivals: Sequence[Spot]
+) -> Iterator[str]:
+    """What the tables say beside the figures of a sign-off."""
+    if part == "slide":
+        return
+    yield from _about_drawn_bed(layout)
+    if part == "bed" and not layout.has_tumor:
+        yield "No reviewed stroma percentage: the reviewed bed holds no tumor."
+    if part == "mitoses" and figures.mitotic_score is None:
+        yield f"Reviewed mitoses: {figures.mitoses} in {layout.bed.area_mm2:.3g} mm², no score."
+    if part == "mitoses" and chosen and chosen.is_pinned:
+        yield "The reviewed hot spot was placed by the reader."
+    if part == "mitoses" and rivals:  # only the first release let this be signed
+        yield "Signed while another hot spot, which could raise the score, was undecided."
+
+
+def _about_drawn_bed(layout: Layout) -> Iterator[str]:
+    if layout.unanalyzed_mm2 >= NOTABLE_MM2:
+        yield (
+            f"{layout.unanalyzed_mm2:.3g} mm² of the drawn bed lie beyond what was analyzed and are in no "
+            "figure. Analyze a larger region to include them."
+        )
+    blank_mm2 = layout.blank_mm2 - layout.unanalyzed_mm2
+    if blank_mm2 >= max(NOTABLE_BLANK_SHARE * layout.bed.area_mm2, NOTABLE_MM2):
+        yield f"{blank_mm2:.3g} mm² of the drawn bed are glass or were not analyzed, and are in no figure."
+
+
+def _about_the_score(figures: Measurements, settings: Settings, *, has_tumor: bool) -> Iterator[str]:
+    area_mm2 = settings.hotspot_area_mm2
+    if figures.hotspot_count is None and (figures.tumor_bed_mm2 or 0) < area_mm2:
+        yield f"No hot spot and no score: the bed is smaller than the hot-spot area of {area_mm2:g} mm²."
+    elif figures.hotspot_count is None:
+        yield f"No hot spot and no score: no circle of radius 2.5 mm holds {area_mm2:g} mm² of bed."
+    elif has_tumor and figures.mitotic_score is None:
+        yield "No score until a review: by the detector's findings it could be 1, 2 or 3."

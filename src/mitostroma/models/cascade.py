@@ -1,0 +1,99 @@
+"""The runner `cascade`: a screener sees every pixel, a verifier its peaks, and a referee the close calls."""
+
+from collections.abc import Callable, Iterable
+from typing import Annotated
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, PositiveFloat
+from scipy.special import expit, logit
+
+from mitostroma.geometry import PixelBox, Points, Rgb
+from mitostroma.models.dense import channels_first, find_peaks, mirrored
+from mitostroma.models.fading import stain_gains, strengthened
+from mitostroma.models.folder import Model
+from mitostroma.models.graph import Device
+from mitostroma.models.interfaces import CANDIDATE_FLOOR, Detections, Detector, SlideState, Window
+from mitostroma.strict import Strict
+
+SCREEN_FIELD_PX = 48  # what one cell of the screener sees; it pads nothing itself
+SCREEN_STRIDE_PX = 8
+VERIFY_BATCH = 32
+EDGE_PX = 4  # a nucleus cut by the image's edge looks, with its mirror image, like an anaphase
+
+Logits = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+Probability = Annotated[float, Field(gt=0, lt=1)]
+
+
+class CascadeParameters(Strict):
+    crop_px: Annotated[int, Field(ge=16, le=128, multiple_of=2)]
+    screen_floor: Probability  # weaker peaks of the screener are not judged
+    second_look: Probability  # from this score on, the referee judges a candidate too
+    sure: Annotated[float, Field(gt=0, le=1)] = 1  # above this score, it takes no further view
+    views: Annotated[int, Field(ge=1, le=8)]  # the referee's: see `judge`
+    # Each view in turn cuts so much off every side and enlarges the rest, which suits small figures.
+    trims_px: Annotated[tuple[Annotated[int, Field(ge=0, le=7)], ...], Field(min_length=1)] = (0, 3, 6)
+    calibration: tuple[PositiveFloat, float] = (1, 0)  # slope and intercept, from mean logit to log odds
+    least_stains: tuple[PositiveFloat, PositiveFloat] | None = None  # see `fading.stain_gains`
+    keep_from: Probability = CANDIDATE_FLOOR  # weaker candidates are not stored, so no review sees them
+
+
+def screen(screener: Logits, rgb: Rgb, *, floor: float) -> Detections:
+    rim_px = (SCREEN_FIELD_PX - SCREEN_STRIDE_PX) // 2
+    padded = mirrored(rgb, before_px=rim_px, after_px=rim_px, multiple_px=SCREEN_STRIDE_PX)
+    heat = expit(screener(channels_first(padded[None]))[0, 0])
+    return find_peaks(heat, stride_px=SCREEN_STRIDE_PX, floor=floor)
+
+
+def cut_crops(rgb: Rgb, points_px: Points, crop_px: int) -> NDArray[np.uint8]:
+    padded = mirrored(rgb, before_px=crop_px // 2, after_px=crop_px // 2 + SCREEN_STRIDE_PX * 2)
+    corners = np.rint(points_px).astype(int).clip(0)
+    crops = [padded[y : y + crop_px, x : x + crop_px] for x, y in corners]
+    return np.array(crops, np.uint8).reshape(-1, crop_px, crop_px, 3)
+
+
+def judge(
+    verifier: Logits, crops: NDArray[np.uint8], *, view: int = 0, trim_px: int = 0
+) -> NDArray[np.float32]:
+    """Return a logit per crop. Each view is another of the square's symmetries."""
+    if trim_px:
+        trimmed, size = crops[:, trim_px:-trim_px, trim_px:-trim_px], crops.shape[1:3]
+        enlarged = [cv2.resize(crop, size, interpolation=cv2.INTER_CUBIC) for crop in trimmed]
+        crops = np.array(enlarged, np.uint8).reshape(crops.shape)
+    turned = np.rot90(crops[:, ::-1] if (view + view // 4) % 2 else crops, (0, 1, 2, 3)[view % 4], (1, 2))
+    starts = range(0, len(crops), VERIFY_BATCH)
+    logits = [verifier(channels_first(turned[start : start + VERIFY_BATCH])).ravel() for start in starts]
+    return np.concatenate([np.zeros(0, np.float32), *logits])
+
+
+class CascadeDetector(Detector):
+    def __init__(self, model: Model, device: Device) -> None:
+        self._parameters = model.parameters(CascadeParameters)
+        self._screener = model.graph("screener", device)
+        self._verifier = model.graph("verifier", device)
+        self._referee = model.graph("referee", device)
+
+    def prepare(self, tissue_pixels: Iterable[NDArray[np.uint8]]) -> SlideState:
+        least = self._parameters.least_stains
+        return {"gains": stain_gains(tissue_pixels, least)} if least else {}
+
+    def detect(self, window: Window, state: SlideState) -> Detections:
+        parameters, rgb = self._parameters, strengthened(window.rgb, *state.get("gains", (1, 1)))
+        points_px = screen(self._screener, rgb, floor=parameters.screen_floor).points_px
+        whole = PixelBox(0, 0, *rgb.shape[1::-1]).grown(-EDGE_PX)
+        points_px = points_px[window.core.contains(points_px) & whole.contains(points_px)]
+        scores = self.score(cut_crops(rgb, points_px, parameters.crop_px))
+        kept = scores >= parameters.keep_from
+        return Detections(points_px[kept], scores[kept])
+
+    def score(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Average the verifier's logit with the referee's, view by view, while the call stays close."""
+        parameters, logits = self._parameters, judge(self._verifier, crops)
+        for view in range(parameters.views):
+            close = (logits >= logit(parameters.second_look)) & (logits <= logit(parameters.sure))
+            trim_px = parameters.trims_px[view % len(parameters.trims_px)]
+            seen = judge(self._referee, crops[close], view=view, trim_px=trim_px)
+            logits[close] += (seen - logits[close]) / (view + 2)
+        slope, intercept = parameters.calibration
+        return np.asarray(expit(slope * logits + intercept), np.float32)

@@ -1,0 +1,78 @@
+"""Full-resolution pictures of figures, stored so that a gallery works once the slide has moved."""
+
+import io
+import zipfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from mitostroma.files import atomic_path
+from mitostroma.geometry import PixelBox, Points, Rgb
+from mitostroma.measure.measurer import Measured
+from mitostroma.results.locks import locked
+from mitostroma.slides import Slide
+
+OVERVIEW, CROPS = "overview.jpg", "crops.zip"
+OVERVIEW_QUALITY = 82
+CROP_UM = 40.0
+
+
+def gallery_points_um(measurement: Measured) -> Points:
+    """Return the figures that a review shows or has decided."""
+    wanted = measurement.mitoses.verdicts != ""
+    for spot in measurement.spots:
+        wanted[spot.figures] = wanted[spot.near_misses] = True
+    return measurement.mitoses.points_um[wanted]
+
+
+def figure_crops(folder: Path, points_um: Points, slide: Slide | None = None) -> list[bytes | None]:
+    """Return a full-resolution JPEG centred on each point. Missing ones are read from `slide`, and kept."""
+    path = folder / CROPS
+    names = [_name(point_um) for point_um in points_um]
+    crops = _read_archive(path, names)
+    if slide is not None:
+        pairs = zip(names, points_um, strict=True)
+        new = {name: _read_crop(slide, point_um) for name, point_um in pairs if name not in crops}
+        if new or not path.exists():
+            with suppress(OSError), locked(folder / ".crops.lock"):  # the folder may be read-only
+                _write_archive(path, _read_archive(path) | new)
+            crops |= new
+    return [crops.get(name) for name in names]
+
+
+def figure_crop(folder: Path, point_um: ArrayLike, slide: Slide | None = None) -> bytes | None:
+    return figure_crops(folder, np.reshape(point_um, (1, 2)), slide)[0]
+
+
+def _name(point_um: Points) -> str:
+    return f"{point_um[0]:.1f}_{point_um[1]:.1f}.jpg"
+
+
+def _read_crop(slide: Slide, point_um: Points) -> bytes:
+    side_px = round(CROP_UM / slide.mpp)
+    x, y = (round(value / slide.mpp - side_px / 2) for value in point_um.tolist())
+    return encode_jpeg(slide.read_marked(PixelBox(x, y, side_px, side_px), slide.mpp)[0], quality=92)
+
+
+def encode_jpeg(rgb: Rgb, *, quality: int) -> bytes:
+    encoded = io.BytesIO()
+    Image.fromarray(rgb).save(encoded, "JPEG", quality=quality)
+    return encoded.getvalue()
+
+
+def _read_archive(path: Path, names: Iterable[str] | None = None) -> dict[str, bytes]:
+    """Return those of `names` that are there, by default all. Lost crops can be read from the slide again."""
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        stored = archive.namelist()
+        return {name: archive.read(name) for name in (stored if names is None else set(names) & set(stored))}
+    return {}
+
+
+def _write_archive(path: Path, crops: Mapping[str, bytes]) -> None:
+    with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, jpeg in crops.items():
+            archive.writestr(zipfile.ZipInfo(name), jpeg)

@@ -1,0 +1,223 @@
+"""One result's folder. It holds a result exactly when it holds `result.json`, which is written last."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from mitostroma.errors import InputError
+from mitostroma.files import PARTIAL_PREFIX, remove_leftovers, write_bytes, write_text
+from mitostroma.inputs.tables import name_key
+from mitostroma.measure.columns import MEASUREMENTS
+from mitostroma.measure.findings import Findings
+from mitostroma.results.arrays import unpack_findings
+from mitostroma.results.crops import CROPS, OVERVIEW
+from mitostroma.results.locks import locked
+from mitostroma.results.records import (
+    ANALYZE_AGAIN,
+    FORMAT_VERSION,
+    NewerFormat,
+    StoreError,
+    reading,
+    to_json,
+)
+from mitostroma.results.result import Result
+from mitostroma.results.roster import Row, roster_of
+from mitostroma.results.upgrade.findings import settled_findings
+from mitostroma.results.upgrade.records import upgrade_result, upgrade_review
+from mitostroma.results.upgrade.slides import is_of_slide
+from mitostroma.review import Review, Reviewed, SignOff, what_stands
+from mitostroma.slides import Slide, fingerprint_of, open_slide, pixels_of
+from mitostroma.survey.light import seen
+
+RESULT, FINDINGS = "result.json", "findings.npz"
+MITOSES, TISSUE, LABELS, REPORT = "mitoses.geojson", "tissue.geojson", "tissue.ome.tif", "report.html"
+CELL_FILES = CELLS, CELL_GROUPS = "cells.csv.gz", "cells.geojson"
+REVIEW, SIGNED, LOCK = "review.json", "signed", ".lock"
+UNITS = {name: figure.unit for name, figure in MEASUREMENTS.items() if figure.unit} | {"mpp": "µm/px"}
+_NOT_STORED = {"folder", "kept_in", "review", "case", "specimen", "extra"}  # the last three are the roster's
+_PENDING = "Not analyzed yet: a run is still going on, or was stopped. Run the list again."
+_EARLIER = "The latest run failed, as `error` says, and these figures are from an earlier one."
+
+
+@dataclass(frozen=True)
+class ResultFolder:
+    path: Path
+
+    @property
+    def row(self) -> Row | None:
+        """Whose it is. A folder that is in no roster goes by its own record."""
+        return roster_of(self.path.parent).row(self.path.name)
+
+    @property
+    def is_in_tables(self) -> bool:
+        return row.in_tables if (row := self.row) else self.holds(RESULT)
+
+    def holds(self, *names: str) -> bool:
+        """Whether any of these files is there."""
+        return any(os.path.isfile(f"{self.path}/{name}") for name in names)  # noqa: PTH113 (thrice as fast)
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Hold it to change any file but a review, which has its own so that decisions never wait."""
+        return locked(self.path / LOCK)
+
+    def review_lock(self) -> AbstractContextManager[None]:
+        return locked(self.path / ".review.lock")
+
+    def result(self, reader: str | None = None, row: Row | None = None) -> Result:
+        """Return its row of the tables, with what a reader has signed. A failure takes no figure away."""
+        row = row or self.row
+        if row and (row.shapes is None or not self.has_analysis):
+            outcome = dict(row.outcome) if row.outcome else {"status": "pending", "notes": (_PENDING,)}
+            return Result(**dict(row.source), **outcome, folder=self.path)
+        result = self._latest(row)
+        try:
+            reviewed = what_stands(self.review(reader), result, result.analysis_id)
+        except StoreError as error:
+            notes = (f"The review is left out: {error}",)
+            reviewed = Reviewed(stage="lapsed", unsigned=("bed", "mitoses"), notes=notes)
+        failed = row and row.outcome and {"error": row.outcome.error, "notes": (_EARLIER, *result.notes)}
+        return result.model_copy(update={"review": reviewed, **(failed or {})})
+
+    @property
+    def has_analysis(self) -> bool:
+        return self.holds(RESULT) or any(self.path.glob(f"{SIGNED}/*/{RESULT}"))
+
+    def analysis(self, review: Review | None = None) -> Result:
+        """Return the latest analysis that succeeded, or the earlier one on which `review` stays."""
+        latest = self._latest(self.row)
+        if review is None or (signed := review.signed_analysis) in (None, latest.analysis_id):
+            return latest
+        return self._kept(self.path / SIGNED / str(signed)).model_copy(update=dict(latest.source))
+
+    def is_current(self, planned: Result) -> bool:
+        """Whether a whole result is here that the same file, models, regions, settings and program gave."""
+        try:
+            stored = read_result(self.path / RESULT)
+            return (
+                all(map(self.holds, (MITOSES, TISSUE, LABELS, REPORT, OVERVIEW)))
+                and not (stored.settled or stored.has_unreadable_pixels)
+                and (stored.fingerprint, stored.provenance) == (planned.fingerprint, planned.provenance)
+                and bool(_packed_findings(stored))
+            )
+        except NewerFormat:
+            raise
+        except StoreError:
+            return False
+
+    def review(self, reader: str | None = None) -> Review:
+        path = self._review_path(reader)
+        if not path.exists():
+            return Review(reader=reader)
+        with reading(path, remedy="Restore it from a copy.") as (version, fields):
+            if version == FORMAT_VERSION:
+                return Review.model_validate(fields)
+            return upgrade_review(fields, version, lambda: (result := self.analysis(), load_findings(result)))
+
+    def reviews(self) -> list[Review]:
+        """Return each reader's."""
+        readers: list[str | None] = [None] if self.holds(REVIEW) else []
+        for path in sorted(self.path.glob("review-*.json")):
+            with reading(path, remedy="Restore it from a copy.") as (_, fields):
+                readers.append(fields["reader"])
+        return [self.review(reader) for reader in dict.fromkeys(readers)]
+
+    def save_review(self, review: Review) -> None:
+        write_text(self._review_path(review.reader), to_json(review.model_dump(mode="json")))
+
+    def save_result(self, result: Result) -> None:
+        write_text(self.path / RESULT, to_json(result.model_dump(exclude=_NOT_STORED) | {"units": UNITS}))
+
+    @contextmanager
+    def replacing(self) -> Iterator["ResultFolder"]:
+        """Yield a scratch folder whose files then replace ours, so that no mix passes as a result."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        staging = self.path / f"{PARTIAL_PREFIX}staging"
+        with self.lock(), self.review_lock():
+            remove_leftovers(self.path, RESULT, MITOSES, TISSUE, LABELS, REPORT)
+            shutil.rmtree(staging, ignore_errors=True)
+            self._keep_if_signed()
+            staging.mkdir()
+            try:
+                yield ResultFolder(staging)
+                (self.path / RESULT).unlink(missing_ok=True)
+                for name in (REPORT, FINDINGS, OVERVIEW, CROPS, LABELS, TISSUE, MITOSES, *CELL_FILES, RESULT):
+                    if name in CELL_FILES and not (staging / name).exists():  # not every model finds them
+                        (self.path / name).unlink(missing_ok=True)
+                    else:
+                        (staging / name).replace(self.path / name)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+
+    def _keep_if_signed(self) -> None:
+        """A sign-off can be read and undone only with the analysis that it was given on."""
+        try:
+            result = read_result(self.path / RESULT)
+        except StoreError:
+            return
+        with suppress(StoreError):  # a review that cannot be read now may be restored
+            signs = [
+                step for review in self.reviews() for step in review.actions if isinstance(step, SignOff)
+            ]
+            if not any(step.seen and step.seen.analysis == result.analysis_id for step in signs):
+                return
+        if not (kept := ResultFolder(self.path / SIGNED / result.analysis_id)).holds(RESULT):
+            kept.path.mkdir(parents=True, exist_ok=True)
+            for name in filter(self.holds, (FINDINGS, OVERVIEW, CROPS)):
+                write_bytes(kept.path / name, (self.path / name).read_bytes())
+            kept.save_result(result)
+
+    def _review_path(self, reader: str | None) -> Path:
+        key = reader and hashlib.sha256(name_key(reader).encode(errors="replace")).hexdigest()[:10]
+        return self.path / (f"review-{key}.json" if key else REVIEW)
+
+    def _latest(self, row: Row | None) -> Result:
+        """While one analysis replaces another, and after a kill just then, only a signed one is whole."""
+        kept = [] if self.holds(RESULT) else list(self.path.glob(f"{SIGNED}/*/{RESULT}"))
+        result = (
+            self._kept(max(kept, key=os.path.getmtime).parent) if kept else read_result(self.path / RESULT)
+        )
+        return result.model_copy(update=dict(row.source)) if row else result
+
+    def _kept(self, folder: Path) -> Result:
+        return read_result(folder / RESULT).model_copy(update={"folder": self.path, "kept_in": folder})
+
+
+def read_result(path: Path) -> Result:
+    remedy = f"{ANALYZE_AGAIN} If this stays, move the folder away."
+    with reading(path, remedy=remedy) as (version, fields):
+        fields.pop("units", None)
+        fields = fields if version == FORMAT_VERSION else upgrade_result(fields, version)
+        return Result.model_validate(fields | {"folder": path.parent})
+
+
+def load_findings(result: Result) -> Findings:
+    packed = _packed_findings(result)
+    if not result.settled:
+        return unpack_findings(packed)
+    area_mm2 = result.run.settings.hotspot_area_mm2
+    return settled_findings(packed, gap_um=result.settled.bed_gap_um, hotspot_area_mm2=area_mm2)
+
+
+def open_slide_of(result: Result) -> Slide:
+    """Open the slide as it was analyzed, provided that it is still there and the same."""
+    if not result.path.exists():
+        raise InputError(f"{result.path} is no longer there. Put it back, or analyze it where it is now.")
+    slide = open_slide(result.path, scene=result.scene, override_mpp=result.mpp)
+    if result.fingerprint == fingerprint_of(slide.path) or (
+        result.pixels == pixels_of(slide.path) if result.pixels else is_of_slide(result, slide)
+    ):
+        return seen(slide, result.facts)
+    slide.close()
+    raise InputError(f"{result.path} has changed since it was analyzed. {ANALYZE_AGAIN}")
+
+
+def _packed_findings(result: Result) -> bytes:
+    path = result.files / FINDINGS
+    packed = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(packed).hexdigest() != result.findings_sha256:
+        raise StoreError(f"{path} is missing or damaged. {ANALYZE_AGAIN}")
+    return packed

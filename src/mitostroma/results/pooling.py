@@ -1,0 +1,104 @@
+"""One set of figures from those of a case's slides, regions and cores. Reviewed ones pool the same way."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import shapely
+
+from mitostroma.measure.columns import MEASUREMENTS, Measurements, ratios
+from mitostroma.measure.pooling import Count, highest, pool
+from mitostroma.measure.score import stroma_percent
+from mitostroma.results.result import Result
+
+SHARED_SHARE = 0.01  # regions that overlap by less only touch
+_WHOLE_SLIDE_WKT = shapely.box(0, 0, 1e6, 1e6).wkt
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    result: Result
+    figures: Measurements  # its automatic ones, or those that were signed
+    has_tumor: bool  # as was decided with those figures
+
+    @classmethod
+    def automatic(cls, result: Result) -> "Member":
+        return cls(result, result.figures, bool(result.tumor_bed_mm2) and result.reason != "no_invasive")
+
+    @property
+    def is_unfamiliar(self) -> bool:
+        """Only a reader can say whether it holds tumor."""
+        return self.result.reason == "unfamiliar"
+
+    @property
+    def is_too_small(self) -> bool:
+        """Its whole bed is counted in place of a hot spot."""
+        figures, needed_mm2 = self.figures, self.result.run.settings.hotspot_area_mm2
+        is_counted = figures.mitoses is not None and figures.hotspot_count is None
+        return is_counted and (figures.tumor_bed_mm2 or 0) < needed_mm2
+
+
+def without_repeats(members: Iterable[Member]) -> list[Member]:
+    """Drop each member that covers tissue which a larger one of the same slide covers."""
+    by_slide: dict[object, list[Member]] = defaultdict(list)
+    for member in sorted(members, key=lambda m: (-(m.figures.tumor_bed_mm2 or 0), not m.result.reviewer)):
+        by_slide[member.result.content, member.result.scene].append(member)
+    return [member for own in by_slide.values() for member in _without_overlaps(own)]
+
+
+def pool_figures(members: Sequence[Member]) -> Measurements:
+    """A member without tumor enters no figure of the bed. The score is that of the count."""
+    distinct = without_repeats(members)
+    tumor, all_tumor = ([member for member in some if member.has_tumor] for some in (distinct, members))
+    values: dict[str, object] = {**ratios(*(vars(member.figures) for member in tumor))}
+    for name, figure in MEASUREMENTS.items():
+        among = {"sum": distinct, "sum over tumor": tumor, "highest": all_tumor}.get(str(figure.pooled), [])
+        if known := [value for member in among if (value := getattr(member.figures, name)) is not None]:
+            values[name] = max(known) if figure.pooled == "highest" else round(sum(known), 6)
+    measured = [member.figures for member in tumor if member.figures.stroma_percent is not None]
+    values["stroma_percent"] = stroma_percent(
+        sum(figures.epithelium_mm2 or 0 for figures in measured),
+        sum(figures.stroma_mm2 or 0 for figures in measured),
+    )
+    counts = [
+        Count(member.figures.hotspot_count, member.figures.hotspot_mm2)
+        for member in all_tumor
+        if member.figures.hotspot_count is not None and member.figures.hotspot_mm2
+    ]
+    small, short_mm2 = pool_small(tumor)
+    if small and short_mm2 <= 0:
+        counts.append(small)
+    if best := highest(counts):
+        values |= {"hotspot_count": best.mitoses, "hotspot_mm2": best.area_mm2, "mitotic_score": best.score}
+    return Measurements.model_validate(values)
+
+
+def pool_small(distinct: Sequence[Member]) -> tuple[Count | None, float]:
+    """Return the beds too small for a hot spot taken together, and by how much they are still too small."""
+    if not (small := [member for member in distinct if member.has_tumor and member.is_too_small]):
+        return None, 0
+    pooled = pool([Count(m.figures.mitoses or 0, m.figures.tumor_bed_mm2 or 0) for m in small])
+    return pooled, max(member.result.run.settings.hotspot_area_mm2 for member in small) - pooled.area_mm2
+
+
+def _without_overlaps(members: Sequence[Member]) -> list[Member]:
+    """Keep the first of any two. Only regions that touch are compared, since a slide may have thousands."""
+    if len(members) == 1:
+        return list(members)
+    results = [member.result for member in members]
+    shapes = shapely.make_valid(
+        shapely.from_wkt([result.region_wkt_um or _WHOLE_SLIDE_WKT for result in results])
+    )
+    tree, kept = shapely.STRtree(shapes), set[int]()
+
+    def overlap(one: int, other: int) -> bool:
+        first, second = results[one], results[other]
+        if first.core and second.core and first.path == second.path:
+            return first.core == second.core
+        shared_um2 = shapely.intersection(shapes[one], shapes[other]).area
+        return bool(shared_um2 > SHARED_SHARE * min(shapes[one].area, shapes[other].area))
+
+    for at, shape in enumerate(shapes):
+        if not any(near in kept and overlap(at, near) for near in tree.query(shape)):
+            kept.add(at)
+    return [members[at] for at in sorted(kept)]

@@ -1,0 +1,190 @@
+"""Who belongs to whom: a row for each result, apart from its analysis and its reviews."""
+
+import hashlib
+import json
+import os
+import re
+import threading
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import StringConstraints
+
+from mitostroma.files import remove_leftovers, write_bytes
+from mitostroma.measure.columns import Reason
+from mitostroma.results.locks import locked
+from mitostroma.results.records import FORMAT_VERSION, reading
+from mitostroma.results.result import Source
+from mitostroma.strict import Strict
+
+ROSTER = "roster.jsonl"
+FOLDER_NAME = re.compile(r"[^/\\]+-[0-9a-f]{10}")
+_REMEDY = "Restore it from a copy, or move it away and run your lists again: no result or review is lost."
+
+
+class Listing(Strict):
+    """A list that names a result."""
+
+    name: str
+    keys: tuple[str, ...]  # its path, and its place beside OUT, so that both can move together
+    slide: str = ""  # the file's name in it
+    gives_case: bool = False
+
+    @classmethod
+    def of(cls, path: Path, out: Path, **fields: Any) -> Self:
+        beside = os.path.relpath(path, out) if path.anchor == out.anchor else path
+        return cls(name=path.name, keys=(path_key(path), path_key(beside)), **fields)
+
+    def is_among(self, others: Iterable["Listing"]) -> bool:
+        return any(key in other.keys for other in others for key in self.keys)
+
+
+class Outcome(Strict):
+    """Why the latest run gave no figures."""
+
+    status: Literal["failed", "skipped"]
+    reason: Reason | None = None
+    error: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Row(Source):
+    """A result's place in the study. As a request, it is an input that is yet to be divided."""
+
+    folder: Annotated[str, StringConstraints(pattern=f"^{FOLDER_NAME.pattern}$")]
+    lists: tuple[Listing, ...] = ()
+    # With the source, all that it takes to run the input again without its list:
+    list_mpp: float | None = None
+    exclude: str | None = None
+    exclude_classes: tuple[str, ...] = ()
+    per_region: bool = False
+    # The hash of its shapes, empty if it has none. None in a row that only stands in for results.
+    shapes: str | None = None
+    outcome: Outcome | None = None
+    in_tables: bool = True
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """Whether a list or a map has named it. Only another can then replace it."""
+        return bool(self.lists or self.case or self.tma_map)
+
+    @property
+    def has_result(self) -> bool:
+        return self.in_tables and self.shapes is not None
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Roster:
+    """A file with a line for each change, so that a change is whole or absent and costs only its own rows."""
+
+    def __init__(self, out: Path) -> None:
+        self.out, self._path = out, out / ROSTER
+        self._turn, self._editing = threading.RLock(), threading.Lock()
+        self._start_anew(b"")
+
+    def row(self, folder: str) -> Row | None:
+        with self._turn:
+            self._catch_up()
+            return self._rows.get(folder)
+
+    def rows(self, key: Path | str | None = None) -> list[Row]:
+        """Return all, or those with a path, a fingerprint or a hash of pixels."""
+        with self._turn:
+            self._catch_up()
+            return list((self._rows if key is None else self._index[key]).values())
+
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        """Hold it from reading the rows to saving what follows from them."""
+        with self._editing, locked(self.out / ".roster.lock"):  # threads need not poll for the file
+            yield
+
+    def save(self, rows: Iterable[Row]) -> None:
+        with self._turn:
+            self._catch_up()
+            latest = {row.folder: row for row in rows}
+            if not (changed := [row for row in latest.values() if row != self._rows.get(row.folder)]):
+                return
+            if not self._header:
+                self.rewrite()
+            with self._path.open("r+b") as file:
+                file.truncate(file.seek(self._read_bytes))  # half a line that a kill left
+                file.write(_line(changed))
+                file.flush()
+                os.fsync(file.fileno())
+
+    def rewrite(self, *, without: Iterable[str] = ()) -> None:
+        """Write the rows as they are now, so that nothing is left of earlier or deleted ones."""
+        with self._turn:
+            gone = set(without)
+            lines = [_line([row]) for row in self.rows() if row.folder not in gone]
+            header = json.dumps({"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex})
+            remove_leftovers(self.out, ROSTER)
+            write_bytes(self._path, b"".join([f"{header}\n".encode(), *lines]))
+            self._catch_up()
+
+    def tidy(self) -> None:
+        """Rewrite a file that has grown, without the rows that only stood in for a while."""
+        with self.editing(), self._turn:
+            rows = self.rows()
+            if self._changes > 2 * len(rows) or any(map(self._is_spent, rows)):
+                self.rewrite(without=[row.folder for row in rows if self._is_spent(row)])
+
+    def _is_spent(self, row: Row) -> bool:
+        return not (row.in_tables or row.fingerprint or (self.out / row.folder).exists())
+
+    def _start_anew(self, header: bytes) -> None:
+        self._header, self._last_line, self._read_bytes = header, header, len(header)
+        self._changes = 0
+        self._rows: dict[str, Row] = {}
+        self._index: dict[object, dict[str, Row]] = defaultdict(dict)
+
+    def _catch_up(self) -> None:
+        """Read what any process has added."""
+        with suppress(FileNotFoundError, NotADirectoryError), self._path.open("rb") as file:
+            header = file.readline()
+            file.seek(self._read_bytes - len(self._last_line))
+            if not header or header != self._header or file.readline() != self._last_line:
+                with reading(self._path, header, remedy=_REMEDY):
+                    self._start_anew(header)
+                file.seek(len(header))
+            for line in file:
+                if line.endswith(b"\n"):
+                    with reading(self._path, line, remedy=_REMEDY) as (_, fields):
+                        self._apply([Row.model_validate(row) for row in fields["rows"]])
+                    self._last_line, self._read_bytes = line, self._read_bytes + len(line)
+                else:
+                    break
+            return
+        self._start_anew(b"")
+
+    def _apply(self, rows: list[Row]) -> None:
+        for row in rows:
+            if earlier := self._rows.get(row.folder):
+                for key in (earlier.path, earlier.fingerprint, earlier.pixels):
+                    self._index[key].pop(row.folder, None)
+            self._rows[row.folder] = row
+            for key in (row.path, row.fingerprint, row.pixels):
+                self._index[key][row.folder] = row
+        self._changes += len(rows)
+
+
+roster_of = lru_cache(maxsize=8)(Roster)
+
+
+def path_key(path: Path | str) -> str:
+    """A path may name a patient, and so is not kept where it need not be."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+
+
+def _line(rows: list[Row]) -> bytes:
+    dumped = [row.model_dump(exclude_defaults=True) for row in rows]
+    fields = {"format_version": FORMAT_VERSION, "rows": dumped}
+    return f"{json.dumps(fields, default=str)}\n".encode()
