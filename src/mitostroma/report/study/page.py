@@ -1,10 +1,10 @@
 """`study.html`, which needs no other file, no script and no network, and `agreement.csv`."""
 
+from importlib.metadata import version
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-import mitostroma
 from mitostroma.errors import UsageError
 from mitostroma.files import write_text
 from mitostroma.inputs.tables import write_csv
@@ -34,7 +34,7 @@ def render_page(study: Study) -> str:
     )
     environment.filters["number"] = _number
     return environment.get_template(PAGE).render(
-        study=study, version=mitostroma.__version__, bland_altman_plot=bland_altman_plot
+        study=study, version=version("mitostroma"), bland_altman_plot=bland_altman_plot
     )
 
 
