@@ -73,6 +73,7 @@ def main() -> None:
     parser.add_argument("name", choices=sorted(path.stem for path in RECIPES.glob("*.toml")))
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("-o", "--out", type=Path, required=True, help="a folder for the work and the model")
+    parser.add_argument("--init", metavar="MODEL", help="go on from this model, and not from the start")
     parser.add_argument("--bundle", action="store_true", help="replace the model in this clone's package")
     arguments = parser.parse_args()
     name, plan = arguments.name, read_plan(arguments.name)
@@ -92,6 +93,7 @@ def main() -> None:
             arguments.out / name,
             settings_file=RECIPES / f"{name}.toml",
             settings_table="settings",
+            init=arguments.init,
             progress=progress,
         )
     learnt = [sample for sample in read_manifests(manifests) if sample.split == "train"]

@@ -32,6 +32,7 @@ CREDITS = {
     "atlas": ("Balcı and colleagues, the Pathology Atlas, patolojiatlasi.com", "CC BY 4.0"),  # noqa: RUF001
     "her2st": ("Andersson et al., Nat Commun 2021", NON_COMMERCIAL),
     "breakhis": ("Spanhol et al., IEEE TBME 2016", NON_COMMERCIAL),
+    "glioma-mdc": ("The Glioma-MDC 2025 challenge", NON_COMMERCIAL),
     "openslide": ("OpenSlide's test slide CMU-1, Carnegie Mellon University", "CC0"),
 }
 

@@ -33,11 +33,10 @@ def centred(rgb: Tensor) -> Tensor:
 class Encoder(nn.Module):
     """ResNet-18 up to its third stage's first block. Takes RGB in 0–255, gives each stage's features."""
 
-    def __init__(self, *, pretrained: bool, stem_stride: int = 2, blocks: int = 2) -> None:
+    def __init__(self, *, pretrained: bool, blocks: int = 2) -> None:
         """`blocks` is the number in each of the first two stages."""
         super().__init__()
         part = trunk(RESNET, pretrained=pretrained).get_submodule
-        part("conv1").stride = (stem_stride, stem_stride)  # type: ignore[assignment]
         self.stem = nn.Sequential(part("conv1"), part("bn1"), part("act1"), part("maxpool"))
         early = (nn.Sequential(*list(part(name).children())[:blocks]) for name in ("layer1", "layer2"))
         self.stages = nn.ModuleList([*early, part("layer3.0")])

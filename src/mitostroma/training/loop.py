@@ -72,13 +72,16 @@ def outputs_of(network: nn.Module, device: torch.device, batch: NDArray[Any]) ->
 
 
 @contextmanager
-def halfway_back(*networks: nn.Module) -> Iterator[None]:
-    """Keep half of what is learnt within: most of its gain, at no loss elsewhere (Wortsman et al. 2022)."""
+def partly_back(kept: float, *networks: nn.Module) -> Iterator[None]:
+    """Keep a share of what is learnt within: half has most of its gain, at no loss elsewhere.
+
+    See Wortsman et al. 2022.
+    """
     weights = [values for network in networks for values in network.parameters()]
     before = [values.detach().clone() for values in weights]
     yield
     for values, earlier in zip(weights, before, strict=True):
-        values.data.lerp_(earlier.to(values.device), 0.5)
+        values.data.lerp_(earlier.to(values.device), 1 - kept)
 
 
 def predictor(network: nn.Module, device: torch.device) -> Callable[[NDArray[Any]], NDArray[np.float32]]:

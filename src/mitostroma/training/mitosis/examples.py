@@ -7,11 +7,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
+from scipy.special import expit
 
 from mitostroma.classes import Tissue
 from mitostroma.datasets import (
     LOOKALIKE,
     MITOSIS,
+    NO_EPITHELIUM,
     TISSUE_OF_LABEL,
     Sample,
     read_image,
@@ -19,8 +21,10 @@ from mitostroma.datasets import (
     read_points,
 )
 from mitostroma.geometry import Points, Rgb
-from mitostroma.models.cascade import Logits, screen
+from mitostroma.models.cascade import Logits, cut_crops, judge, screen
 from mitostroma.training.augment import Tones, rescan, restain
+from mitostroma.training.mitosis.dirt import recompressed, soiled
+from mitostroma.training.mitosis.networks import CROP_PX
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Stored, View
 
@@ -31,9 +35,14 @@ OVERSTAINED_SHARE = 0.12
 FADED_SHARE = 0.12
 DISGUISED_DARK_SHARE, DISGUISED_VARIATION = 0.55, 1.6
 DEFOCUSED_SHARE = 0.08
+SOILED_SHARE = 0.07  # of negatives get dirt on their centre, and as many of all crops get some beside it
+# Most mitoses come from 40x scans and most look-alikes from 20x ones, so JPEG's losses would mean no.
+RECOMPRESSED_SHARE, FINE_BELOW_MPP = 0.4, 0.35
+VERIFIED_FROM = 0.2  # the screener's score from which a trained verifier says how hard a mined place is
 LOG_ZOOM_OUT = (-0.28, 0.02, 0.32)  # least, likeliest and most: tumors differ this much in their cells
 PATCH_UM = 32
-BENIGN_LABELS = ("normal", "benign")
+FIELD_UM = 500  # the side of what is taken from a whole slide at a time
+BENIGN_LABELS = ("normal", "benign", "no_carcinoma", NO_EPITHELIUM)
 COARSE_FROM_MPP = 0.65
 NUCLEI_PER_MM2 = 1000
 MOST_PER_IMAGE = 400
@@ -46,7 +55,7 @@ class Kind(IntEnum):
     NOT_TUMOR = 3  # in stroma, lymphocytes or debris
     UNMARKED = 4  # where nobody looked for mitoses: a few of these are real
     RIM = 5  # around a patch's mitosis, the only negatives from the labs that the patches come from
-    BENIGN = 6  # its small dark nuclei are look-alikes that carcinoma lacks
+    BENIGN = 6  # its fibroblasts, neutrophils and pigment are look-alikes that fields of tumor lack
 
 
 # `image` is an index into the run's samples; x and y are in micrometres; `score` is the screener's.
@@ -72,9 +81,8 @@ def make_sites(
 
 
 class Examples:
-    def __init__(self, run: Run, *, stain_variation: float, negatives_from_epithelium: bool) -> None:
+    def __init__(self, run: Run, *, stain_variation: float) -> None:
         self._run, self._stain_variation = run, stain_variation
-        self._negatives_from_epithelium = negatives_from_epithelium
         self._store, self._tones = ImageStore(run.scratch), Tones()
         self.coarsened_share = 0.0  # beside coarse negatives, lest a network learn that soft means no
         self.images: dict[int, _Image] = {}
@@ -101,14 +109,18 @@ class Examples:
             ]
         )
 
-    def mine(self, index: int, screener: Logits, floor: float) -> Sites:
+    def mine(self, index: int, screener: Logits, verifier: Logits | None, floor: float) -> Sites:
         """Return what the screener proposes in an image: mitoses as it centres them, and its mistakes."""
         image = self.images[index]
         zoom = image.mpp / MPP
-        rgb = cv2.resize(self._store.read(image.rgb), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-        peaks = screen(screener, np.asarray(rgb, np.uint8), floor=floor)
+        fine = self._store.read(image.rgb)
+        rgb = np.asarray(cv2.resize(fine, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC), np.uint8)
+        peaks = screen(screener, rgb, floor=floor)
         strongest = np.argsort(-peaks.scores)[:MOST_PER_IMAGE]
         points_um, scores = peaks.points_px[strongest] * MPP, peaks.scores[strongest]
+        if verifier and (likely := scores >= VERIFIED_FROM).any():
+            judged = expit(judge(verifier, cut_crops(rgb, points_um[likely] / MPP, CROP_PX)))
+            scores[likely] = np.sqrt(judged).clip(VERIFIED_FROM)
         hit = distances_um(points_um, image.mitoses_um) <= SAME_FIGURE_UM
         kind = Kind.FIELD_MITOSIS if self._run.samples[index].points else Kind.PATCH_MITOSIS
         return np.concatenate(
@@ -146,7 +158,12 @@ class Examples:
         variation = self._stain_variation * (DISGUISED_VARIATION if is_disguised else 1)
         densities = self._tones.densities(sample, random)
         rgb = restain(rgb, densities, random, variation, hematoxylin=hematoxylin)
-        return rescan(rgb, random, max_blur_px=1.7 if random.random() < DEFOCUSED_SHARE else 0.85)
+        chance = random.random()
+        if chance < SOILED_SHARE * (1 + (site["kind"] > Kind.PATCH_MITOSIS)):
+            rgb = soiled(rgb, random, is_aside=chance < SOILED_SHARE)
+        rgb = rescan(rgb, random, max_blur_px=1.7 if random.random() < DEFOCUSED_SHARE else 0.85)
+        is_recompressed = sample.mpp < FINE_BELOW_MPP and random.random() < RECOMPRESSED_SHARE
+        return recompressed(rgb, random) if is_recompressed else rgb
 
     def _as_patch(self, image: _Image, view: View, random: np.random.Generator) -> Rgb:
         """A patch's crops are mirrored at its edge. Unless all crops may be, that gives them away."""
@@ -176,7 +193,9 @@ class Examples:
             usable = tissue != Tissue.NONE  # nobody has looked outside the annotated regions
         if sample.points:
             return make_sites(index, points_um, Kind.NOT_MITOSIS, scores)[usable]
-        usable &= (tissue != Tissue.EPITHELIUM) | self._negatives_from_epithelium
+        usable &= (
+            tissue != Tissue.EPITHELIUM
+        )  # its mitoses are unmarked, and would teach that this lab has none
         kinds = np.where(tissue >= Tissue.STROMA, Kind.NOT_TUMOR, Kind.UNMARKED)
         return make_sites(index, points_um, kinds, scores)[usable]
 

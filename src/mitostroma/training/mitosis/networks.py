@@ -1,7 +1,5 @@
 """The networks of the cascade."""
 
-import math
-from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -12,21 +10,24 @@ from mitostroma.training.encoder import CONVNEXT, WIDTHS, Encoder, centred, trun
 CROP_PX = 48
 # (size, stride): together they see SCREEN_FIELD_PX at a stride of SCREEN_STRIDE_PX.
 SCREEN_LAYERS = ((4, 2), (3, 2), (3, 2), (3, 1), (3, 1))
+SCREEN_WIDTHS = (16, 32, 48, 48, 16)
 
 
 class Screener(nn.Module):
     """A logit per cell. Unpadded, so a training crop and a whole tile give the same value."""
 
-    def __init__(self, widths: Sequence[int]) -> None:
+    def __init__(self) -> None:
         super().__init__()
         layers: list[nn.Module] = []
-        for (inputs, outputs), (size, stride) in zip(pairwise((3, *widths)), SCREEN_LAYERS, strict=True):
+        for (inputs, outputs), (size, stride) in zip(
+            pairwise((3, *SCREEN_WIDTHS)), SCREEN_LAYERS, strict=True
+        ):
             layers += [
                 nn.Conv2d(inputs, outputs, size, stride, bias=False),
                 nn.BatchNorm2d(outputs),
                 nn.ReLU(),
             ]
-        self.layers = nn.Sequential(*layers, nn.Conv2d(widths[-1], 1, 1))
+        self.layers = nn.Sequential(*layers, nn.Conv2d(SCREEN_WIDTHS[-1], 1, 1))
 
     def forward(self, rgb: Tensor) -> Tensor:
         if torch.compiler.is_exporting():
@@ -39,17 +40,18 @@ class Screener(nn.Module):
 
 
 class Verifier(nn.Module):
-    """A logit for the cell at the centre of a crop, of which it sees the middle `seen_px`."""
+    """A logit for the cell at the centre of a crop, of which it sees the middle."""
 
-    def __init__(self, seen_px: int, *, pretrained: bool, stem_stride: int = 2) -> None:
+    SEEN_PX, STRIDE_PX = 32, 16
+
+    def __init__(self, *, pretrained: bool) -> None:
         super().__init__()
-        self._seen_px = seen_px
-        self.encoder = Encoder(pretrained=pretrained, stem_stride=stem_stride)
-        self.attention = _centre_first(math.ceil(seen_px / (8 * stem_stride)))
+        self.encoder = Encoder(pretrained=pretrained)
+        self.attention = _centre_first(self.SEEN_PX // self.STRIDE_PX)
         self.head = nn.Sequential(nn.Dropout(0.1), nn.Linear(WIDTHS[-1], 1))
 
     def forward(self, rgb: Tensor) -> Tensor:
-        features = self.encoder(_middle(rgb, self._seen_px))[-1].flatten(2)
+        features = self.encoder(_middle(rgb, self.SEEN_PX))[-1].flatten(2)
         return self.head((features * self.attention.softmax(0)).sum(2))[:, 0]
 
 

@@ -17,9 +17,17 @@ from mitostroma.models.card import Card
 from mitostroma.training.calibration import calibrate_detector, require_val_fields
 from mitostroma.training.encoder import adamw
 from mitostroma.training.export import export, restore
-from mitostroma.training.loop import Stage, as_batch, fit, halfway_back, predictor
+from mitostroma.training.loop import Stage, as_batch, fit, partly_back, predictor
 from mitostroma.training.mitosis.batches import best_disguises, judges_crops, screener_batch
-from mitostroma.training.mitosis.examples import COARSE_FROM_MPP, MPP, Examples, Kind, Sites, is_benign
+from mitostroma.training.mitosis.examples import (
+    COARSE_FROM_MPP,
+    FIELD_UM,
+    MPP,
+    Examples,
+    Kind,
+    Sites,
+    is_benign,
+)
 from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Verifier
 from mitostroma.training.mitosis.sampler import Sampler
 from mitostroma.training.mitosis.settings import CASCADE, RANGE, Settings
@@ -40,11 +48,11 @@ HEAD_STARTS = 1.3, -1.0  # see `_head_starts`
 SHARES = {
     Kind.FIELD_MITOSIS: 0.08,
     Kind.PATCH_MITOSIS: 0.30,
-    Kind.NOT_MITOSIS: 0.23,
-    Kind.NOT_TUMOR: 0.08,
-    Kind.UNMARKED: 0.14,
-    Kind.RIM: 0.13,
-    Kind.BENIGN: 0.04,
+    Kind.NOT_MITOSIS: 0.25,
+    Kind.NOT_TUMOR: 0.04,
+    Kind.UNMARKED: 0.04,
+    Kind.RIM: 0.15,
+    Kind.BENIGN: 0.14,
 }
 COARSENED_SHARE = 0.06
 
@@ -110,12 +118,14 @@ class _Trainer:
             teach(self._stage("referee", settings.referee_steps, 0.8), rates)
             last = replace(self._stage("disguises", settings.disguise_steps, 1), freeze_norms=True)
             rates *= DISGUISE_RATE_FACTOR
-        with halfway_back(referee, verifier):
+        with partly_back(settings.fine_tune_kept, referee, verifier):
             teach(last, rates)
 
     def _sampler(self, sites: Sites) -> Sampler:
         # A resumed run may have had time to read fewer images than the run that mined the sites.
-        return Sampler(sites, SHARES, usable=np.isin(sites["image"], list(self.examples.images)))
+        cohorts = np.unique([sample.cohort for sample in self.run.samples], return_inverse=True)[1]
+        was_read = np.isin(sites["image"], list(self.examples.images))
+        return Sampler(sites, SHARES, np.where(was_read, cohorts[sites["image"]], -1))
 
     def _stage(self, name: str, steps: int, share: float) -> Stage:
         readings = int(np.clip(self.run.deadline.left_s * share / 60, 2, 10))
@@ -125,23 +135,17 @@ class _Trainer:
 def train(run: Run, settings: Settings) -> Card:
     if run.init:
         settings = settings.starting_from(run.init)
-    run.samples = _usable(run.samples, settings)
+    run.samples = _usable(run, settings)
     require_val_fields(run)
-    screener = Screener(settings.screener_widths)
-    verifier = Verifier(settings.verifier_px, pretrained=not run.init)
-    referee: nn.Module = (
-        Referee(pretrained=not run.init)
-        if settings.referee_trunk == "convnext"
-        else Verifier(40, pretrained=not run.init, stem_stride=1)
+    screener, verifier, referee = (
+        Screener(),
+        Verifier(pretrained=not run.init),
+        Referee(pretrained=not run.init),
     )
     if run.init:
         for name, network in {"screener": screener, "verifier": verifier, "referee": referee}.items():
             restore(network, run.init, name)
-    examples = Examples(
-        run,
-        stain_variation=settings.stain_variation,
-        negatives_from_epithelium=settings.negatives_from_epithelium,
-    )
+    examples = Examples(run, stain_variation=settings.stain_variation)
     trainer = _Trainer(run, settings, examples)
     end, run.deadline = run.deadline, run.deadline.share(0.93).sooner(EXPORT_S)
     sites = marked = _prepare(run, examples)
@@ -149,8 +153,8 @@ def train(run: Run, settings: Settings) -> Card:
         examples.coarsened_share = COARSENED_SHARE
 
     if run.init:
-        sites = _mine(run, examples, screener, marked, "fine-tuning")
-        with halfway_back(screener):
+        sites = _mine(run, examples, screener, verifier, marked, "fine-tuning")
+        with partly_back(settings.fine_tune_kept, screener):
             trainer.fit_screener("screener", screener, sites, steps=settings.fine_tune_steps, share=0.1)
     else:
         for number in range(1, settings.screener_rounds + 1):
@@ -158,23 +162,27 @@ def train(run: Run, settings: Settings) -> Card:
             if number < settings.screener_rounds:
                 steps = math.ceil(steps * number / (6 * settings.screener_rounds))
             trainer.fit_screener(name, screener, sites, steps=steps, share=0.06)
-            sites = _mine(run, examples, screener, marked, name)
+            sites = _mine(run, examples, screener, None, marked, name)
     trainer.fit_judges(referee, verifier, sites, ValCrops(run, predictor(screener, run.device)))
 
     export(screener, run.out / "screener.onnx", (1, 3, 64, 64), any_size=True)
     export(verifier, run.out / "verifier.onnx", (1, 3, CROP_PX, CROP_PX))
     export(referee, run.out / "referee.onnx", (1, 3, CROP_PX, CROP_PX))
     run.deadline = end
-    # Crowding changes scores after the cascade, so a line fitted to them would not hold within it.
-    return calibrate_detector(run, _card(run, settings), to_probabilities=not settings.usual_doubt_per_mm2)
+    return calibrate_detector(run, _card(run, settings), to_probabilities=True)
 
 
-def _usable(samples: list[Sample], settings: Settings) -> list[Sample]:
-    """An unmarked image of carcinoma gives no negatives."""
-    return [
+def _usable(run: Run, settings: Settings) -> list[Sample]:
+    """An unmarked image of carcinoma gives no negatives. A whole slide to train on gives some fields."""
+    rows = (
         replace(row, split="val") if row.case in settings.val_cases else row
-        for row in samples
+        for row in run.samples
         if row.points or is_benign(row) or not (row.label in LESIONS_OF_LABEL or row.cells)
+    )
+    return [
+        field
+        for row in rows
+        for field in (run.fields(row, FIELD_UM, settings.fields_per_slide) if row.split == "train" else [row])
     ]
 
 
@@ -198,14 +206,14 @@ def _card(run: Run, settings: Settings) -> Card:
 def _head_starts(run: Run) -> NDArray[np.float64]:
     """Return, per sample, what is added to the network's logit in training alone.
 
-    Where only one class is marked in a cohort, its look alone predicts the class. The head start explains
-    that, so that the network has less cause to learn a lab instead of a mitosis.
+    Where a row can give only one class, its look alone predicts the class. The head start explains that, so
+    that the network has less cause to learn a lab instead of a mitosis.
     """
     only_mitoses, no_mitoses = HEAD_STARTS
-    positive = {sample.cohort for sample in run.samples if sample.points or sample.label == MITOSIS}
-    negative = {sample.cohort for sample in run.samples if sample.points or sample.label == LOOKALIKE}
-    by_cohort = dict.fromkeys(positive - negative, only_mitoses) | dict.fromkeys(positive & negative, 0)
-    return np.array([by_cohort.get(sample.cohort, no_mitoses) for sample in run.samples], float)
+    two_sided = {sample.cohort for sample in run.samples if sample.points or sample.label == LOOKALIKE}
+    is_marked = np.array([bool(row.points) or row.label in (MITOSIS, LOOKALIKE) for row in run.samples])
+    is_one_sided = np.array([row.cohort not in two_sided for row in run.samples])
+    return np.where(is_marked, only_mitoses * is_one_sided, no_mitoses)
 
 
 def _prepare(run: Run, examples: Examples) -> Sites:
@@ -226,11 +234,14 @@ def _prepare(run: Run, examples: Examples) -> Sites:
     return sites
 
 
-def _mine(run: Run, examples: Examples, screener: Screener, marked: Sites, purpose: str) -> Sites:
+def _mine(
+    run: Run, examples: Examples, screener: Screener, verifier: Verifier | None, marked: Sites, purpose: str
+) -> Sites:
     def mine() -> dict[str, Sites]:
         screen = predictor(screener.to(run.device), run.device)
+        verify = predictor(verifier.to(run.device), run.device) if verifier else None
         indices = run.each(f"Mining ({purpose})", sorted(examples.images), share=0.1, at_least=8)
-        mined = np.concatenate([examples.mine(index, screen, MINING_FLOOR) for index in indices])
+        mined = np.concatenate([examples.mine(index, screen, verify, MINING_FLOOR) for index in indices])
         return {
             "sites": np.concatenate([marked, mined[np.argsort(-mined["score"], kind="stable")[:MOST_SITES]]])
         }
@@ -248,4 +259,4 @@ def _clip_gradients(network: nn.Module) -> None:
     nn.utils.clip_grad_norm_(network.parameters(), STEEPEST_GRADIENT)
 
 
-RECIPE = Recipe(Settings, train, fine_tunes=True)
+RECIPE = Recipe(Settings, train, fine_tunes=True, takes_whole_slides=True)

@@ -11,6 +11,7 @@ EASY_WEIGHT = 0.008
 EASY_MITOSIS_WEIGHT = 0.3
 # What keeps looking like a mitosis here may well be one, since even marked fields lack some marks.
 LEAST_TRUST = {Kind.NOT_MITOSIS: 0.2, Kind.UNMARKED: 0.02, Kind.RIM: 0.02}
+COHORT_POWER = -0.35  # of its number of sites: a small lab is seen often, but not learnt by heart
 FULL_SHARE_FROM = 200  # sites; a kind with fewer would be learnt by heart
 
 
@@ -19,11 +20,15 @@ class Sampler(nn.Module):
 
     belief: Tensor  # the network's running probability that each site is a mitosis
 
-    def __init__(self, sites: Sites, shares: dict[Kind, float], usable: NDArray[np.bool_]) -> None:
+    def __init__(self, sites: Sites, shares: dict[Kind, float], cohorts: NDArray[np.intp]) -> None:
+        """`cohorts` numbers each site's, and is negative for a site that is not to be drawn."""
         super().__init__()
         self.sites = sites
         self.register_buffer("belief", torch.from_numpy(sites["score"] ** 2 / 2))
-        self._members = {kind: np.flatnonzero(usable & (sites["kind"] == kind)) for kind in shares}
+        self._members = {kind: np.flatnonzero((cohorts >= 0) & (sites["kind"] == kind)) for kind in shares}
+        self._rarity = np.ones(len(sites), np.float32)
+        for members in self._members.values():
+            self._rarity[members] = np.bincount(cohorts[members])[cohorts[members]] ** COHORT_POWER
         odds = np.array(
             [shares[kind] * min(len(self._members[kind]) / FULL_SHARE_FROM, 1) for kind in shares]
         )
@@ -40,7 +45,7 @@ class Sampler(nn.Module):
             self._members.items(), random.multinomial(count, self._odds), strict=True
         ):
             if number:
-                cumulative = _weights(kind, belief[members]).cumsum(dtype=float)
+                cumulative = (_weights(kind, belief[members]) * self._rarity[members]).cumsum(dtype=float)
                 drawn.append(members[cumulative.searchsorted(random.random(number) * cumulative[-1])])
         return np.concatenate(drawn)
 

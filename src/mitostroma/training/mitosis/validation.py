@@ -5,12 +5,12 @@ from sklearn.metrics import average_precision_score
 
 from mitostroma.datasets import read_image
 from mitostroma.models.cascade import Logits, cut_crops, judge, screen
-from mitostroma.training.mitosis.examples import CLEAR_UM, MPP, distances_um, marks_um
+from mitostroma.training.mitosis.examples import CLEAR_UM, FIELD_UM, MPP, distances_um, marks_um
 from mitostroma.training.mitosis.networks import CROP_PX
 from mitostroma.training.run import Run
 
 MOST_CROPS = 1000
-MISTAKES_PER_FIELD = 15
+MISTAKES_PER_FIELD, FIELDS_PER_SLIDE = 15, 20
 
 
 class ValCrops:
@@ -19,7 +19,9 @@ class ValCrops:
     def __init__(self, run: Run, screener: Logits) -> None:
         self._crops = np.zeros((0, CROP_PX, CROP_PX, 3), np.uint8)
         self._is_mitosis: list[bool] = []
-        for sample in run.each("Reading val", [item for item in run.split("val") if item.points], share=0.03):
+        marked = (item for item in run.split("val") if item.points)
+        fields = [field for item in marked for field in run.fields(item, FIELD_UM, FIELDS_PER_SLIDE)]
+        for sample in run.each("Reading val", fields, share=0.03):
             if len(self._crops) >= MOST_CROPS:
                 continue
             rgb = read_image(sample, MPP)
