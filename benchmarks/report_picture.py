@@ -60,7 +60,7 @@ def main() -> None:
     regions = tuple(LesionRegion(*duct) for duct in DUCTS.items())
     findings = Findings(
         labels,
-        Candidates(figures_um, scores, None, 0.5, DetectorErrors.assumed(0.5, 0.8)),
+        Candidates(figures_um, scores, None, 0.5, DetectorErrors.stated(0.8)),
         Lesions(regions, cut_bed(labels, invasive_um).labels),
     )
     size = {"width_px": WIDTH_UM, "height_px": HEIGHT_UM}

@@ -65,7 +65,7 @@ def made_findings(paved: PavedSlide, slide: Slide, figures: int) -> Findings:
         random.uniform(THRESHOLD, 1, figures), random.uniform(0.05, THRESHOLD, WEAK_PER_FIGURE * figures)
     )
     points_um = points_on_tissue_um(paved, len(scores))
-    errors = DetectorErrors.assumed(THRESHOLD, 3.0)
+    errors = DetectorErrors.stated(3.0)
     return Findings(labels, Candidates(points_um, scores.astype(np.float32), None, THRESHOLD, errors))
 
 

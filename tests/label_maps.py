@@ -78,7 +78,7 @@ def lattice(left, top, right, bottom, step_um=20):
 def findings_of(labels, points_um=(), scores=0.9, false_per_mm2=0, **others):
     points_um = np.reshape(np.asarray(points_um, float), (-1, 2))
     scores = np.broadcast_to(np.float32(scores), len(points_um)).copy()
-    errors = DetectorErrors.assumed(0.5, false_per_mm2)
+    errors = DetectorErrors.stated(false_per_mm2)
     return Findings(sparse(labels), Candidates(points_um, scores, None, 0.5, errors), **others)
 
 

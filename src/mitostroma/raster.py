@@ -12,6 +12,15 @@ from mitostroma.geometry import PixelBox, Points
 
 LABEL_MPP = 4.0  # half a nucleus: finer than any border that the training labels draw
 CHUNK_PX = 256
+_STEPS = 254  # of a probability in a byte, whose 0 is kept for where nothing was judged
+
+
+def as_bytes(probabilities: NDArray[np.floating]) -> NDArray[np.uint8]:
+    return (1 + np.rint(_STEPS * probabilities.clip(0, 1))).astype(np.uint8)
+
+
+def probability_of(stored: NDArray[np.uint8]) -> NDArray[np.float32]:
+    return (stored.clip(1) - 1) / np.float32(_STEPS)
 
 
 class PackedChunks(MutableMapping[PixelBox, NDArray[np.uint8]]):

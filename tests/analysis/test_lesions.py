@@ -1,5 +1,8 @@
 """The lesion layer through `analyze`, with a model that takes dark tissue for in situ."""
 
+import shutil
+from pathlib import Path
+
 import made_slides
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ from mitostroma.errors import ModelError
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
 from mitostroma.review import Cancel, Draw
+from mitostroma.viewer.opened import OpenResult
 
 CARCINOMA_UM, DUCT_UM = (200, 256), (850, 256)
 
@@ -56,11 +60,45 @@ def test_in_situ_disease_is_in_no_figure_until_the_reader_puts_it_in(mixed, mode
     assert duct_px.contains(shapely.Point(np.multiply(DUCT_UM, 2)))
     assert len(shapes(result.folder / "tissue.geojson", "Epithelium")[0].geoms) == 2
 
-    session = ReviewSession(ResultFolder(result.folder))
-    ring_um = list(session.current().layout.lesions[0].shape_um.exterior.coords)
-    put_in = session.apply(step := Draw(kind="invasive", ring_um=ring_um)).figures
+    opened = OpenResult(ResultFolder(result.folder), None)
+    step = put_in_the_duct(opened)
+    put_in = opened.snapshot().measurement.figures
     assert (put_in.mitoses, put_in.epithelium_mm2, put_in.in_situ_mm2) == (2, every.epithelium_mm2, 0)
-    assert session.apply(Cancel(kind="undo", target=step.id)).figures.mitoses == 1
+    assert ReviewSession(opened.folder).current().figures == put_in
+    assert act(opened, Cancel(kind="undo", target=step.id)).figures.mitoses == 1
+
+
+def act(opened, action):
+    shown = opened.snapshot()
+    after = opened.apply(action, seen_revision=shown.revision, seen_mpp=shown.result.mpp)
+    opened.exporter.finish()
+    return after.measurement
+
+
+def put_in_the_duct(opened):
+    ring_um = list(opened.snapshot().measurement.layout.lesions[0].shape_um.exterior.coords)
+    act(opened, step := Draw(kind="invasive", ring_um=ring_um))
+    return step
+
+
+def test_a_bed_that_cannot_be_searched_has_no_count_until_the_slide_is_back(mixed, models, tmp_path):
+    slide = Path(shutil.copy(mixed, tmp_path))
+    [result] = analyze(slide, tmp_path / "out", **models)
+    moved = slide.rename(tmp_path / "moved")
+    put_in_the_duct(opened := OpenResult(ResultFolder(result.folder), None))
+    shown = opened.snapshot().measurement
+    assert (shown.figures.mitoses, shown.reason, shown.spots) == (None, "not_searched", [])
+    assert "no longer there" in opened.warnings()["search"]
+    moved.rename(slide)
+    assert OpenResult(opened.folder, None).snapshot().measurement.figures.mitoses == 2
+
+
+def test_the_detector_does_not_run_on_a_slide_without_carcinoma(models, tmp_path, blocks_run):
+    analyze(write_slide(tmp_path / "ducts.svs", {CARCINOMA_UM: 38, DUCT_UM: 38}), tmp_path / "out", **models)
+    assert {block.layer for block in blocks_run} == {"tissue", "lesion"}
+    blocks_run.clear()
+    analyze(write_slide(tmp_path / "scar.svs", {}), tmp_path / "out", **models)
+    assert {block.layer for block in blocks_run} == {"tissue"}
 
 
 def test_a_users_region_is_taken_as_given_and_its_suspected_area_reported(mixed, models, tmp_path):

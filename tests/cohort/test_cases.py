@@ -36,6 +36,7 @@ def result(name, epithelium=0.06, stroma=0.03, mitoses=1, hotspot=None, region=N
         "epithelium_mm2": epithelium,
         "stroma_mm2": stroma,
         "mitoses": mitoses,
+        "counted_mm2": epithelium + stroma,
     }
     if hotspot is not None:
         fields |= {"hotspot_count": hotspot, "hotspot_mm2": 2, "mitotic_score": mitotic_score(hotspot, 2)}

@@ -8,7 +8,7 @@ from mitostroma.classes import Cell, Lesion
 from mitostroma.measure.bed import GAP_UM, area_mm2, close_epithelium, cut_bed
 from mitostroma.measure.findings import Findings
 from mitostroma.measure.measurer import measure
-from mitostroma.measure.tumor_cells import find_lesions, is_unfamiliar
+from mitostroma.measure.tumor_cells import find_lesions
 from mitostroma.points import PointTable
 
 THRESHOLD = 0.9
@@ -27,11 +27,11 @@ def box_of(labels, *bounds_um):
 
 
 def regions_of(labels, probabilities):
-    return list(find_lesions(sparse(labels), None, probabilities, threshold=THRESHOLD).regions)
+    return list(find_lesions(sparse(labels), None, probabilities, threshold=THRESHOLD)[0].regions)
 
 
 def invasive_of(labels, probabilities):
-    return find_lesions(sparse(labels), None, probabilities, threshold=THRESHOLD).invasive
+    return find_lesions(sparse(labels), None, probabilities, threshold=THRESHOLD)[0].invasive
 
 
 def scattered(labels, bounds_um, **per_mm2):
@@ -152,9 +152,9 @@ def test_benign_specks_and_ducts_do_not_draw_the_bed_into_normal_tissue():
 def test_much_epithelium_that_may_be_invasive_is_never_called_no_carcinoma(side_um, benign, verdict):
     labels = paint(canvas(3000, 3000, STROMA), 500, 500, 500 + side_um, 500 + side_um, EPITHELIUM)
     probabilities = judged(labels, benign=benign)
-    lesions = find_lesions(sparse(labels), None, probabilities, threshold=THRESHOLD)
+    lesions, is_unfamiliar = find_lesions(sparse(labels), None, probabilities, threshold=THRESHOLD)
     assert bool(lesions.invasive.chunks) == (verdict == "carcinoma")
-    assert is_unfamiliar(sparse(labels), None, probabilities, lesions) == (verdict == "unfamiliar")
+    assert is_unfamiliar == (verdict == "unfamiliar")
 
 
 @pytest.mark.parametrize(("unsure_share", "expected"), [(0.3, False), (0.7, True)])
@@ -162,7 +162,7 @@ def test_a_slide_is_unfamiliar_if_most_nuclei_are_unsure(unsure_share, expected)
     labels = canvas(1000, 1000, STROMA)
     cells = scattered(labels, (0, 0, 1000, 1000), epithelial=3000)
     cells.scores[: round(unsure_share * 3000)] = 0.55
-    assert is_unfamiliar(sparse(labels), cells, None, find_lesions(sparse(labels), cells)) == expected
+    assert find_lesions(sparse(labels), cells)[1] == expected
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,15 @@ import pytest
 from mitostroma import load_model
 from mitostroma.datasets import read_manifests
 from mitostroma.evaluation import Predictor, evaluate
-from mitostroma.models.fading import DENSITY, GLASS, strengthened
+from mitostroma.survey.facts import Deepening
+from mitostroma.survey.fading import deepened
+
+
+def restained(hematoxylin, eosin):
+    return lambda rgb, mpp: (
+        deepened(rgb, Deepening(glass=[242] * 3, hematoxylin=hematoxylin, eosin=eosin)),
+        mpp,
+    )
 
 
 @pytest.fixture(scope="module")
@@ -32,14 +40,10 @@ def test_it_finds_few_figures_in_benign_breast(data, detector):
 
 
 def test_a_faded_stain_gives_the_same_count(data, detector):
-    def fade(rgb, mpp):
-        densities = 0.35 * DENSITY[rgb]
-        return (GLASS * np.exp(-densities)).clip(0, 255).astype(np.uint8), mpp
-
     samples = [row for row in read_manifests([data / "mitosis/fields.csv"]) if row.split == "test"]
     clean, faded = (
         sum(np.count_nonzero(predictor(row).scores >= detector.model.card.threshold) for row in samples)
-        for predictor in (detector, Predictor(detector.model, alone=True, perturb=fade))
+        for predictor in (detector, Predictor(detector.model, alone=True, perturb=restained(0.35, 0.35)))
     )
     assert clean >= 60
     assert faded == pytest.approx(clean, rel=0.2)
@@ -47,9 +51,7 @@ def test_a_faded_stain_gives_the_same_count(data, detector):
 
 def test_a_dark_stain_adds_few_figures(data, detector):
     samples = [row for row in read_manifests([data / "mitosis/fields.csv"]) if row.split == "val"]
-    darkened = Predictor(
-        detector.model, alone=True, perturb=lambda rgb, mpp: (strengthened(rgb, 1.6, 1), mpp)
-    )
+    darkened = Predictor(detector.model, alone=True, perturb=restained(1.6, 1))
     clean, dark = (evaluate(predictor, samples)[0].values for predictor in (detector, darkened))
     assert dark["f1"] >= 0.65
     assert dark["count_bias_percent"] - clean["count_bias_percent"] <= 30

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from mitostroma.evaluation import Tally
+from mitostroma import load_model
+from mitostroma.evaluation import Evaluation, Tally
 from mitostroma.training.calibration import (
-    cautious_false_rate,
     choose_threshold,
     fit_probabilities,
     measure_errors,
@@ -17,12 +17,6 @@ def field(true_scores, false_scores, missed=0):
     truth = np.concatenate([found[: len(true_scores)], np.arange(missed)[:, None] * (100.0, 0) + 50])
     tally = Tally()
     tally.add_detections(found, np.array([*true_scores, *false_scores], np.float32), truth, 5)
-    return tally
-
-
-def case(false, mm2):
-    tally = Tally()
-    tally.count(fp=false, counted_mm2=mm2)
     return tally
 
 
@@ -53,20 +47,9 @@ def test_overconfident_scores_become_probabilities():
     assert line == pytest.approx((0.7, -1), abs=0.15)
 
 
-def test_the_error_table_holds_the_recall_and_the_false_figures_at_the_threshold():
-    cohort = field([0.9] * 600 + [0.3] * 200, [0.6] * 100 + [0.1] * 400, missed=200)
-    cohort.count(counted_mm2=50)
-    errors = measure_errors([cohort], [], 0.5)
-    above = np.array(errors.from_scores) >= 0.5
-    assert (sum(errors.true_shares), above @ errors.true_shares) == pytest.approx((0.8, 0.6), abs=0.01)
-    assert (sum(errors.false_per_mm2), above @ errors.false_per_mm2) == pytest.approx((10, 2), abs=0.1)
-
-
-def test_the_false_rate_is_the_worst_cases():
-    assert cautious_false_rate([case(1, 10), case(20, 4), case(3, 0.1)]) == 5
-
-
-def test_no_false_figure_on_little_tissue_is_no_rate_of_zero():
-    assert cautious_false_rate([case(0, 0.5), case(0, 0.5)]) == pytest.approx(
-        3, abs=0.01
-    )  # the rule of three
+def test_the_cards_errors_are_those_of_all_cases_together():
+    cohort = Evaluation(load_model("mitosis"), "lab", "val", "points")
+    for name, counts in {"a": (30, 10, 2, 1), "b": (6, 2, 10, 3)}.items():
+        (tally := Tally()).count(**dict(zip(("tp", "fn", "fp", "counted_mm2"), counts, strict=True)))
+        cohort.add(name, tally)
+    assert measure_errors([cohort]) == {"recall": 0.75, "false_positives_per_mm2": 3}

@@ -22,7 +22,7 @@ from mitostroma.errors import InputError, UsageError
 from mitostroma.models.graph import Graph
 from mitostroma.training import job, loop
 from mitostroma.training.export import export, restore
-from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Verifier
+from mitostroma.training.mitosis.networks import CROP_PX, Referee
 
 FIGURES_PX = [(40, 50), (110, 70), (60, 140), (150, 190), (200, 60), (210, 130)]
 QUICK = {
@@ -101,32 +101,10 @@ def test_reviewed_patches_alone_fine_tune_a_detector_and_keep_its_threshold(tmp_
     start = load_model("mitosis")
     assert model.card.threshold == start.card.threshold
     assert "Too few val mitoses" in model.card.limits[-1]
-    assert (model.card.errors, model.card.parameters) == (start.card.errors, start.card.parameters)
+    assert (model.card.recall, model.card.parameters) == (start.card.recall, start.card.parameters)
     assert model.card.training_settings["steps_done"]["referee"] == 2
     assert {item.cohort: item.cases for item in model.card.training_data}["lesions"] == ["benign"]
     assert (model.folder / "referee.onnx").read_bytes() != (start.folder / "referee.onnx").read_bytes()
-
-
-def test_a_first_release_detector_is_fine_tuned_with_its_own_settings(manifest, tmp_path):
-    start = tmp_path / "start"
-    start.mkdir()
-    export(Screener((16, 32, 64, 64, 32)), start / "screener.onnx", (1, 3, 64, 64), any_size=True)
-    export(Verifier(48, pretrained=False), start / "verifier.onnx", (1, 3, 48, 48))
-    export(Verifier(40, pretrained=False, stem_stride=1), start / "referee.onnx", (1, 3, 48, 48))
-    parameters = {"crop_px": 48, "screen_floor": 0.11, "second_look": 0.12, "views": 1}
-    card = {"format_version": 1, "name": "old", "task": "mitosis", "method": "mitosis", "runner": "cascade"}
-    card |= {"parameters": parameters, "mpp": 0.5, "threshold": 0.6, "usual_doubt_per_mm2": 7}
-    (start / "card.json").write_text(json.dumps(card))
-    settings = "fine_tune_steps = 1\nbatch = 8\nviews = 2"
-    tuned = train("mitosis", manifest, tmp_path / "model", settings, init=str(start)).card
-    assert tuned.parameters == parameters | {
-        "views": 2,
-        "sure": 1,
-        "least_stains": None,
-        "trims_px": [0, 3, 6],
-        "keep_from": 0.05,
-    }
-    assert (tuned.usual_doubt_per_mm2, tuned.training_settings["screen_floor"]) == (7, 0.11)
 
 
 def test_a_bundled_graph_goes_into_torch_and_back(tmp_path):

@@ -118,7 +118,13 @@ def _search_and_publish(
     source = group[0][0].source if len(group) == 1 else group[0][0].source.model_copy(update={"region": None})
     try:
         regions_um = [part.within_um for part, _ in group]
-        finder.search(regions_um, run.workers, on_progress=partial(run.progress.searched, source))
+        finder.search(
+            regions_um,
+            run.workers,
+            on_progress=partial(run.progress.searched, source),
+            automatic=run.settings,
+            own_beds_um={part.within_um for part, _ in group if part.drawn_um},
+        )
         check_unchanged()
     except Exception as error:
         for _, entry in group:
@@ -150,6 +156,9 @@ def _publish(run: Run, part: Part, entry: Entry) -> None:
         known = {
             "device": finder.device,
             "facts": finder.facts,
+            "detector_folder": next(
+                (each.model.own_folder for each in finder.models if each.is_detector), None
+            ),
             "has_unreadable_pixels": bool(found.excluded_mm2.get("unreadable")),
         }
         entry.result = publish(

@@ -12,13 +12,15 @@ from mitostroma.engine.sampling import label_box, sample_at_labels
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.models.interfaces import Detections, SlideState, Window
 from mitostroma.points import PointTable
+from mitostroma.raster import as_bytes
 from mitostroma.results.arrays import Arrays, pack_points
 from mitostroma.slides import Slide
 from mitostroma.survey.facts import Facts
 from mitostroma.survey.light import seen
-from mitostroma.survey.quality import find_blur
+from mitostroma.survey.quality import DETECTOR_MPP, find_blur
 
-LABELS, FAULTS = "labels", "faults"  # the other maps are probabilities, named by their class
+# The names of maps. The others are probabilities, named by their class.
+LABELS, FAULTS, TOO_SOFT = "labels", "faults", "too_soft"
 IS_DAMAGED = "is_damaged"  # whether any pixel that the model saw could not be read
 POINTS = "found"  # a model's one table of points
 
@@ -39,7 +41,7 @@ class Job:
     model: LoadedModel
     state: SlideState
     checks_focus: bool
-    maps: tuple[str, ...]  # those of a segmenter's to keep
+    maps: tuple[str, ...]  # those to keep
 
 
 def output_box(block: Block, mpp: float) -> PixelBox:
@@ -54,6 +56,10 @@ def run_block(job: Job, block: Block) -> Arrays:
     output = (_detect if job.model.is_detector else _segment)(job, block, windows)
     if (faults := _faults(job, slide, block, unreadable)).any():
         output[FAULTS] = faults
+    if TOO_SOFT in job.maps:
+        output[TOO_SOFT] = find_blur(slide, output_box(block, job.model.card.mpp), DETECTOR_MPP).view(
+            np.uint8
+        )
     return output | {"device": np.array(job.model.device), IS_DAMAGED: np.array(unreadable is not None)}
 
 
@@ -81,7 +87,7 @@ def _segment(job: Job, block: Block, windows: list[Window]) -> Arrays:
             values[wanted.relative_to(box).slices] = (
                 np.take(rows, by_class.argmax(axis=2))
                 if name == LABELS
-                else 1 + np.rint(254 * by_class[..., keys.index(name)].clip(0, 1))
+                else as_bytes(by_class[..., keys.index(name)])
             )
     return maps | (pack_points(POINTS, PointTable.joined(tables)) if tables else {})
 

@@ -1,15 +1,15 @@
 """From a slide to its findings: which models can run on it, its survey, the search and the assembly."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import shapely
 
 from mitostroma.classes import Lesion, Tissue
-from mitostroma.engine.assembly import assemble
-from mitostroma.engine.block import LABELS
+from mitostroma.engine.assembly import sound_tissue, with_candidates, with_lesions
+from mitostroma.engine.block import LABELS, TOO_SOFT
 from mitostroma.engine.loaded import LoadedModel
 from mitostroma.engine.memory import memory_released_after
 from mitostroma.engine.plan import BLOCK_PX
@@ -20,6 +20,9 @@ from mitostroma.errors import OutOfRange, UsageError
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
 from mitostroma.measure.columns import Reason
 from mitostroma.measure.findings import Findings
+from mitostroma.measure.layout import Settings, close_invasive
+from mitostroma.measure.outlines import polygons_of
+from mitostroma.measure.tumor_cells import gatherings_um
 from mitostroma.models.card import Card
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
@@ -30,6 +33,8 @@ from mitostroma.survey.facts import Facts, why_no_count
 from mitostroma.survey.mask import NoTissue, Survey, check_survey, survey
 
 LEAST_SIDE_UM = 12  # one nucleus
+AROUND_BED_UM = 150.0  # the detector looks this far beyond it, so that a small correction needs no search
+PROGRESS_STEPS = 1000  # of each layer
 LARGEST_PATCH_MM2 = 1.0  # a patch classifier sees all of a smaller image, glass too
 
 
@@ -67,6 +72,7 @@ class Finder:
                 self.models.append(model)
         self._needs_he = any(model.card.stain == "H&E" for model in self.models)
         self._layers: dict[str, Layer] = {}
+        self._beds_um: dict[shapely.Geometry | None, shapely.Geometry] = {}  # by region: see `search`
 
     @cached_property
     @memory_released_after()
@@ -95,7 +101,14 @@ class Finder:
         on_progress: OnProgress = lambda done, total: None,
         keeps_probability: bool = False,
         block_px: int = BLOCK_PX,
+        automatic: Settings | None = None,
+        own_beds_um: Collection[shapely.Geometry | None] = (),
     ) -> None:
+        """Run each model where those before it call for it.
+
+        The lesion model runs where epithelial cells gather. With `automatic`, the detector keeps to the bed
+        that these settings give, in each region that is not a user's own bed.
+        """
         slide = self.slide
         # Without a last row or column whose centres lie outside the image.
         extent = label_box(PixelBox(0, 0, slide.width_px, slide.height_px), slide.mpp)
@@ -103,8 +116,9 @@ class Finder:
         maps = {
             "tissue": (LABELS, Tissue.EPITHELIUM.key) if keeps_probability else (LABELS,),
             "lesion": tuple(row.key for row in Lesion.rows()),
+            "mitosis": (TOO_SOFT,) if self.models[-1].card.least_sharpness else (),
         }
-        self._layers = {}
+        self._layers, self._beds_um = {}, {}
         for model in self.models:
             if refusal := why_no_count(self.facts, model.card):
                 if not self._layers:
@@ -112,16 +126,37 @@ class Finder:
                 self._left_out[model.layer] = refusal
             else:
                 checks_focus = not self._layers and not self._classifies_patches  # once, with the first
-                self._layers[model.layer] = Layer(model, extent, maps.get(model.layer, ()), checks_focus)
-        search(slide, self._searched, self._layers, regions_um, workers, self._store, on_progress, block_px)
+                self._layers[model.layer] = Layer(model, extent, maps[model.layer], checks_focus)
+
+        def report(layers_done: int, done: int, total: int) -> None:
+            steps = PROGRESS_STEPS * layers_done + PROGRESS_STEPS * done // total
+            on_progress(steps, PROGRESS_STEPS * len(self._layers))
+
+        for at, (name, layer) in enumerate(self._layers.items()):
+            places_um = list(regions_um)
+            for index, region_um in enumerate(regions_um):
+                if name == "lesion":
+                    found = sound_tissue(self._searched, self._layers, region_um)
+                    places_um[index] = gatherings_um(found.labels, found.cells)
+                elif name == "mitosis" and automatic and region_um not in own_beds_um:
+                    found = self._without_candidates(region_um)
+                    if not found.is_unfamiliar:
+                        bed_um = close_invasive(found, automatic, ()).buffer(AROUND_BED_UM, quad_segs=2)
+                        places_um[index] = self._beds_um[region_um] = polygons_of(bed_um)
+            search(
+                slide, self._searched, layer, places_um, workers, self._store, partial(report, at), block_px
+            )
 
     def findings(self, region_um: shapely.Geometry | None) -> Findings:
         """Return what lies in one of the regions that were searched."""
-        found = assemble(self._searched, self._layers, region_um)
+        found = self._without_candidates(region_um)
         if not found.labels.chunks:
             faults = ", ".join(found.excluded_mm2)
             cause = f" that is free of faults ({faults}). Scan it again" if faults else ""
             raise NoTissue(f"{self.slide.path}: no tissue found{cause}.")
+        if detector := self._layers.get("mitosis"):
+            found = replace(found, searched_um=self._beds_um.get(region_um))
+            found = with_candidates(found, detector, region_um, knows_cells="tissue" in self._layers)
         notes = (
             *self.slide.notes,
             *self._searched.facts.notes,
@@ -130,6 +165,9 @@ class Finder:
         )
         reason, _ = self._left_out.get("mitosis", ("not_searched", ""))
         return replace(found, notes=notes, why_no_candidates=reason)
+
+    def _without_candidates(self, region_um: shapely.Geometry | None) -> Findings:
+        return with_lesions(sound_tissue(self._searched, self._layers, region_um), self._layers.get("lesion"))
 
     def _why_no_cells(self) -> list[str]:
         card = self.models[0].card

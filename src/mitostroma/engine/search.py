@@ -1,7 +1,7 @@
-"""Running a list of layers over a slide's tissue, and only the blocks that are not stored yet."""
+"""Running one layer over a slide's tissue, and only the blocks that are not stored yet."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -27,16 +27,16 @@ from mitostroma.survey.light import seen
 from mitostroma.survey.mask import Survey
 
 PROGRAM_VERSION = version("mitostroma")
-LEAST_BLOCKS_TO_CHECKPOINT = 6  # fewer are run again sooner than written one by one
+LEAST_BLOCKS_TO_CHECKPOINT = 2  # a single one is run again sooner than written by itself
 _COLOR_SAMPLES = 32
 # The fields of a card that only describe the model, or apply once its blocks are put together.
 _BESIDE_THE_NETWORK = {
     *("name", "description", "training_data", "training_settings", "figures", "limits"),
-    *("threshold", "merge_um", "usual_doubt_per_mm2", "false_positives_per_mm2", "errors"),
+    *("threshold", "merge_um", "usual_doubt_per_mm2", "false_positives_per_mm2", "recall"),
 }
 _COLOR_SAMPLE_PX = 256
 
-OnProgress = Callable[[int, int], None]  # pixels done, pixels in all
+OnProgress = Callable[[int, int], None]  # work done, work in all
 
 
 @dataclass
@@ -78,42 +78,40 @@ def stored_name(kind: str, slide: Slide, *depends_on: object) -> str:
 def search(
     slide: Slide,
     surveyed: Survey,
-    layers: Mapping[str, Layer],
-    regions_um: Sequence[shapely.Geometry | None],
+    layer: Layer,
+    places_um: Sequence[shapely.Geometry | None],
     workers: Workers,
     store: LayerStore,
     on_progress: OnProgress,
     block_px: int,
 ) -> None:
-    """Fill the layers within the regions. Blocks follow the tissue alone, so that all regions share them."""
-    mask, facts = surveyed.mask, surveyed.facts
-    names: dict[Block, str] = {}
-    work: dict[Block, Job] = {}
-    for name, layer in layers.items():
-        model, mpp = layer.model, layer.model.card.mpp
-        planned, missing = plan_blocks(name, model.card, mask, slide.extent(mpp), block_px), []
-        network = _network_key(model.model)
-        for block in planned:
-            near_um = shapely.box(*output_box(block, mpp).grown(1).bounds_um(LABEL_MPP))
-            if any(region_um is None or near_um.intersects(region_um) for region_um in regions_um):
-                key = network, layer.names, layer.checks_focus, facts, block
-                names[block] = stored_name(name, slide, key)
-                if (output := store.load(names[block])) is None:
-                    missing.append(block)
-                else:
-                    layer.add(block, output)
-        if missing:
-            state = model.method.prepare(_tissue_pixels(seen(slide, facts), mask, planned, mpp))
-            work |= dict.fromkeys(missing, Job(slide, facts, model, state, layer.checks_focus, layer.names))
-    total = sum(block.pixels for block in names)
+    """Fill the layer in those places. Blocks follow the tissue alone, so that all regions share them."""
+    mask, facts, model, mpp = surveyed.mask, surveyed.facts, layer.model, layer.model.card.mpp
+    planned = plan_blocks(model.layer, model.card, mask, slide.extent(mpp), block_px)
+    wanted = planned
+    if None not in places_um:
+        boxes = [shapely.box(*output_box(block, mpp).grown(1).bounds_um(LABEL_MPP)) for block in planned]
+        touched = shapely.STRtree(boxes).query(shapely.get_parts(places_um), "intersects")[1]
+        wanted = [planned[at] for at in np.unique(touched)]
+    key = _network_key(model.model), layer.names, layer.checks_focus, facts
+    names, missing = {block: stored_name(model.layer, slide, (*key, block)) for block in wanted}, []
+    for block, name in names.items():
+        if (output := store.load(name)) is None:
+            missing.append(block)
+        else:
+            layer.add(block, output)
+    if not missing:
+        return
+    state = model.method.prepare(_tissue_pixels(seen(slide, facts), mask, planned, mpp))
+    work = dict.fromkeys(missing, Job(slide, facts, model, state, layer.checks_focus, layer.names))
+    total = sum(block.pixels for block in wanted)
     done = total - sum(block.pixels for block in work)
-    if work:
-        on_progress(done, total)
+    on_progress(done, total)
     with closing(workers.run(work)) as finished:
         for block, output in finished:
             if not output[IS_DAMAGED]:  # it is tried again in the next run
                 store.save(names[block], output, at_once=len(work) >= LEAST_BLOCKS_TO_CHECKPOINT)
-            layers[block.layer].add(block, output)
+            layer.add(block, output)
             done += block.pixels
             on_progress(done, total)
 

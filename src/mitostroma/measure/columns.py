@@ -24,7 +24,7 @@ Reason = Literal[
     "out_of_focus",
     "not_searched",
     "too_small",
-    "uncertain",
+    "uncertain",  # only in results of formats 1 and 2
     "no_field",
 ]
 
@@ -92,11 +92,14 @@ class Measurements(Strict):
     ] = None
     mitoses_per_mm2: Annotated[
         float | None,
-        Column("Mitoses per mm² of bed", "1/mm²", "mitoses", Ratio("mitoses", "tumor_bed_mm2"), 2, True),
+        Column("Mitoses per mm² of bed", "1/mm²", "mitoses", Ratio("mitoses", "counted_mm2"), 2, True),
     ] = None
     hotspot_count: Annotated[
         int | None, Column("Mitoses in the hot spot", "count", "mitoses", "by rule", 0, True)
     ] = None
+    hotspot_estimate: Annotated[int | None, Column("Estimated true count", "count", "mitoses", "by rule")] = (
+        None
+    )
     hotspot_mm2: Annotated[float | None, Column("Hot-spot area", "mm²", "mitoses", "by rule", 2)] = None
     mitotic_score: Annotated[int | None, Column("Mitotic score", POINTS, "mitoses", "by rule", 0, True)] = (
         None
@@ -113,11 +116,19 @@ class Measurements(Strict):
     ] = None
     mitotic_index: Annotated[
         float | None,
-        Column("Mitoses per 1,000 tumor cells", "‰", "mitoses", Ratio("mitoses", "tumor_cells", 1000), 2),
+        Column(
+            "Mitoses per 1,000 tumor cells", "‰", "mitoses", Ratio("mitoses", "counted_tumor_cells", 1000), 2
+        ),
     ] = None
     til_count: Annotated[int | None, _cells("Lymphocytes in the stroma")] = None
     tumor_cells: Annotated[int | None, _cells("Tumor cells in the bed")] = None
     nuclei: Annotated[int | None, _cells("Nuclei in the bed")] = None
+    counted_mm2: Annotated[
+        float | None, Column("Bed sharp enough for a count", "mm²", "mitoses", "sum over tumor", 2)
+    ] = None
+    counted_tumor_cells: Annotated[
+        int | None, Column("Tumor cells in that part", "count", "mitoses", "sum over tumor")
+    ] = None
     patch_class: Annotated[str | None, Column("Patch class", "", "bed")] = None
     patch_score: Annotated[float | None, Column("Patch score", "unitless", "bed", None, 2)] = None
 

@@ -1,7 +1,7 @@
 """What the models found in one region of a slide, before any threshold, bed or review applies."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from mitostroma.classes import Cell
 from mitostroma.geometry import PixelBox
 from mitostroma.measure.columns import Reason
 from mitostroma.measure.tumor_cells import LesionRegion, Lesions
@@ -19,10 +20,18 @@ from mitostroma.raster import SparseMap
 
 @dataclass(frozen=True)
 class Candidates(PointTable):
-    """Every possible mitosis above the floor, with near neighbours already merged into one figure."""
+    """Every possible mitosis above the floor, with near neighbours already merged into one.
+
+    Its class is that of the cells around it, and only those among epithelial cells count by themselves.
+    """
 
     threshold: float
     errors: DetectorErrors | None
+
+    @property
+    def is_detected(self) -> NDArray[np.bool_]:
+        is_strong = self.scores >= self.threshold
+        return is_strong if self.classes is None else is_strong & (self.classes == Cell.EPITHELIAL)
 
 
 class SettledBed(Protocol):
@@ -50,11 +59,29 @@ class Findings:
     excluded_mm2: dict[str, float] = field(default_factory=dict)  # by reason: ink, blur, unreadable
     why_no_candidates: Reason = "not_searched"
     notes: tuple[str, ...] = ()
-    # Bytes: 0 not analyzed, else 1 + round(254 · probability). Only a patch classifier's are stored.
+    # See `raster.as_bytes`. Only a patch classifier's are stored.
     epithelium_probability: SparseMap | None = None
     cells: PointTable | None = None  # every nucleus; None where the tissue model or the scan gives none
     is_unfamiliar: bool = False  # the models cannot read it, so it has no automatic bed
     settled_bed: SettledBed | None = None
+    searched_um: shapely.Geometry | None = None  # where the detector has looked, unless that is everywhere
+    too_soft: SparseMap | None = None  # 1 where it looked, and the focus is too soft for it
+
+    def with_further(self, further: "Findings") -> "Findings":
+        """Add what the detector found later on, in other tissue."""
+        assert self.candidates is not None
+        assert further.candidates is not None
+        joined = PointTable.joined([self.candidates, further.candidates])
+        too_soft = SparseMap(self.labels.mpp, self.labels.extent)
+        for each in filter(None, (self.too_soft, further.too_soft)):
+            for box, chunk in each.chunks.items():
+                too_soft.write(box, chunk | too_soft.read(box))
+        return replace(
+            self,
+            candidates=replace(self.candidates, **vars(joined)),
+            searched_um=shapely.union(self.searched_um, further.searched_um),
+            too_soft=too_soft,
+        )
 
     @cached_property
     def cells_by_chunk(self) -> dict[PixelBox, NDArray[np.intp]]:

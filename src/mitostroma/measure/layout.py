@@ -1,19 +1,20 @@
 """All that depends on the bed and on no decision: the slow part of measuring, done once for each bed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 import shapely
 from pydantic import Field
 
-from mitostroma.classes import Lesion
+from mitostroma.classes import Lesion, Tissue
 from mitostroma.geometry import UM2_PER_MM2
 from mitostroma.measure.bed import (
     GAP_UM,
     RIM_UM,
     Bed,
+    area_mm2,
     blank_mm2,
     close_epithelium,
     cut_bed,
@@ -27,11 +28,13 @@ from mitostroma.measure.mitoses import Flags
 from mitostroma.measure.outlines import outline, polygons_of
 from mitostroma.measure.stroma_field import ALL_SIDES, FIXED_QUADRANTS, StromaField, find_stroma_field
 from mitostroma.measure.tumor_cells import LesionRegion, find_lesions
+from mitostroma.raster import SparseMap
 from mitostroma.review import Draw
 from mitostroma.review.steps import Position
 from mitostroma.strict import Strict
 
 MAX_SPOTS = 3
+LEAST_UNSEARCHED_MM2 = 0.001  # less is a sliver between two outlines
 
 Corrections = tuple[LesionRegion, ...]  # the reader's, in order
 
@@ -54,6 +57,9 @@ class Layout:
     blank_mm2: float  # of a drawn bed, without analyzed tissue for any reason
     stroma_field: StromaField | None
     cells: CellCounts | None
+    unsearched_um: shapely.Geometry | None  # a part of the bed in which the detector has not looked yet
+    counted: Bed | None  # the bed less what is too soft for the detector; None where there is no count
+    counted_cells: CellCounts | None
     candidates_in_bed: Flags
     # From the detector's figures alone: spots that followed each rejection would lead a review on for ever.
     circles: list[Circle]
@@ -62,12 +68,12 @@ class Layout:
 
     def circle_at(self, pin_um: Position, area_mm2: float) -> Circle | None:
         if pin_um not in self._pinned:
-            self._pinned[pin_um] = grow_circle(self.bed, *pin_um, area_mm2)
+            self._pinned[pin_um] = grow_circle(self.counted or self.bed, *pin_um, area_mm2)
         return self._pinned[pin_um]
 
     def cut_to_bed(self, circle: Circle) -> shapely.Geometry:
         if circle not in self._outlines:
-            labels = self.bed.labels
+            labels = (self.counted or self.bed).labels
             box = circle.box(labels.mpp).intersection(labels.extent)
             self._outlines[circle] = polygons_of(
                 outline(labels.read(box) > 0, box, labels.mpp) & circle.shape_um
@@ -116,12 +122,16 @@ def lay_out(
         for kind in Lesion.rows()
         if not kind.is_bed and (findings.lesions or corrections)
     }
-    in_bed, circles = np.zeros(0, bool), []
+    in_bed, circles, unsearched_um = np.zeros(0, bool), [], _unsearched(findings, bed)
+    counted = None if candidates is None or unsearched_um else _sharp_part(bed, findings.too_soft)
     if candidates is not None:
         in_bed = bed.encloses(candidates.points_um)
         in_bed[in_bed] = lie_on_bed_tissue(labels, candidates.points_um[in_bed])
-        proposed_um = candidates.points_um[in_bed & (candidates.scores >= candidates.threshold)]
-        circles = find_hotspots(bed, proposed_um, settings.hotspot_area_mm2, limit=MAX_SPOTS)
+        if findings.too_soft:
+            in_bed &= findings.too_soft.at(candidates.points_um) == 0
+        if counted:
+            detected_um = candidates.points_um[in_bed & candidates.is_detected]
+            circles = find_hotspots(counted, detected_um, settings.hotspot_area_mm2, limit=MAX_SPOTS)
     has_tumor, sides = bed.area_mm2 > 0, ALL_SIDES
     if findings.settled_bed:
         has_tumor, sides = (
@@ -129,6 +139,11 @@ def lay_out(
             FIXED_QUADRANTS,
         )
     has_ratio = has_tumor and settings.only != "mitosis"
+
+    def cells_in(part: Bed | None) -> CellCounts | None:
+        return count_cells(cells, findings.cells_by_chunk, labels, part.labels) if cells and part else None
+
+    all_cells = cells_in(bed)
     return Layout(
         bed=bed,
         bed_source=source,
@@ -139,7 +154,10 @@ def lay_out(
         unanalyzed_mm2=((drawn_bed & whole_image) - analyzed).area / UM2_PER_MM2,
         blank_mm2=blank_mm2(labels, drawn_bed & whole_image),
         stroma_field=find_stroma_field(labels, bed, sides) if has_ratio else None,
-        cells=count_cells(cells, findings.cells_by_chunk, labels, bed.labels) if cells else None,
+        cells=all_cells,
+        unsearched_um=unsearched_um,
+        counted=counted,
+        counted_cells=all_cells if counted is bed else cells_in(counted),
         candidates_in_bed=in_bed,
         circles=circles,
     )
@@ -153,7 +171,7 @@ def close_invasive(findings: Findings, settings: Settings, corrections: Correcti
     put_in = _union(regions, is_bed=True)
     if findings.is_unfamiliar:
         return polygons_of(put_in)
-    seeds = (findings.lesions or find_lesions(labels, findings.cells)).invasive
+    seeds = (findings.lesions or find_lesions(labels, findings.cells)[0]).invasive
     if corrections:
         whole_image = shapely.box(*labels.extent.bounds_um(labels.mpp))
         seeds = cut_bed(seeds, _without(whole_image, _union(regions, is_bed=False))).labels
@@ -161,6 +179,27 @@ def close_invasive(findings: Findings, settings: Settings, corrections: Correcti
             seeds.write(box, np.where(chunk, chunk, seeds.read(box)))
     closed = close_epithelium(seeds, labels, gap_um=settings.bed_gap_um)
     return closed if put_in.is_empty else polygons_of(closed | put_in)
+
+
+def _unsearched(findings: Findings, bed: Bed) -> shapely.Geometry | None:
+    if findings.searched_um is None:
+        return None
+    rest_um = _without(bed.reach_um or bed.envelope_um, findings.searched_um)
+    return rest_um if cut_bed(findings.labels, rest_um).area_mm2 >= LEAST_UNSEARCHED_MM2 else None
+
+
+def _sharp_part(bed: Bed, too_soft: SparseMap | None) -> Bed | None:
+    if too_soft and too_soft.chunks:
+        sharp = SparseMap(bed.labels.mpp, bed.labels.extent)
+        for box, chunk in bed.labels.chunks.items():
+            sharp.write(box, chunk * (too_soft.read(box) == 0))
+        bed = replace(
+            bed,
+            labels=sharp,
+            epithelium_mm2=area_mm2(sharp, Tissue.EPITHELIUM),
+            stroma_mm2=area_mm2(sharp, Tissue.STROMA),
+        )
+    return bed if bed.area_mm2 else None
 
 
 def _painted(findings: Findings | None, corrections: Corrections) -> list[LesionRegion]:

@@ -10,7 +10,7 @@ import shapely
 
 from mitostroma.measure.bed import Bed, area_mm2
 from mitostroma.measure.columns import Measurements, Reason, ratios
-from mitostroma.measure.evidence import ScoreEvidence, estimate_score, gather_evidence
+from mitostroma.measure.estimate import estimated
 from mitostroma.measure.findings import Candidates, Findings
 from mitostroma.measure.layout import Layout, Settings, close_invasive, lay_out
 from mitostroma.measure.mitoses import FigureMatcher, Mitoses, Spot, judge_spot
@@ -33,7 +33,6 @@ class Measured:
     spots: list[Spot]  # the first must be reviewed
     chosen: Spot | None
     figures: Measurements
-    evidence: ScoreEvidence | None = None  # where the score is an estimate
 
     @property
     def bed(self) -> Bed:
@@ -98,33 +97,25 @@ class Measurer:
         # The highest confirmed count is the result. The first spot stands in until one beats it.
         confirmed = [*spots[:1], *(spot for spot in spots[1:] if spot.is_reviewed)]
         chosen = max(confirmed, key=lambda spot: spot.count, default=None)
-        values = self._tissue_figures(layout) | _counts(mitoses, chosen)
+        values = self._tissue_figures(layout) | _counts(layout, mitoses, chosen)
         figures = as_signed(Measurements.model_validate(values | ratios(values)), review)
         return Measured(self.findings, self.settings, review, layout, mitoses, spots, chosen, figures)
 
     def automatic(self, drawn: Sequence[Draw] = ()) -> Measured:
-        """Apply no verdict. The score then estimates what the true figures would give."""
+        """Apply no verdict. The score then estimates what the true mitoses would give."""
         found, candidates = self.measure(Review(actions=tuple(drawn))), self.findings.candidates
-        if candidates is None or not found.layout.has_tumor:
+        if not (candidates and found.chosen and found.chosen.score):
             return found
-        in_bed = found.layout.candidates_in_bed
-        evidence = gather_evidence(
-            found.bed,
-            candidates.points_um[in_bed],
-            candidates.scores[in_bed],
-            threshold=candidates.threshold,
-            errors=candidates.errors,
-            hotspot_mm2=self.settings.hotspot_area_mm2,
-            hotspot_count=found.figures.hotspot_count,
-        )
-        figures = found.figures.model_copy(update=estimated_scores([evidence]))
-        return replace(found, figures=figures, evidence=evidence)
+        scores = estimated(found.chosen.count, found.chosen.area_mm2, candidates.errors)
+        return replace(found, figures=found.figures.model_copy(update=scores))
 
     def _spots(self, layout: Layout, mitoses: Mitoses, review: Review) -> list[Spot]:
-        candidates, area_mm2 = self.findings.candidates, self.settings.hotspot_area_mm2
-        if candidates is None or layout.bed.area_mm2 == 0:
+        if layout.counted is None:
             return []
-        judge = partial(judge_spot, mitoses, threshold=candidates.threshold, can_score=layout.has_tumor)
+        judge, area_mm2 = (
+            partial(judge_spot, mitoses, can_score=layout.has_tumor),
+            self.settings.hotspot_area_mm2,
+        )
         spots = [judge(circle, area_mm2) for circle in layout.circles]
         pins_um = dict.fromkeys(pin.point_um for pin in review.all_of(Pin) if pin.point_um)
         circles = {pin_um: circle for pin_um in pins_um if (circle := layout.circle_at(pin_um, area_mm2))}
@@ -135,7 +126,7 @@ class Measurer:
         best = max(earlier, key=lambda spot: spot.count, default=None)
         if best and all(best.count > spot.count for spot in spots if spot.is_reviewed) and best.count:
             spots.append(best)
-        return spots or [judge(None, layout.bed.area_mm2)]
+        return spots or [judge(None, layout.counted.area_mm2)]
 
     def _tissue_figures(self, layout: Layout) -> dict[str, object]:
         bed = layout.bed
@@ -154,9 +145,9 @@ class Measurer:
         }
         if layout.has_tumor and self.settings.only != "mitosis":
             values["stroma_percent"] = stroma_percent(bed.epithelium_mm2, bed.stroma_mm2)
-        if layout.cells and layout.cells.nuclei:  # a bed without any was not read, and has no 0 % of TILs
-            is_wanted = self.settings.only != "mitosis"
-            values |= vars(layout.cells) if is_wanted else {"tumor_cells": layout.cells.tumor_cells}
+        # A bed without any nucleus was not read, and has no 0 % of TILs.
+        if layout.cells and layout.cells.nuclei and self.settings.only != "mitosis":
+            values |= vars(layout.cells)
         if layout.stroma_field:
             values["field_stroma_percent"] = layout.stroma_field.stroma_percent
         if self.findings.epithelium_probability is not None:
@@ -165,10 +156,15 @@ class Measurer:
         return values
 
 
-def _counts(mitoses: Mitoses, chosen: Spot | None) -> dict[str, object]:
-    if chosen is None:
+def _counts(layout: Layout, mitoses: Mitoses, chosen: Spot | None) -> dict[str, object]:
+    if chosen is None or layout.counted is None:
         return {}
-    values: dict[str, object] = {"mitoses": int(mitoses.counted.sum())}
+    values: dict[str, object] = {
+        "mitoses": int(mitoses.counted.sum()),
+        "counted_mm2": layout.counted.area_mm2,
+    }
+    if layout.counted_cells and layout.counted_cells.nuclei:
+        values["counted_tumor_cells"] = layout.counted_cells.tumor_cells
     if chosen.circle:
         values |= {
             "hotspot_count": chosen.count,
@@ -176,11 +172,6 @@ def _counts(mitoses: Mitoses, chosen: Spot | None) -> dict[str, object]:
             "mitotic_score": chosen.score,
         }
     return values
-
-
-def estimated_scores(evidence: Sequence[ScoreEvidence]) -> dict[str, int | None]:
-    found = estimate_score(evidence)
-    return {"mitotic_score": found.score, "mitotic_score_low": found.low, "mitotic_score_high": found.high}
 
 
 def measure(findings: Findings, review: Review | None = None, settings: Settings | None = None) -> Measured:

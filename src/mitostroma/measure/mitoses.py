@@ -31,7 +31,7 @@ class Mitoses:
     scores: NDArray[np.float32]  # NaN where the detector has no candidate
     verdicts: NDArray[np.str_]  # "", "accepted", "rejected" or "added"
     in_bed: Flags
-    proposed: Flags  # in the bed and above the threshold
+    proposed: Flags  # in the bed, in a tumor cell and above the threshold
     counted: Flags
 
 
@@ -81,7 +81,7 @@ class FigureMatcher:
         # What a pathologist calls a mitosis is one, whatever class the map has under it.
         in_bed[verdicts != ""] = bed.encloses(points_um[verdicts != ""])
         in_bed[len(found.scores) :] &= _near_bed_pixels(bed, points_um[len(found.scores) :])
-        proposed = in_bed & (scores >= found.threshold)
+        proposed = in_bed & np.append(found.is_detected, np.zeros(len(others), bool))
         return Mitoses(
             points_um=points_um,
             scores=scores,
@@ -97,7 +97,6 @@ def judge_spot(
     circle: Circle | None,
     area_mm2: float,
     *,
-    threshold: float,
     can_score: bool,
     is_pinned: bool = False,
 ) -> Spot:
@@ -105,7 +104,7 @@ def judge_spot(
         mitoses.in_bed if circle is None else mitoses.in_bed & circle.holds(mitoses.points_um)
     )
     inside = inside[np.argsort(-mitoses.scores[inside], kind="stable")]
-    near_misses = inside[choose_near_misses(mitoses.scores[inside], threshold, area_mm2)]
+    near_misses = inside[choose_near_misses(mitoses.scores[inside], mitoses.proposed[inside], area_mm2)]
     is_decided, is_proposed = mitoses.verdicts[inside] != "", mitoses.proposed[inside]
     count = int(mitoses.counted[inside].sum())
     return Spot(

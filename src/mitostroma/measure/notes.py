@@ -20,8 +20,10 @@ def why_missing(
         return "unfamiliar" if findings.is_unfamiliar else "no_invasive"
     if findings.candidates is None:
         return findings.why_no_candidates
+    if layout.counted is None:
+        return "not_searched" if layout.unsearched_um else "out_of_focus"
     if figures.mitotic_score is None:
-        return "too_small" if figures.hotspot_count is None else "uncertain"
+        return "too_small"
     if settings.only == "mitosis":
         return "not_searched"
     return "no_field" if figures.field_stroma_percent is None else None
@@ -58,7 +60,7 @@ def explain(findings: Findings, layout: Layout, figures: Measurements, settings:
     if figures.tumor_cells == 0:
         yield "No mitotic index: no nucleus in the bed was taken for a tumor cell."
     if findings.candidates is not None:
-        yield from _about_the_score(figures, settings, has_tumor=layout.has_tumor)
+        yield from _about_the_count(layout, figures, settings)
 
 
 def about_bed(layout: Layout) -> Iterator[str]:
@@ -98,11 +100,14 @@ def _about_drawn_bed(layout: Layout) -> Iterator[str]:
         yield f"{blank_mm2:.3g} mm² of the drawn bed are glass or were not analyzed, and are in no figure."
 
 
-def _about_the_score(figures: Measurements, settings: Settings, *, has_tumor: bool) -> Iterator[str]:
-    area_mm2 = settings.hotspot_area_mm2
-    if figures.hotspot_count is None and (figures.tumor_bed_mm2 or 0) < area_mm2:
+def _about_the_count(layout: Layout, figures: Measurements, settings: Settings) -> Iterator[str]:
+    area_mm2, counted_mm2 = settings.hotspot_area_mm2, figures.counted_mm2 or 0
+    if layout.unsearched_um:
+        yield "No count: mitoses have not been searched for in all of this bed."
+        return
+    if (soft_mm2 := layout.bed.area_mm2 - counted_mm2) >= NOTABLE_MM2:
+        yield f"{soft_mm2:.3g} mm² of the bed are too far out of focus for the detector, and are in no count."
+    if figures.hotspot_count is None and counted_mm2 < area_mm2:
         yield f"No hot spot and no score: the bed is smaller than the hot-spot area of {area_mm2:g} mm²."
     elif figures.hotspot_count is None:
         yield f"No hot spot and no score: no circle of radius 2.5 mm holds {area_mm2:g} mm² of bed."
-    elif has_tumor and figures.mitotic_score is None:
-        yield "No score until a review: by the detector's findings it could be 1, 2 or 3."

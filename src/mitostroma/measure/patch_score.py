@@ -5,13 +5,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mitostroma.raster import SparseMap
+from mitostroma.raster import SparseMap, probability_of
 
 PatchClass = Literal["epithelium", "stroma"]
 
 MAX_SCORE = 3
 # The probability of epithelium that each byte from 1 to 255 of a stored map stands for. 0 is not analyzed.
-LEVELS = np.arange(255) / 254
+LEVELS = probability_of(np.arange(1, 256, dtype=np.uint8))
 
 
 def confidence_score(epithelium_probability: ArrayLike) -> NDArray[np.float64]:

@@ -12,13 +12,14 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from mitostroma.classes import Cell, Lesion, Tissue
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
 from mitostroma.measure.bed import distance_from, is_bed_class, reduced, squares_over, tissue_squares
-from mitostroma.measure.outlines import Stencil, polygons_of, trace
+from mitostroma.measure.outlines import Stencil, outline, polygons_of, trace
 from mitostroma.points import PointTable
-from mitostroma.raster import SparseMap
+from mitostroma.raster import SparseMap, probability_of
 
 SQUARE_PX = 8  # cells are counted in squares of 8 × 8 label pixels
 # Epithelium on the map stands for this many cells, where a tissue model finds no nuclei or too few.
@@ -36,7 +37,7 @@ FOCUS_FROM = 0.2  # the probability of being invasive from which cells count tow
 FOCUS_REACH_UM = 400.0  # gatherings further from every focus are no part of the carcinoma
 POOLING_UM = 100.0  # σ of the Gaussian over which epithelial cells vote on their lesion
 # A wider vote has this say in a focus, since an unsure spot amid benign epithelium is seldom carcinoma.
-SURROUNDINGS_UM, SURROUNDINGS_WEIGHT = 600.0, 0.7
+WIDE_POOLING_UM, WIDE_WEIGHT = 600.0, 0.7
 # Epithelium this close to open glass may be skin, mucosa or a crushed edge. For a focus, the odds against its
 # being invasive are multiplied by this.
 LINING_UM, LINING_ODDS = 200.0, 9.0
@@ -47,7 +48,10 @@ SMALLEST_IMAGE_UM = 300.0  # a narrower one cannot show whether a nest is a duct
 UNSURE_FROM, MOST_UNSURE_SHARE, FEWEST_TO_DOUBT = 0.25, 0.5, 200
 # A carcinoma cannot be ruled out if unsure nuclei, and this probability of invasive, give foci of this area.
 POSSIBLE_FROM, POSSIBLE_MM2 = 0.13, 0.6
-LEVELS = 254  # a byte is 1 + 254 · probability, or 0 where nothing was judged
+# A mitosis is in a tumor cell if such a share of the square that reaches this far around it is epithelium,
+# or if it has so many epithelial nuclei within this distance, as the cells of a lobular carcinoma do.
+AROUND_MITOSIS_UM, LEAST_EPITHELIUM_AROUND = 12.0, 0.3
+NEIGHBOURS_UM, FEWEST_NEIGHBOURS = 20.0, 3
 
 Probabilities = Mapping[Lesion, SparseMap]
 Squares = NDArray[np.float32]
@@ -72,77 +76,76 @@ def find_lesions(
     probabilities: Probabilities | None = None,
     *,
     threshold: float = 1,
-) -> Lesions:
-    """Without a lesion model's `probabilities`, every focus is invasive.
+) -> tuple[Lesions, bool]:
+    """Return the lesions, and whether the slide is unfamiliar.
 
-    `threshold` is the probability of in situ and benign together from which a place is surely not invasive.
+    Without a lesion model's `probabilities`, every focus is invasive. `threshold` is the probability of all
+    other classes together from which a place is surely not invasive. A slide is unfamiliar if the models are
+    unsure of most nuclei, or find no carcinoma and yet cannot rule one out.
     """
     if not labels.chunks:
-        return Lesions((), labels)
-    grid = _Grid(labels, cells, probabilities)
-    found = grid.judged(EPITHELIAL_FROM, min(1 - FOCUS_FROM, threshold))
+        return Lesions((), labels), False
+    grid = _Grid(labels, cells)
+    found = grid.judged(EPITHELIAL_FROM, probabilities, min(1 - FOCUS_FROM, threshold))
     is_near_focus = distance_from(found.is_focus) * grid.square_um <= FOCUS_REACH_UM
     is_left_out = np.where(
         is_near_focus, found.doubt >= threshold, found.doubt_far_from_foci >= min(0.5, threshold)
     )
     regions = grid.regions(found, is_left_out)
-    return Lesions(regions, grid.seeds(found, is_near_focus & ~is_left_out, regions))
-
-
-def is_unfamiliar(
-    labels: SparseMap, cells: PointTable | None, probabilities: Probabilities | None, lesions: Lesions
-) -> bool:
-    """Whether the models are unsure of most nuclei, or find no carcinoma and yet cannot rule one out."""
+    lesions = Lesions(regions, grid.seeds(found, is_near_focus & ~is_left_out, regions))
     is_unsure = abs((cells.scores if cells else np.zeros(0)) - 0.5) < 0.5 - UNSURE_FROM
-    if len(is_unsure) >= FEWEST_TO_DOUBT and is_unsure.mean() > MOST_UNSURE_SHARE:
-        return True
-    if lesions.invasive.chunks or not labels.chunks:
-        return False
-    grid = _Grid(labels, cells, probabilities)
-    possible = grid.judged(UNSURE_FROM, 1 - POSSIBLE_FROM).is_focus
-    return int(possible.sum()) * grid.square_um**2 >= POSSIBLE_MM2 * UM2_PER_MM2
+    is_unfamiliar = len(is_unsure) >= FEWEST_TO_DOUBT and bool(is_unsure.mean() > MOST_UNSURE_SHARE)
+    if not (is_unfamiliar or lesions.invasive.chunks):
+        possible = grid.judged(UNSURE_FROM, probabilities, 1 - POSSIBLE_FROM).is_focus
+        is_unfamiliar = int(possible.sum()) * grid.square_um**2 >= POSSIBLE_MM2 * UM2_PER_MM2
+    return lesions, is_unfamiliar
+
+
+def gatherings_um(labels: SparseMap, cells: PointTable | None) -> shapely.Geometry:
+    """Return the only places at which `find_lesions` reads the lesion model's probabilities."""
+    if not labels.chunks:
+        return shapely.MultiPolygon()
+    grid = _Grid(labels, cells)
+    return outline(grid.gathered(UNSURE_FROM) > 0, grid.box, grid.square_um)
+
+
+def in_tumor_cells(points_um: Points, labels: SparseMap, cells: PointTable | None) -> Flags:
+    """Return which points have epithelium around them, or single epithelial cells beside them.
+
+    A dividing cell itself is often taken for a lymphocyte or for debris, so its own class is not asked.
+    """
+    reach_px = round(AROUND_MITOSIS_UM / labels.mpp)
+    steps_um = labels.mpp * (np.indices((2 * reach_px + 1,) * 2).reshape(2, -1).T - reach_px)
+    around = labels.at((points_um[:, None] + steps_um).reshape(-1, 2)).reshape(-1, len(steps_um))
+    is_inside = (around == Tissue.EPITHELIUM.value).mean(axis=1) >= LEAST_EPITHELIUM_AROUND
+    if cells and not is_inside.all():
+        tree = KDTree(cells.points_um[cells.classes == Cell.EPITHELIAL], balanced_tree=False)
+        neighbours = tree.query_ball_point(points_um, NEIGHBOURS_UM, return_length=True)
+        is_inside |= neighbours >= FEWEST_NEIGHBOURS
+    return np.asarray(is_inside)
 
 
 @dataclass(frozen=True)
 class _Judged:
     gathered: Squares  # epithelial cells per mm², where they gather
-    doubt: Squares  # the probability of in situ and benign together
+    doubt: Squares  # the probability of all classes that are not invasive
     doubt_far_from_foci: Squares  # the same, higher on a lining
-    is_in_situ: Flags  # sooner than benign
+    kinds: NDArray[np.uint8]  # the likeliest of those classes
     is_focus: Flags
 
 
 class _Grid:
-    def __init__(
-        self, labels: SparseMap, cells: PointTable | None, probabilities: Probabilities | None
-    ) -> None:
+    def __init__(self, labels: SparseMap, cells: PointTable | None) -> None:
         self._labels, self._cells, self.square_um = labels, cells, SQUARE_PX * labels.mpp
         image = PixelBox.covering(labels.extent.bounds_um(labels.mpp), self.square_um)
         reach = round(FOCUS_REACH_UM / self.square_um)
-        self._box = box = squares_over(labels, SQUARE_PX).grown(reach).intersection(image)
-        self._epithelium = reduced(labels, box, SQUARE_PX, lambda chunk: chunk == Tissue.EPITHELIUM.value)
-        can_judge = min(labels.extent.width, labels.extent.height) * labels.mpp >= SMALLEST_IMAGE_UM
-        self._in_situ, self._benign = (
-            reduced(
-                probabilities[kind], box, SQUARE_PX, lambda chunk: (chunk.clip(1) - 1) / np.float32(LEVELS)
-            )
-            if probabilities and can_judge
-            else np.zeros_like(self._epithelium)
-            for kind in (Lesion.IN_SITU, Lesion.BENIGN)
+        self.box = squares_over(labels, SQUARE_PX).grown(reach).intersection(image)
+        self._epithelium = reduced(
+            labels, self.box, SQUARE_PX, lambda chunk: chunk == Tissue.EPITHELIUM.value
         )
-        is_tissue = tissue_squares(labels, box, SQUARE_PX)
-        fragments, count = ndimage.label(is_tissue)
-        filled = ndimage.maximum(
-            self._pooled(is_tissue.astype(np.float32), FOCUS_UM), fragments, range(count + 1)
-        )
-        self._filled = np.clip(filled, LEAST_FILLED, 1).astype(np.float32)[fragments]
-        is_lining = distance_from(~is_tissue) * self.square_um <= LINING_UM
-        doubt = (self._in_situ + self._benign).clip(0, 1)
-        weighted = doubt * np.where(is_lining, LINING_ODDS, 1).astype(np.float32)
-        self._focus_doubt = weighted / (weighted + 1 - doubt)
 
-    def judged(self, epithelial_from: float, most_doubt: float) -> _Judged:
-        """Nuclei are epithelial from the first probability, and count towards a focus up to the second."""
+    def gathered(self, epithelial_from: float) -> Squares:
+        """Return the epithelial cells per mm² where they gather. Nuclei count from that probability."""
         epithelial = np.float32(CELLS_PER_MM2_OF_EPITHELIUM) * self._epithelium
         others = np.zeros_like(epithelial)
         if (cells := self._cells) is not None:
@@ -151,18 +154,47 @@ class _Grid:
             others = self._per_mm2(cells.points_um[~is_epithelial])
         near = self._pooled(epithelial, GATHERING_UM)
         least = GATHERING_SHARE * (near + self._pooled(others, GATHERING_UM))
-        gathered = epithelial * (near >= least.clip(GATHERING_PER_MM2))
-        all_near, all_around = (self._pooled(gathered, um).clip(1e-6) for um in (POOLING_UM, SURROUNDINGS_UM))
-        doubt = self._pooled(gathered * (self._in_situ + self._benign), POOLING_UM) / all_near
-        near_doubt = self._pooled(gathered * self._focus_doubt, POOLING_UM) / all_near
-        around_doubt = self._pooled(gathered * self._focus_doubt, SURROUNDINGS_UM) / all_around
-        is_likely = near_doubt + SURROUNDINGS_WEIGHT * (around_doubt - near_doubt) < most_doubt
+        return epithelial * (near >= least.clip(GATHERING_PER_MM2))
+
+    def judged(
+        self, epithelial_from: float, probabilities: Probabilities | None, most_doubt: float
+    ) -> _Judged:
+        """Cells count towards a focus up to `most_doubt`."""
+        labels, gathered = self._labels, self.gathered(epithelial_from)
+        can_judge = min(labels.extent.width, labels.extent.height) * labels.mpp >= SMALLEST_IMAGE_UM
+        judged = probabilities if probabilities and can_judge else {}
+        by_kind = {
+            kind: reduced(judged[kind], self.box, SQUARE_PX, probability_of)
+            if kind in judged
+            else 0 * gathered
+            for kind in Lesion.rows()
+            if not kind.is_bed
+        }
+        doubt = np.sum(list(by_kind.values()), axis=0).clip(0, 1)
+        is_tissue = tissue_squares(labels, self.box, SQUARE_PX)
+        is_lining = distance_from(~is_tissue) * self.square_um <= LINING_UM
+        weighted = doubt * np.where(is_lining, LINING_ODDS, 1).astype(np.float32)
+        focus_doubt = weighted / (weighted + 1 - doubt)
+
+        def vote(values: Squares, sigma_um: float) -> Squares:
+            return self._pooled(gathered * values, sigma_um) / self._pooled(gathered, sigma_um).clip(1e-6)
+
+        near_doubt, wide_doubt = vote(focus_doubt, POOLING_UM), vote(focus_doubt, WIDE_POOLING_UM)
+        is_likely = near_doubt + WIDE_WEIGHT * (wide_doubt - near_doubt) < most_doubt
+        fragments, count = ndimage.label(is_tissue)
+        filled = ndimage.maximum(
+            self._pooled(is_tissue.astype(np.float32), FOCUS_UM), fragments, range(count + 1)
+        )
+        filled = np.clip(filled, LEAST_FILLED, 1).astype(np.float32)[fragments]
+        likeliest = np.argmax(
+            [self._pooled(gathered * each, 2 * POOLING_UM) for each in by_kind.values()], axis=0
+        )
         return _Judged(
             gathered=gathered,
-            doubt=doubt,
+            doubt=vote(doubt, POOLING_UM),
             doubt_far_from_foci=near_doubt,
-            is_in_situ=self._pooled(gathered * (self._in_situ - self._benign), 2 * POOLING_UM) > 0,
-            is_focus=self._pooled(gathered * is_likely / self._filled, FOCUS_UM) >= FOCUS_PER_MM2,
+            kinds=np.array(list(by_kind), np.uint8)[likeliest],
+            is_focus=self._pooled(gathered * is_likely / filled, FOCUS_UM) >= FOCUS_PER_MM2,
         )
 
     def regions(self, found: _Judged, is_left_out: Flags) -> tuple[LesionRegion, ...]:
@@ -172,16 +204,16 @@ class _Grid:
         is_own = (distance_from(from_own > 2 * reach) > reach) & (
             from_own < distance_from(~is_left_out & has_cells)
         )
-        is_solid = reduced(self._labels, self._box, SQUARE_PX, is_bed_class) > 0
+        is_solid = reduced(self._labels, self.box, SQUARE_PX, is_bed_class) > 0
         is_own &= ndimage.binary_fill_holes(is_own & is_solid)  # a lumen stays in, fat and glass do not
         parts = ndimage.label(is_own)[0]
         counts = np.bincount(parts.ravel(), found.gathered.ravel()) * self.square_um**2 / UM2_PER_MM2
         is_own &= counts[parts] >= FEWEST_IN_REGION
-        kinds = (np.where(found.is_in_situ, Lesion.IN_SITU, Lesion.BENIGN) * is_own).astype(np.uint8)
+        kinds = found.kinds * is_own
         image_um = shapely.box(*self._labels.extent.bounds_um(self._labels.mpp))
         return tuple(
             LesionRegion(Lesion(kind), part)
-            for shape_um, kind in zip(*trace(kinds, self._box, self.square_um), strict=True)
+            for shape_um, kind in zip(*trace(kinds, self.box, self.square_um), strict=True)
             if kind
             for part in polygons_of(shape_um & image_um).geoms
             if not part.is_empty
@@ -191,19 +223,25 @@ class _Grid:
         """Return the kept gatherings' epithelium, and all of a square whose tumor cells the map lacks."""
         labels = self._labels
         left_out = Stencil(shapely.union_all([region.shape_um for region in regions]), labels.mpp)
-        squares, seeds = SparseMap(self.square_um, self._box), SparseMap(labels.mpp, labels.extent)
+        seeds, is_kept = SparseMap(labels.mpp, labels.extent), is_kept & (found.gathered > 0)
         is_unmapped = found.gathered > 2 * CELLS_PER_MM2_OF_EPITHELIUM * self._epithelium
-        squares.write(self._box, (is_kept & (found.gathered > 0)) * (np.uint8(1) + is_unmapped))
+        kept, unmapped = (SparseMap(self.square_um, self.box) for _ in range(2))
+        kept.write(self.box, is_kept.view(np.uint8))
+        unmapped.write(self.box, is_unmapped.view(np.uint8))
         for box, chunk in labels.chunks.items():
-            if (kinds := squares.read(PixelBox.covering(box.bounds_um(1), SQUARE_PX))).any():
-                kinds = kinds.repeat(SQUARE_PX, 0).repeat(SQUARE_PX, 1)
-                is_seed = (kinds + (chunk == Tissue.EPITHELIUM.value) > 1) & ~left_out.mask(box)
+            squares = PixelBox.covering(box.bounds_um(1), SQUARE_PX)
+            if kept.read(squares).any():
+                is_seed, is_whole = (
+                    each.read(squares).repeat(SQUARE_PX, 0).repeat(SQUARE_PX, 1) > 0
+                    for each in (kept, unmapped)
+                )
+                is_seed &= (is_whole | (chunk == Tissue.EPITHELIUM.value)) & ~left_out.mask(box)
                 seeds.write(box, is_seed * np.uint8(Tissue.EPITHELIUM))
         return seeds
 
     def _per_mm2(self, points_um: Points) -> Squares:
         columns, rows = (
-            (points_um // self.square_um).astype(np.int32) - np.array([self._box.x, self._box.y], np.int32)
+            (points_um // self.square_um).astype(np.int32) - np.array([self.box.x, self.box.y], np.int32)
         ).T
         shape = self._epithelium.shape
         counts = np.bincount(

@@ -5,7 +5,6 @@ from typing import Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from mitostroma.classes import Cell, Lesion, Tissue
-from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.strict import Strict
 
 FORMAT_VERSION = 3
@@ -65,9 +64,10 @@ class Card(Strict):
     cells: CellOutput | None = None  # where a tissue model finds nuclei too
     threshold: float | None = Field(None, gt=0, le=1)
     merge_um: float = Field(7.5, gt=0, le=50)  # nearer detections are one figure
-    usual_doubt_per_mm2: float | None = Field(None, gt=0)  # see `mitosis.crowding`
+    usual_doubt_per_mm2: float | None = Field(None, gt=0)  # see `engine.crowding`
     false_positives_per_mm2: float | None = Field(None, ge=0)  # in carcinoma, at the threshold
-    errors: DetectorErrors | None = None
+    recall: float | None = Field(None, gt=0, le=1)  # likewise
+    errors: dict[str, JsonValue] | None = Field(None, exclude=True)  # a table on earlier cards, not read
     training_data: list[TrainingSet] = Field([])
     training_settings: dict[str, JsonValue] = Field({})
     figures: list[Figure] = Field([])
@@ -89,11 +89,6 @@ class Card(Strict):
     @property
     def class_table(self) -> type[Tissue] | type[Lesion]:
         return Lesion if self.task == "lesion" else Tissue
-
-    @property
-    def detector_errors(self) -> DetectorErrors | None:
-        """The measured errors, or else what the rate of false figures suggests."""
-        return self.errors or DetectorErrors.assumed(self.threshold or 1, self.false_positives_per_mm2)
 
     @property
     def coarsest_mpp(self) -> float:

@@ -1,6 +1,6 @@
 """The runner `cascade`: a screener sees every pixel, a verifier its peaks, and a referee the close calls."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Annotated
 
 import cv2
@@ -11,7 +11,6 @@ from scipy.special import expit, logit
 
 from mitostroma.geometry import PixelBox, Points, Rgb
 from mitostroma.models.dense import channels_first, find_peaks, mirrored
-from mitostroma.models.fading import stain_gains, strengthened
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import CANDIDATE_FLOOR, Detections, Detector, SlideState, Window
@@ -35,7 +34,7 @@ class CascadeParameters(Strict):
     # Each view in turn cuts so much off every side and enlarges the rest, which suits small figures.
     trims_px: Annotated[tuple[Annotated[int, Field(ge=0, le=7)], ...], Field(min_length=1)] = (0, 3, 6)
     calibration: tuple[PositiveFloat, float] = (1, 0)  # slope and intercept, from mean logit to log odds
-    least_stains: tuple[PositiveFloat, PositiveFloat] | None = None  # see `fading.stain_gains`
+    least_stains: tuple[float, float] | None = None  # ignored: the survey deepens a faded stain
     keep_from: Probability = CANDIDATE_FLOOR  # weaker candidates are not stored, so no review sees them
 
 
@@ -74,12 +73,8 @@ class CascadeDetector(Detector):
         self._verifier = model.graph("verifier", device)
         self._referee = model.graph("referee", device)
 
-    def prepare(self, tissue_pixels: Iterable[NDArray[np.uint8]]) -> SlideState:
-        least = self._parameters.least_stains
-        return {"gains": stain_gains(tissue_pixels, least)} if least else {}
-
     def detect(self, window: Window, state: SlideState) -> Detections:
-        parameters, rgb = self._parameters, strengthened(window.rgb, *state.get("gains", (1, 1)))
+        parameters, rgb = self._parameters, window.rgb
         points_px = screen(self._screener, rgb, floor=parameters.screen_floor).points_px
         whole = PixelBox(0, 0, *rgb.shape[1::-1]).grown(-EDGE_PX)
         points_px = points_px[window.core.contains(points_px) & whole.contains(points_px)]

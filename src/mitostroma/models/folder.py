@@ -36,6 +36,11 @@ class Model:
     sha256: str  # of the card and every graph
     graphs_sha256: str = ""
 
+    @property
+    def own_folder(self) -> Path | None:
+        """None for a bundled model, which is found by its name wherever the program is installed."""
+        return None if self.folder.parent == BUNDLED else self.folder
+
     def graph(self, name: str, device: Device = "cpu") -> Graph:
         """Open `name`.onnx."""
         path = self.folder / f"{name}.onnx"

@@ -45,7 +45,6 @@ def publish(planned: Result, findings: Findings, slide: Slide) -> Result:
     found = {
         "reason": automatic.reason,
         "notes": automatic.notes,
-        "evidence": automatic.evidence,
         "overview_bounds_um": bounds_um,
         "findings_sha256": hashlib.sha256(packed).hexdigest(),
     }

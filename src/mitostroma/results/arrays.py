@@ -21,7 +21,7 @@ from mitostroma.results.records import to_json
 Arrays = dict[str, NDArray[Any]]
 
 _PLAIN = ("excluded_mm2", "why_no_candidates", "notes", "is_unfamiliar")  # fields of `Findings`
-_SHAPES = ("region_um", "exclusions_um")
+_SHAPES = ("region_um", "exclusions_um", "searched_um")
 
 
 def pack(arrays: Arrays) -> bytes:
@@ -93,7 +93,7 @@ def unpack_findings(packed: bytes) -> Findings:
     arrays = unpack(packed)
     header = json.loads(str(arrays["header"]))
     values = {name: header[name] for name in _PLAIN} | {
-        name: shapely.from_wkb(header[name]) for name in _SHAPES
+        name: shapely.from_wkb(header.get(name)) for name in _SHAPES
     }
     values |= {"notes": tuple(header["notes"]), "candidates": None}
     for name in Findings.__dataclass_fields__:

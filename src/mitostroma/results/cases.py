@@ -6,7 +6,7 @@ from typing import get_args
 
 from mitostroma.inputs.tables import name_key
 from mitostroma.measure.columns import MEASUREMENTS, REVIEWED, Measurements, Part, Reason
-from mitostroma.measure.measurer import estimated_scores
+from mitostroma.measure.estimate import estimated
 from mitostroma.measure.score import nottingham_grade
 from mitostroma.results.pooling import Member, pool_figures, pool_small, without_repeats
 from mitostroma.results.result import Result
@@ -88,17 +88,29 @@ def _pool_case(results: Sequence[Result]) -> Row:
 def _with_estimate(
     counted: Measurements, members: Sequence[Member], distinct: Sequence[Member]
 ) -> Measurements:
-    once = set(distinct)
-    scoring = [
-        member.result
-        for member in members
-        if member.has_tumor and (member.figures.hotspot_mm2 or (member.is_too_small and member in once))
-    ]
-    if evidence := [result.evidence for result in scoring if result.evidence]:
-        is_whole = len(evidence) == len(scoring)  # an analysis may be too old to have any
-        return counted.model_copy(update=estimated_scores(evidence)) if is_whole else counted
-    lows = [result.mitotic_score_low for result in scoring if result.mitotic_score_low]
-    return counted.model_copy(update={"mitotic_score_low": max(lows, default=None)})
+    """Take the hot spot, or the small beds together, whose estimate scores highest, and the highest ends."""
+    spots = [member.figures for member in members if member.has_tumor and member.figures.hotspot_mm2]
+    small, short_mm2 = pool_small(distinct)
+    if small and short_mm2 <= 0:
+        first = next(member.result for member in distinct if member.has_tumor and member.is_too_small)
+        pooled = Measurements(hotspot_count=small.mitoses, hotspot_mm2=small.area_mm2)
+        spots.append(
+            pooled.model_copy(update=estimated(small.mitoses, small.area_mm2, first.run.detector_errors))
+        )
+    if not spots:
+        return counted
+
+    def rank(spot: Measurements) -> tuple[float, float]:
+        count = spot.hotspot_count if spot.hotspot_estimate is None else spot.hotspot_estimate
+        # An earlier release's score that was left open may be any, so only a 3 settles the case.
+        return spot.mitotic_score or 2.5, (count or 0) / (spot.hotspot_mm2 or 1)
+
+    values = max(spots, key=rank).model_dump(
+        include={"hotspot_count", "hotspot_estimate", "hotspot_mm2", "mitotic_score"}
+    )
+    for end in ("mitotic_score_low", "mitotic_score_high"):
+        values[end] = max(filter(None, (getattr(spot, end) for spot in spots)), default=None)
+    return counted.model_copy(update=values)
 
 
 def _reviewed(part: Part, members: Sequence[Member], notes: list[str]) -> Measurements:

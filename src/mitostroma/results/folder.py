@@ -13,8 +13,9 @@ from mitostroma.files import PARTIAL_PREFIX, remove_leftovers, write_bytes, writ
 from mitostroma.inputs.tables import name_key
 from mitostroma.measure.columns import MEASUREMENTS
 from mitostroma.measure.findings import Findings
-from mitostroma.results.arrays import unpack_findings
+from mitostroma.results.arrays import pack_findings, unpack_findings
 from mitostroma.results.crops import CROPS, OVERVIEW
+from mitostroma.results.layers import DAMAGED
 from mitostroma.results.locks import locked
 from mitostroma.results.records import (
     ANALYZE_AGAIN,
@@ -128,6 +129,13 @@ class ResultFolder:
     def save_review(self, review: Review) -> None:
         write_text(self._review_path(review.reader), to_json(review.model_dump(mode="json")))
 
+    def add_further(self, result: Result, further: Findings) -> None:
+        """Keep what the detector found beyond that analysis's own search. The caller holds the lock."""
+        earlier = _further(result)
+        write_bytes(
+            further_path(result), pack_findings(earlier.with_further(further) if earlier else further)
+        )
+
     def save_result(self, result: Result) -> None:
         write_text(self.path / RESULT, to_json(result.model_dump(exclude=_NOT_STORED) | {"units": UNITS}))
 
@@ -197,9 +205,20 @@ def read_result(path: Path) -> Result:
 def load_findings(result: Result) -> Findings:
     packed = _packed_findings(result)
     if not result.settled:
-        return unpack_findings(packed)
-    area_mm2 = result.run.settings.hotspot_area_mm2
-    return settled_findings(packed, gap_um=result.settled.bed_gap_um, hotspot_area_mm2=area_mm2)
+        found, further = unpack_findings(packed), _further(result)
+        return found.with_further(further) if further else found
+    return settled_findings(packed, result, gap_um=result.settled.bed_gap_um)
+
+
+def further_path(result: Result) -> Path:
+    return result.folder / f"further-{str(result.findings_sha256)[:16]}.npz"
+
+
+def _further(result: Result) -> Findings | None:
+    """What is missing or damaged is searched again."""
+    with suppress(*DAMAGED):
+        return unpack_findings(further_path(result).read_bytes())
+    return None
 
 
 def open_slide_of(result: Result) -> Slide:

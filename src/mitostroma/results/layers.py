@@ -11,7 +11,7 @@ from mitostroma.files import atomic_path, write_bytes
 from mitostroma.results.arrays import Arrays, pack, unpack
 
 _ENDING = ".block.npz"
-_DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
+DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 class LayerStore:
@@ -23,7 +23,7 @@ class LayerStore:
 
     def load(self, name: str) -> Arrays | None:
         """Return None for what is missing or damaged, which is then simply computed again."""
-        with suppress(*_DAMAGED):
+        with suppress(*DAMAGED):
             return unpack(self._new.get(name + _ENDING) or self._stored[name + _ENDING])
         return None
 
@@ -61,7 +61,7 @@ class LayerStore:
         if not self._folder:
             return {}
         stored = {}
-        with suppress(*_DAMAGED), zipfile.ZipFile(self._folder.with_suffix(".zip")) as archive:
+        with suppress(*DAMAGED), zipfile.ZipFile(self._folder.with_suffix(".zip")) as archive:
             for name in archive.namelist():
                 stored[name] = archive.read(name)
         loose = self._folder.glob(f"{self._prefix}*{_ENDING}")

@@ -35,7 +35,7 @@ class Member:
         """Its whole bed is counted in place of a hot spot."""
         figures, needed_mm2 = self.figures, self.result.run.settings.hotspot_area_mm2
         is_counted = figures.mitoses is not None and figures.hotspot_count is None
-        return is_counted and (figures.tumor_bed_mm2 or 0) < needed_mm2
+        return is_counted and (figures.counted_mm2 or 0) < needed_mm2
 
 
 def without_repeats(members: Iterable[Member]) -> list[Member]:
@@ -77,7 +77,7 @@ def pool_small(distinct: Sequence[Member]) -> tuple[Count | None, float]:
     """Return the beds too small for a hot spot taken together, and by how much they are still too small."""
     if not (small := [member for member in distinct if member.has_tumor and member.is_too_small]):
         return None, 0
-    pooled = pool([Count(m.figures.mitoses or 0, m.figures.tumor_bed_mm2 or 0) for m in small])
+    pooled = pool([Count(m.figures.mitoses or 0, m.figures.counted_mm2 or 0) for m in small])
     return pooled, max(member.result.run.settings.hotspot_area_mm2 for member in small) - pooled.area_mm2
 
 

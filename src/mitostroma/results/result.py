@@ -11,9 +11,9 @@ from pydantic import Field, StringConstraints
 
 from mitostroma.errors import InputError
 from mitostroma.measure.columns import MEASUREMENTS, REVIEWED, Measurements, Reason
-from mitostroma.measure.evidence import ScoreEvidence
 from mitostroma.measure.layout import Settings
 from mitostroma.models.card import Task
+from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.review import Reviewed
 from mitostroma.strict import Strict
 from mitostroma.survey.facts import Facts
@@ -68,6 +68,7 @@ class ModelRecord(Strict):
     sha256: str
     threshold: float | None = None
     false_positives_per_mm2: float | None = None
+    recall: float | None = None
 
 
 class Provenance(Strict):
@@ -81,6 +82,11 @@ class Provenance(Strict):
     models: list[ModelRecord]
     settings: Settings
     shapes_sha256: str | None = None  # of the region and the exclusions
+
+    @property
+    def detector_errors(self) -> DetectorErrors | None:
+        detector = next((model for model in self.models if model.task == "mitosis"), None)
+        return DetectorErrors.stated(detector.false_positives_per_mm2, detector.recall) if detector else None
 
 
 class Settled(Strict):
@@ -105,7 +111,7 @@ class Result(Measurements, Source):
     overview_bounds_um: tuple[float, float, float, float] | None = None  # left, top, right, bottom
     findings_sha256: str | None = None
     has_unreadable_pixels: bool = False
-    evidence: ScoreEvidence | None = None
+    detector_folder: Path | None = None  # unless it is the bundled one: the viewer may have to run it
     settled: Settled | None = None
     # Not in `result.json`:
     folder: Path

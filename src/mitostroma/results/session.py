@@ -3,7 +3,8 @@
 import threading
 
 from mitostroma.measure.measurer import Measured, Measurer
-from mitostroma.results.folder import ResultFolder, load_findings
+from mitostroma.results.folder import ResultFolder, further_path, load_findings
+from mitostroma.results.identities import state_of
 from mitostroma.results.result import Result
 from mitostroma.review import Action, Review, ReviewError
 from mitostroma.review.acting import take_action
@@ -15,7 +16,7 @@ class ReviewSession:
     def __init__(self, folder: ResultFolder, reader: str | None = None) -> None:
         self.folder, self.reader = folder, reader
         self._loading = threading.Lock()
-        self._loaded: tuple[str, Measurer] | None = None
+        self._loaded: tuple[object, Measurer] | None = None
 
     def on_disk(self) -> tuple[Result, Review]:
         """Return the analysis that the reader is shown, and her review at its scale."""
@@ -23,8 +24,9 @@ class ReviewSession:
 
     def measurer(self, result: Result) -> Measurer:
         with self._loading:
-            if self._loaded is None or self._loaded[0] != result.analysis_id:
-                self._loaded = result.analysis_id, Measurer(load_findings(result), result.run.settings)
+            key = result.analysis_id, state_of(further_path(result))
+            if self._loaded is None or self._loaded[0] != key:
+                self._loaded = key, Measurer(load_findings(result), result.run.settings)
             return self._loaded[1]
 
     def current(self) -> Measured:

@@ -18,6 +18,8 @@ from mitostroma.slides.scale import Scale
 from mitostroma.slides.source import GLASS, Level, Patch, Source
 from mitostroma.slides.unscanned import ends_in_zeros, read_as_glass
 
+FINE_MPP = 0.95  # up to here, pixels come from the full resolution if that can be decoded at a reduced size
+
 Correction = Callable[[Rgb, PixelBox, float], Rgb]  # of pixels, given their box and its grid's µm/px
 
 
@@ -113,6 +115,9 @@ class Slide:
         """Read from the cheapest level that is fine enough, and mend its damage from the finer ones."""
         downsample = mpp / self.mpp
         levels = [level for level in self._source.levels if level.index <= coarsest_index]
+        # A second JPEG at the very scale of a network moves its results. Reduced decoding is nearly as quick.
+        if mpp <= FINE_MPP and any(level.reduction > 1 for level in levels):
+            levels = [level for level in levels if level.index == 0]
         level = next(
             (level for level in reversed(levels) if level.downsample <= downsample * SLACK), levels[0]
         )

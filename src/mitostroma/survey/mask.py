@@ -77,6 +77,12 @@ class Survey:
         )
         return cls(ground, SparseMap(LABEL_MPP, ground.extent))
 
+    @classmethod
+    def of_map(cls, labels: SparseMap) -> Self:
+        """Take for tissue what an earlier analysis has labelled."""
+        chunks = {box: (chunk > 0) * np.uint8(Ground.TISSUE) for box, chunk in labels.chunks.items()}
+        return cls(replace(labels, chunks=chunks), SparseMap(LABEL_MPP, labels.extent))
+
     @cached_property
     def mask(self) -> SparseMap:
         """1 on the tissue to analyze."""

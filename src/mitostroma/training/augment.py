@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mitostroma.datasets.sample import Sample
 from mitostroma.geometry import Rgb
-from mitostroma.models.fading import STAINS, UNMIX
+from mitostroma.survey.fading import STAINS, UNMIX
 
 LOG_DENSITY = np.log(-np.log((np.arange(256) + 0.5) / 256))
 GREY = np.full((3, 3), 1 / 3)

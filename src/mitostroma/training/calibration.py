@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit, logit
-from scipy.stats import chi2
 from sklearn.linear_model import LogisticRegression
 
 from mitostroma.datasets import MITOSIS, Sample, read_points
@@ -15,7 +14,6 @@ from mitostroma.errors import InputError
 from mitostroma.evaluation import Evaluation, Prediction, Predictor, Tally, card_figures, score
 from mitostroma.evaluation.tally import THRESHOLDS
 from mitostroma.models.card import Card
-from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.models.folder import Model
 from mitostroma.models.interfaces import CANDIDATE_FLOOR
 from mitostroma.training.run import Run
@@ -24,9 +22,7 @@ F1_PER_COUNT_ERROR = 0.25  # a count that is off by a fifth weighs as 0.05 of F1
 SMOOTHING_LOGITS = 0.3  # F1 on a few dozen mitoses is jagged, and its highest spike is mostly luck
 FEWEST_TO_REPLACE = 10  # val mitoses needed to overrule the threshold of the model that was fine-tuned
 START_WORTH_MITOSES = 300  # against so many of val's, that model's strictness weighs half
-CASE_AREA_MM2 = 1.0  # smaller cases give no rate of their own
-BAND_LOGITS = np.arange(-3, 5)  # the error table's bands start this far from the threshold
-FEWEST_IN_BAND = 0.5  # added to each, so that a small val rules nothing out
+LEAST_RECALL = 0.3  # or a weak detector's few finds would be multiplied into a high score
 MOST_FOLDS = 10
 
 Predictions = Mapping[Sample, Prediction]
@@ -65,41 +61,14 @@ def fit_probabilities(tally: Tally) -> tuple[float, float]:
     return (slope, intercept) if slope > 0 else (1, 0)
 
 
-def measure_errors(
-    fields: Iterable[Tally], patches: Iterable[Tally], threshold: float, floor: float = CANDIDATE_FLOOR
-) -> DetectorErrors:
-    """Average over cohorts. Those of patches tell only how true figures score.
-
-    The bands reach down to the weakest stored score: few true figures lie there, so it measures look-alikes.
-    """
-    edges = expit(logit(threshold) + BAND_LOGITS).round(4)
-    edges = np.unique(np.append(edges[edges > 1.5 * floor], floor))
-    starts, fields = np.searchsorted(THRESHOLDS, edges, "right"), list(fields)
-    shares = [
-        (np.add.reduceat(cohort.positives, starts) + FEWEST_IN_BAND)
-        / (cohort.positives.sum() + FEWEST_IN_BAND * (len(edges) + 1))
-        for cohort in (*fields, *patches)
-        if cohort.positives.sum()
-    ]
-    false_per_mm2 = [
-        (np.add.reduceat(cohort.negatives, starts) + FEWEST_IN_BAND / len(fields))
-        / cohort.counts["counted_mm2"]
-        for cohort in fields
-        if cohort.counts["counted_mm2"]
-    ]
-    return DetectorErrors(
-        from_scores=edges.tolist(),
-        true_shares=np.mean(shares, axis=0).round(5).tolist(),
-        false_per_mm2=np.mean(false_per_mm2, axis=0).round(3).tolist(),
+def measure_errors(cohorts: Iterable[Evaluation]) -> dict[str, float]:
+    """Return the card's recall and its rate of false mitoses."""
+    cases = [case.counts for cohort in cohorts for case in cohort.cases.values()]
+    found, missed, false, area_mm2 = (
+        sum(case[name] for case in cases) for name in ("tp", "fn", "fp", "counted_mm2")
     )
-
-
-def cautious_false_rate(cases: Iterable[Tally]) -> float:
-    """Return false figures per mm²: the worst case's, or the pooled upper 95 % bound if that is higher."""
-    false, areas_mm2 = np.array([(case.counts["fp"], case.counts["counted_mm2"]) for case in cases]).T
-    pooled = chi2.ppf(0.95, 2 * false.sum() + 2) / 2 / areas_mm2.sum()
-    large = areas_mm2 >= CASE_AREA_MM2
-    return round(float(np.max(false[large] / areas_mm2[large], initial=pooled)), 2)
+    recall = max(found / (found + missed), LEAST_RECALL)
+    return {"recall": round(recall, 2), "false_positives_per_mm2": round(false / area_mm2, 2)}
 
 
 def require_val_fields(run: Run) -> None:
@@ -140,15 +109,8 @@ def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) 
     threshold = round(threshold, 4)
     card = card.model_copy(update={"threshold": threshold})
     cohorts = _cross_validate(Model(run.out, card, ""), fields, patches)
-    floor = float(str(card.parameters.get("keep_from", CANDIDATE_FLOOR)))
-    measured = {
-        "errors": measure_errors(_by_cohort(card, fields), _by_cohort(card, patches), threshold, floor),
-        "false_positives_per_mm2": cautious_false_rate(
-            case for row in cohorts for case in row.cases.values()
-        ),
-        "figures": card_figures(cohorts, ["f1", "precision", "recall", "count_bias_percent"]),
-    }
-    return card.model_copy(update=measured)
+    figures = card_figures(cohorts, ["f1", "precision", "recall", "count_bias_percent"])
+    return card.model_copy(update=measure_errors(cohorts) | {"figures": figures})
 
 
 def _as_strict(start: Model, fields: Predictions) -> float:
@@ -197,7 +159,7 @@ def _uncalibrated(run: Run, card: Card) -> Card:
     if run.init:
         start = run.init.card
         limit += ": it and the errors are those of the model that was fine-tuned"
-        kept = {name: getattr(start, name) for name in ("threshold", "false_positives_per_mm2", "errors")}
+        kept = {name: getattr(start, name) for name in ("threshold", "false_positives_per_mm2", "recall")}
         card = card.model_copy(update=kept | {"parameters": start.parameters | card.parameters})
     run.say(f"{limit}.")
     return card.model_copy(update={"limits": [*card.limits, f"{limit}."]})

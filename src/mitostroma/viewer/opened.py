@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from mitostroma.errors import InputError
+from mitostroma.analysis.further import search_further
+from mitostroma.errors import InputError, MitostromaError
 from mitostroma.measure.measurer import Measured
 from mitostroma.report import refresh
 from mitostroma.results.crops import figure_crop, figure_crops, gallery_points_um
@@ -49,6 +50,7 @@ class OpenResult:
         self._session = ReviewSession(folder, reader)
         self._reviewing, self._opening, self._cropping = threading.RLock(), threading.Lock(), threading.Lock()
         self._snapshot: Snapshot | None = None
+        self._why_unsearched: str | None = None
         self._slide: tuple[object, Slide | str] = None, ""
 
     def snapshot(self) -> Snapshot:
@@ -112,11 +114,20 @@ class OpenResult:
             found["slide"] = slide
         if (row := self.folder.row) and row.outcome:
             found["analysis"] = f"This is an earlier result. The latest run failed: {row.outcome.error}"
+        if self._why_unsearched:
+            found["search"] = f"No mitoses can be counted in the new part of the bed. {self._why_unsearched}"
         if self.exporter.problem:
             found["exports"] = self.exporter.problem
         return found
 
     def _show(self, result: Result, measurement: Measured) -> Snapshot:
+        self._why_unsearched = None
+        if measurement.layout.unsearched_um:
+            try:
+                search_further(result, measurement.layout.unsearched_um)
+                measurement = self._session.measurer(result).measure(measurement.review)
+            except (MitostromaError, OSError) as error:
+                self._why_unsearched = str(error)
         latest = self.folder.analysis() if result.kept_in else result
         before, findings = self._snapshot, measurement.findings
         cells = before.cells if before and before.measurement.findings is findings else CellLayer(findings)

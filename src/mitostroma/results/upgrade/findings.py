@@ -9,17 +9,16 @@ from mitostroma.classes import Lesion
 from mitostroma.measure.bed import area_mm2
 from mitostroma.measure.findings import Candidates, Findings
 from mitostroma.measure.tumor_cells import LesionRegion, Lesions
-from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.results.arrays import unpack, unpack_map
-from mitostroma.results.records import Fields
+from mitostroma.results.result import Result
 from mitostroma.results.upgrade.bed import ClosedBed
 
 
-def settled_findings(packed: bytes, *, gap_um: float, hotspot_area_mm2: float) -> Findings:
+def settled_findings(packed: bytes, result: Result, *, gap_um: float) -> Findings:
     arrays = unpack(packed)
     header, labels = json.loads(str(arrays["header"])), unpack_map("labels", arrays)
     bed = ClosedBed(
-        source="whole image" if area_mm2(labels) < hotspot_area_mm2 else "automatic",
+        source="whole image" if area_mm2(labels) < result.run.settings.hotspot_area_mm2 else "automatic",
         labels=labels,
         invasive=unpack_map("invasive", arrays) if "lesions" in header else labels,
         holds_invasive=header.get("holds_invasive", True),
@@ -30,7 +29,7 @@ def settled_findings(packed: bytes, *, gap_um: float, hotspot_area_mm2: float) -
         outlines_um = np.split(arrays["outlines_um"], arrays["outline_ends"][:-1])
     if "scores" in arrays:
         found = arrays["points_um"], arrays["scores"], outlines_um
-        candidates = Candidates(*found, header["threshold"], _errors(header))
+        candidates = Candidates(*found, header["threshold"], result.run.detector_errors)
     if "lesions" in header:
         regions = tuple(LesionRegion(Lesion(kind), shapely.from_wkb(wkb)) for kind, wkb in header["lesions"])
         lesions = Lesions(regions, bed.invasive)
@@ -46,9 +45,3 @@ def settled_findings(packed: bytes, *, gap_um: float, hotspot_area_mm2: float) -
         epithelium_probability=unpack_map("probability", arrays) if "probability_mpp" in arrays else None,
         settled_bed=bed,
     )
-
-
-def _errors(header: Fields) -> DetectorErrors | None:
-    if header["format_version"] == 1:
-        return DetectorErrors.assumed(header["threshold"], header["false_positives_per_mm2"])
-    return DetectorErrors(**header["errors"]) if header["errors"] else None

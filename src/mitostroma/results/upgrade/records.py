@@ -33,14 +33,21 @@ _REASONS = {
 
 
 def upgrade_result(fields: Fields, version: int) -> Fields:
+    fields.pop("evidence", None)
     if run := fields.get("provenance"):
         settings = {name: value for name, value in run["settings"].items() if value is not None}
         shown = f"{fields['findings_sha256']} {to_json(settings).decode()}"
         analysis_id = hashlib.sha256(shown.encode()).hexdigest()[:16]
         fields["settled"] = {"analysis_id": analysis_id, "bed_gap_um": settings["bed_gap_um"]}
         run["settings"] = {name: run["settings"][name] for name in ("only", "hotspot_area_mm2")}
+        _count_whole_bed(fields)
         fields["notes"] = [*fields["notes"], _NO_CELLS]
     return _from_format1(fields) if version == 1 else fields
+
+
+def _count_whole_bed(measurements: Fields) -> None:
+    if measurements.get("mitoses") is not None:
+        measurements["counted_mm2"] = measurements["tumor_bed_mm2"]
 
 
 def _from_format1(fields: Fields) -> Fields:
@@ -59,6 +66,7 @@ def upgrade_review(fields: Fields, version: int, load: Callable[[], tuple[Result
     if version == 1:
         return _with_figures(fields, *load())
     for seen in filter(None, (step.get("seen") for step in fields["actions"])):
+        _count_whole_bed(seen["figures"])
         seen["has_tumor"] = holds_tumor(seen["figures"]["epithelium_mm2"], seen["figures"]["stroma_mm2"])
     return Review.model_validate(fields)
 
