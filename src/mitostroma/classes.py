@@ -1,4 +1,4 @@
-"""The classes of the maps. Cards, measures, exports, the report and the viewer all follow these rows."""
+"""The classes of the maps. Cards, measurements, exports, the report and the viewer all follow these rows."""
 
 from enum import IntEnum
 from typing import Self
@@ -7,7 +7,10 @@ Color = tuple[int, int, int]
 
 
 class MapClass(IntEnum):
-    """A row: the value in a map, the name in QuPath, the color, and whether it is tumor bed."""
+    """A row: the value in a map, the name in QuPath, the color, and whether it is tumor bed.
+
+    A new row takes the next value and is no tumor bed: that is the epithelium and stroma of invasive tumor.
+    """
 
     title: str
     color: Color

@@ -39,10 +39,8 @@ def read_mask(sample: Sample) -> NDArray[np.uint8]:
     values = _aligned_plane(sample, sample.mask, "mask")
     if values.min() < 0 or values.max() > max(Tissue):
         found = ", ".join(map(str, np.unique(values)[:10]))
-        raise InputError(
-            f"{sample.mask}: the mask holds the values {found}. "
-            "Use 0 for unlabelled, 1 for epithelium, 2 for stroma and 3 for other, in a PNG."
-        )
+        known = ", ".join(f"{row:d} for {row.key}" for row in Tissue.rows())
+        raise InputError(f"{sample.mask}: the mask holds the values {found}. Use 0 for unlabelled, {known}.")
     return values.astype(np.uint8)
 
 

@@ -10,14 +10,14 @@ from mitostroma.evaluation.mistakes import Mistake, shrunk
 from mitostroma.evaluation.prediction import Prediction
 from mitostroma.evaluation.tally import Tally
 
-NONE, EPITHELIUM, STROMA, OTHER = Tissue
+NONE, EPITHELIUM, STROMA, OTHER, *_ = Tissue  # any further class is scored as other
 
 
 def score_mask(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mistake]]:
     mask = read_mask(sample)
     called = np.zeros_like(mask) if prediction.tissue is None else prediction.tissue
-    pixels = np.bincount((4 * mask + called).ravel(), minlength=16).reshape(4, 4)  # labelled, called
-    epithelium, stroma, other = pixels[EPITHELIUM], pixels[STROMA], pixels[OTHER]
+    pixels = np.bincount((4 * mask.clip(max=OTHER) + called.clip(max=OTHER)).ravel(), minlength=16)
+    _, epithelium, stroma, other = pixels.reshape(4, 4)  # by label, each with its pixels by call
     both = epithelium + stroma
     tally = Tally()
     tally.count(
@@ -54,9 +54,11 @@ def mask_figures(tally: Tally) -> Values:
 
 def score_tile(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mistake]]:
     """Every tile weighs the same, whatever its size."""
-    truth = TISSUE_OF_LABEL[sample.label or ""]
+    truth = min(TISSUE_OF_LABEL[sample.label or ""], OTHER)
     called = np.zeros((1, 1), np.uint8) if prediction.tissue is None else prediction.tissue
-    shares = np.bincount(called.ravel(), minlength=4) / called.size * (not _is_missed(prediction))
+    shares = (
+        np.bincount(called.clip(max=OTHER).ravel(), minlength=4) / called.size * (not _is_missed(prediction))
+    )
     # Fat may as well be left out as glass: either way it enters no figure.
     shares[OTHER] += shares[NONE]
     tally = Tally()

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from mitostroma.measure.bed import Bed, area_mm2
-from mitostroma.measure.columns import Measurements, Reason, ratios
+from mitostroma.measure.columns import MEASUREMENTS, Measurements, Reason, ratios
 from mitostroma.measure.estimate import estimated
 from mitostroma.measure.findings import Candidates, Findings
 from mitostroma.measure.layout import Layout, Settings, close_invasive, lay_out
@@ -141,8 +141,9 @@ class Measurer:
             "tumor_bed_mm2": bed.area_mm2,
             "epithelium_mm2": bed.epithelium_mm2,
             "stroma_mm2": bed.stroma_mm2,
-            **{f"{kind.key}_mm2": area_mm2 for kind, area_mm2 in layout.lesion_mm2.items()},
         }
+        areas_mm2 = {f"{kind.key}_mm2": area_mm2 for kind, area_mm2 in layout.lesion_mm2.items()}
+        values |= {name: areas_mm2[name] for name in areas_mm2.keys() & MEASUREMENTS}  # those with a column
         if layout.has_tumor and self.settings.only != "mitosis":
             values["stroma_percent"] = stroma_percent(bed.epithelium_mm2, bed.stroma_mm2)
         # A bed without any nucleus was not read, and has no 0 % of TILs.

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 import shapely
 from pydantic import Field, StringConstraints, model_validator
 
+from mitostroma.classes import Lesion
 from mitostroma.errors import MitostromaError
 from mitostroma.measure.columns import Measurements, Part
 from mitostroma.strict import Strict
@@ -47,7 +48,7 @@ class Decide(Step):
 class Draw(Step):
     """A shape to cut from the bed, to be the bed, or to be of a lesion class whatever the model says."""
 
-    kind: Literal["exclude", "bed", "invasive", "in_situ", "benign"]
+    kind: Literal["exclude", "bed", *(row.key for row in Lesion.rows())]  # type: ignore[valid-type]
     ring_um: Ring
     holes_um: tuple[Ring, ...] = ()
 

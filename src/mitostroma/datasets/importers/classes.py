@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from mitostroma.classes import Cell
-from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
+from mitostroma.datasets.labels import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL
 from mitostroma.errors import UsageError
 
 IGNORE = "ignore"  # no label, even inside a labelled shape
@@ -33,11 +33,9 @@ def class_key(name: str) -> str:
     return re.sub(r"[\s_*-]", "", name.casefold())
 
 
-KNOWN = {
-    class_key(synonym): ours
-    for ours, synonyms in SYNONYMS.items()
-    for synonym in (ours, *synonyms.split(","))
-}
+OURS = list(TISSUE_OF_LABEL | SYNONYMS)
+KNOWN = {class_key(synonym): ours for ours, synonyms in SYNONYMS.items() for synonym in synonyms.split(",")}
+KNOWN |= {class_key(ours): ours for ours in OURS}
 
 
 def parse_class_names(options: Iterable[str]) -> dict[str, str]:
@@ -46,9 +44,7 @@ def parse_class_names(options: Iterable[str]) -> dict[str, str]:
     for option in options:
         theirs, _, ours = option.rpartition("=")
         if not theirs or class_key(ours) not in KNOWN:
-            raise UsageError(
-                f"--class {option}: write NAME=CLASS, where CLASS is one of {', '.join(SYNONYMS)}."
-            )
+            raise UsageError(f"--class {option}: write NAME=CLASS, where CLASS is one of {', '.join(OURS)}.")
         names[class_key(theirs)] = KNOWN[class_key(ours)]
     return names
 
