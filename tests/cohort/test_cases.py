@@ -143,10 +143,17 @@ def test_a_case_is_reviewed_once_all_that_decides_it_is():
     first = signed(result("a", 9, 1, 20, hotspot=16), 3, 2, hotspot_count=5, mitotic_score=1)
     other = result("b", 9, 1, 20, hotspot=9)
     assert only_row(first, other)["reviewed_mitotic_score"] is None
+    assert [only_row(*some)["review_state"] for some in ([first], [other], [first, other])] == [
+        "reviewed",
+        "unreviewed",
+        "partial",
+    ]
+    assert only_row(first, result("c", status="failed", provenance=None))["review_state"] == "partial"
     closed = other.model_copy(update={"review": Reviewed(stage="reviewed", verdict="not_assessable")})
     assert only_row(first, closed)["reviewed_mitotic_score"] == 1
     row = only_row(first, *(signed(result(f"f{i}", 0.6, 0.5, 9), mitoses=5) for i in range(2)))
     assert (row["reviewed_hotspot_count"], row["reviewed_mitotic_score"], row["grade"]) == (10, 2, 2)
+    assert (row["reviewed_hotspot_mm2"], row["reviewed_tumor_bed_mm2"]) == (2.2, 12.2)
     assert (row["reviewed_mitoses"], row["mitoses"]) == (30, 38)
 
 

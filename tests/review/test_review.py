@@ -125,6 +125,7 @@ def test_signing_off_fills_the_reviewed_columns_and_files_and_no_automatic_one(s
     row = summary(session)
     reviewed = {"reviewer": "Reviewer A", "reviewed_hotspot_count": "9", "reviewed_mitotic_score": "2"}
     reviewed |= {"reviewed_mitoses": "27", "reviewed_mitoses_per_mm2": "1.777"}
+    reviewed |= {"reviewed_hotspot_mm2": "2.0", "review_state": "partial"}
     assert row == automatic | reviewed | {"tubules": "3", "pleomorphism": "2", "grade": "2"}
     sign(session, "bed", "Reviewer B")
     row = summary(session)

@@ -76,7 +76,9 @@ class Measurements(Strict):
     tissue_mm2: Annotated[float | None, _area("Tissue analyzed")] = None
     excluded_mm2: Annotated[float | None, _area("Left out (ink, blur, damage)")] = None
     bed_source: Annotated[str | None, Column("Bed from", "", "bed")] = None
-    tumor_bed_mm2: Annotated[float | None, _area("Tumor bed", "sum over tumor")] = None
+    tumor_bed_mm2: Annotated[float | None, Column("Tumor bed", "mm²", "bed", "sum over tumor", 2, True)] = (
+        None
+    )
     epithelium_mm2: Annotated[float | None, _area("Epithelium in the bed", "sum over tumor")] = None
     stroma_mm2: Annotated[float | None, _area("Stroma in the bed", "sum over tumor")] = None
     in_situ_mm2: Annotated[float | None, _area("Taken for in situ", "sum")] = None
@@ -100,12 +102,16 @@ class Measurements(Strict):
     hotspot_estimate: Annotated[int | None, Column("Estimated true count", "count", "mitoses", "by rule")] = (
         None
     )
-    hotspot_mm2: Annotated[float | None, Column("Hot-spot area", "mm²", "mitoses", "by rule", 2)] = None
+    hotspot_mm2: Annotated[float | None, Column("Hot-spot area", "mm²", "mitoses", "by rule", 2, True)] = None
     mitotic_score: Annotated[int | None, Column("Mitotic score", POINTS, "mitoses", "by rule", 0, True)] = (
         None
     )
-    mitotic_score_low: Annotated[int | None, Column("Score, at least", POINTS, "mitoses", "by rule")] = None
-    mitotic_score_high: Annotated[int | None, Column("Score, at most", POINTS, "mitoses", "by rule")] = None
+    mitotic_score_low: Annotated[int | None, Column("Lowest likely score", POINTS, "mitoses", "by rule")] = (
+        None
+    )
+    mitotic_score_high: Annotated[
+        int | None, Column("Highest likely score", POINTS, "mitoses", "by rule")
+    ] = None
     til_percent: Annotated[float | None, Column("Stromal TILs", "%", "bed", _TIL_SHARE, 1, True)] = None
     til_per_mm2: Annotated[
         float | None,

@@ -18,6 +18,7 @@ COLUMNS = [
     "slides",
     "reason",
     *POOLED,
+    "review_state",
     *REVIEWED,
     "tubules",
     "pleomorphism",
@@ -76,6 +77,7 @@ def _pool_case(results: Sequence[Result]) -> Row:
     row["slides"] = len({member.result.content for member in members})
 
     gaps = [result for result in results if result.status in ("failed", "pending")]
+    row["review_state"] = _review_state([member.result for member in members], has_gaps=bool(gaps))
     if gaps and any(member.result.review.figures for member in members):
         notes.append("No reviewed figures until every slide is analyzed, or excluded in the list.")
     reviewed = {part: Measurements() if gaps else _reviewed(part, members, notes) for part in get_args(Part)}
@@ -83,6 +85,15 @@ def _pool_case(results: Sequence[Result]) -> Row:
     if score := reviewed["mitoses"].mitotic_score:
         row |= _grade(score, [member.result for member in members], notes)
     return row | {"reason": _reason(results, automatic, members), "notes": " ".join(notes)}
+
+
+def _review_state(results: Sequence[Result], *, has_gaps: bool) -> str | None:
+    states = {result.review_state for result in results}
+    if "lapsed" in states:
+        return "lapsed"
+    if len(states) > 1 or (has_gaps and "reviewed" in states):
+        return "partial"
+    return next(iter(states), None)
 
 
 def _with_estimate(

@@ -125,6 +125,8 @@ class Result(Measurements, Source):
             return signed and getattr(signed, REVIEWED[name])
         if name in ("reviewer", "tubules", "pleomorphism", "grade"):
             return getattr(self.review, name)
+        if name == "review_state":
+            return self.review.review_state if self.status == "ok" else None
         listed = vars(self).get("extra", {})  # a copy that is being made has no fields yet
         if name in listed or name.removeprefix("list_") in listed:
             return listed[name if name in listed else name.removeprefix("list_")]

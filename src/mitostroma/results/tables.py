@@ -23,7 +23,7 @@ from mitostroma.results.upgrade.step import all_rows
 COLUMNS = [
     *("slide", "path", "case", "core", "status", "reason", "error", "notes", "folder", "mpp", "models"),
     *MEASUREMENTS,
-    *("reviewer", *REVIEWED, "tubules", "pleomorphism", "grade", "specimen", "roi"),
+    *("review_state", "reviewer", *REVIEWED, "tubules", "pleomorphism", "grade", "specimen", "roi"),
 ]
 COPIES_NAMED = 3
 

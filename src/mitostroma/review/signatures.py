@@ -36,6 +36,13 @@ class Reviewed(Strict):
     notes: tuple[str, ...] = ()
 
     @property
+    def review_state(self) -> str:
+        """For the tables, which only a sign-off changes: a review that has merely begun is `unreviewed`."""
+        if self.stage == "started":
+            return "partial" if self.figures else "unreviewed"
+        return self.stage
+
+    @property
     def grade(self) -> int | None:
         score = self.figures["mitoses"].mitotic_score if "mitoses" in self.figures else None
         return nottingham_grade(self.tubules, self.pleomorphism, score)

@@ -7,7 +7,6 @@ from typing import Any
 
 from mitostroma.measure.columns import MEASUREMENTS, REVIEWED, Measurements
 from mitostroma.results.cases import by_case, case_rows
-from mitostroma.results.pooling import Member, pool_figures
 from mitostroma.results.result import Result
 from mitostroma.viewer.blind import MOSTLY_AUTOMATIC
 
@@ -52,8 +51,12 @@ class Group:
 
 
 def columns(*, is_blind: bool) -> list[str]:
-    hidden = ("til_per_mm2", *(MOSTLY_AUTOMATIC if is_blind else ()))  # `til_percent` says the same
-    return [name for name in ("tumor_bed_mm2", *REVIEWED.values()) if name not in hidden]
+    hidden = (
+        "til_per_mm2",
+        "hotspot_mm2",
+        *(MOSTLY_AUTOMATIC if is_blind else ()),
+    )  # `til_percent` says the same
+    return [name for name in REVIEWED.values() if name not in hidden]
 
 
 def in_order(results: Sequence[Result]) -> list[Result]:
@@ -84,13 +87,6 @@ def _slide(result: Result, is_blind: bool) -> Row:
 
 def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) -> Row:
     signed = {name: pooled[column] for column, name in REVIEWED.items() if pooled[column] is not None}
-    if "stroma_percent" in signed:
-        beds = [
-            Member(r, r.review.figures["bed"], r.review.has_tumor)
-            for r in members
-            if "bed" in r.review.figures
-        ]
-        signed["tumor_bed_mm2"] = pool_figures(beds).tumor_bed_mm2
     automatic = Measurements.model_construct(**{name: pooled.get(name) for name in MEASUREMENTS})
     cells = _cells(automatic, signed, is_put_aside=any(map(_has_other_bed, members)), is_blind=is_blind)
     stages = [stage for stage in STAGES if stage in set(map(_stage, members))]
