@@ -51,8 +51,8 @@ def test_each_case_shows_its_figures_grade_and_state_and_names_stay_text(study, 
         ("left.svs", "Tumor bed, mm²", "No consent."),
     ]:
         expect(cell(row, title)).to_have_text(text)
-    scores = page.get_by_role("img", name="Cases by Mitotic score").locator("title").all_text_contents()
-    assert scores[1:] == ["2: 1 signed off, 1 automatic", "3: 0 signed off, 1 automatic"]
+    scores = page.get_by_role("img", name="Cases by Mitotic score").locator("..").get_attribute("title")
+    assert scores.splitlines()[1:] == ["2: 1 signed off, 1 automatic", "3: 0 signed off, 1 automatic"]
     with page.expect_download() as download:
         page.get_by_role("link", name="Download cases.csv").click()
     assert "P3" in download.value.path().read_text(encoding="utf-8-sig")

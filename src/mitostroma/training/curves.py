@@ -1,12 +1,16 @@
 """Learning curves, saved beside the model as a table and a picture."""
 
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 
-from matplotlib.figure import Figure
+from PIL import Image
 
 from mitostroma.files import atomic_path
 from mitostroma.inputs.tables import write_csv
+from mitostroma.report.plots import COLORS, Plot, Series
+
+ACROSS = 4  # plots in a row
 
 Reading = tuple[int, str, float]  # step, measure, value
 
@@ -20,20 +24,22 @@ class Curves:
         if not stages:
             return
         columns = ["stage", "step", "measure", "value"]
-        rows = [
-            dict(zip(columns, (stage, *reading), strict=True))
-            for stage in stages
-            for reading in stages[stage]
-        ]
-        write_csv(folder / "curves.csv", columns, rows)
-        across = min(len(stages), 4)
-        down = -(-len(stages) // across)
-        figure = Figure(figsize=(4 * across, 3 * down), layout="constrained")
-        for place, (stage, readings) in enumerate(stages.items(), 1):
-            axes = figure.add_subplot(down, across, place, title=stage, xlabel="step")
-            for measure in dict.fromkeys(name for _, name, _ in readings):
-                points = [(step, value) for step, name, value in readings if name == measure]
-                axes.plot(*zip(*points, strict=True), marker=".", label=measure)
-            axes.legend()
+        rows = ((stage, *reading) for stage in stages for reading in stages[stage])
+        write_csv(folder / "curves.csv", columns, (dict(zip(columns, row, strict=True)) for row in rows))
+        panels = [_plot(stage, readings).picture() for stage, readings in stages.items()]
+        width, height = max(panel.size for panel in panels)
+        sheet = Image.new(
+            "RGB", (width * min(len(panels), ACROSS), height * -(-len(panels) // ACROSS)), "white"
+        )
+        for at, panel in enumerate(panels):
+            sheet.paste(panel, (at % ACROSS * width, at // ACROSS * height))
         with atomic_path(folder / "curves.png") as scratch:
-            figure.savefig(scratch, dpi=90)
+            sheet.save(scratch)
+
+
+def _plot(stage: str, readings: list[Reading]) -> Plot:
+    series = []
+    for measure, color in zip(dict.fromkeys(name for _, name, _ in readings), cycle(COLORS)):
+        points = [(step, value) for step, name, value in readings if name == measure]
+        series += [Series("line", points, color, measure), Series("dots", points, color)]
+    return Plot(series, "Step", stage)

@@ -1,63 +1,30 @@
 """The distributions on the first page. Each case is in them once, however many slides it has."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from mitostroma.measure.columns import MEASUREMENTS
-from mitostroma.viewer.cohort import Cell, Row
-
-BINS = 10
-
-
-@dataclass(frozen=True)
-class Bar:
-    label: str
-    signed: int
-    automatic: int
+from mitostroma.measure.columns import MEASUREMENTS, POINTS
+from mitostroma.report.plots import SCORE_EDGES, Plot, bin_edges, histogram
+from mitostroma.viewer.cohort import Row
 
 
-@dataclass(frozen=True)
-class Histogram:
-    title: str
-    bars: list[Bar]
-    edges: list[str]  # empty where the bars are classes and carry their own labels
-
-    @property
-    def tallest(self) -> int:
-        return max(bar.signed + bar.automatic for bar in self.bars)
-
-
-def histograms(rows: Sequence[Row]) -> list[Histogram]:
-    scores, densities, stroma = (
-        [row.cells[name] for row in rows if name in row.cells]
-        for name in ("mitotic_score", "mitoses_per_mm2", "stroma_percent")
-    )
-    step = _round_step(max((cell.value or 0 for cell in densities), default=0) / BINS)
-    plots = [
-        Histogram(MEASUREMENTS["mitotic_score"].title, _bars(scores, [0.5, 1.5, 2.5, 3.5], "123"), []),
-        _histogram(MEASUREMENTS["mitoses_per_mm2"].title, densities, step),
-        _histogram(f"{MEASUREMENTS['stroma_percent'].title}, %", stroma, 100 / BINS),
-    ]
-    return [plot for plot in plots if plot.tallest]
-
-
-def _histogram(title: str, cells: Sequence[Cell], step: float) -> Histogram:
-    edges = [step * at for at in range(BINS + 1)]
-    names = [f"{edge:g}" for edge in edges]
-    return Histogram(title, _bars(cells, edges, map("{} to {}".format, names, names[1:])), names)
-
-
-def _bars(cells: Sequence[Cell], edges: list[float], labels: Iterable[str]) -> list[Bar]:
-    signed, automatic = (
-        np.histogram([c.value for c in cells if c.value is not None and c.is_signed == wanted], edges)[0]
-        for wanted in (True, False)
-    )
-    return [Bar(*bar) for bar in zip(labels, signed.tolist(), automatic.tolist(), strict=True)]
-
-
-def _round_step(at_least: float) -> float:
-    return next(
-        step * 10.0**power for power in range(9) for step in (1, 2, 5) if step * 10**power >= at_least
-    )
+def histograms(rows: Sequence[Row]) -> list[tuple[Plot, str]]:
+    """Return each with its bars in words."""
+    plots = []
+    for name in ("mitotic_score", "mitoses_per_mm2", "stroma_percent"):
+        column, cells = MEASUREMENTS[name], [row.cells[name] for row in rows if name in row.cells]
+        if not (values := [cell.value for cell in cells if cell.value is not None]):
+            continue
+        signed = [cell.value for cell in cells if cell.value is not None and cell.is_signed]
+        is_score, is_percent = column.unit == POINTS, column.unit == "%"
+        edges = SCORE_EDGES if is_score else bin_edges(values, is_percent=is_percent)
+        bars = [histogram(values, edges, "var(--automatic)"), histogram(signed, edges, "var(--signed)")]
+        labels = "123" if is_score else [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
+        counts = zip(labels, np.histogram(values, edges)[0], np.histogram(signed, edges)[0], strict=True)
+        words = "\n".join(
+            f"{bar}: {done} signed off, {total - done} automatic" for bar, total, done in counts
+        )
+        plots.append((Plot(bars, column.title + ", %" * is_percent, "Cases", tall_px=70), words))
+    return plots
