@@ -13,7 +13,7 @@ READ_ALL = """
 import pathlib, resource, sys
 from mitostroma.inputs.annotations import read_annotations
 from mitostroma.errors import InputError
-from mitostroma.inputs import collect_inputs
+from mitostroma.inputs.collecting import collect_inputs
 import openpyxl
 
 used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()

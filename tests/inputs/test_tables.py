@@ -52,6 +52,17 @@ def test_a_workbook_reads_as_a_clean_table(tmp_path):
     assert read(path) == CLEAN
 
 
+@pytest.mark.parametrize(
+    ("stored", "style", "shown"),
+    [(0.07, "0%", "7%"), (1, "0.00 %", "100%"), (40, '0"%"', "40"), (40, r"0\%", "40"), (0.4, "0.0", "0.4")],
+)
+def test_a_workbooks_cell_means_what_it_shows(tmp_path, stored, style, shown):
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "a.xlsx", [["image", "ER"], ["a", stored]]))
+    book.worksheets[-1]["B2"].number_format = style
+    book.save(path)
+    assert read(path)[0][3] == {"ER": shown}
+
+
 def test_a_workbooks_dates_stay_dates(tmp_path):
     path = workbook(tmp_path / "a.xlsx", [["image", "cut"], ["a", datetime.date(2024, 2, 1)]])
     assert read(path)[0][3] == {"cut": "2024-02-01"}
@@ -87,6 +98,7 @@ def test_the_table_tells_what_a_mark_before_three_digits_means(tmp_path, content
     [
         ("a.csv", "", "empty"),
         ("a.csv", "file,mpp\na,1", "no column named 'image'"),
+        ("a.csv", '"file","mpp"\n"a",1', "no column named 'image'"),
         ("a.csv", "image,Image\na,b", "two columns"),
         ("a.csv", "image,mpp\na,0,25", "line 2: the row has more cells"),
         ("a.csv", "image,mpp\na,40x", "line 2: mpp is '40x'"),

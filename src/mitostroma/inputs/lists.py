@@ -11,8 +11,7 @@ from mitostroma.inputs.folders import scan_folder
 from mitostroma.inputs.tables import Row, Spellings, read_table
 
 MAX_LIST_ROWS = 100_000
-MAP_COLUMNS = ("tma_map", "tma map", "tma-map", "tmamap")  # unseen, it could leave an array as one patient
-OPTIONAL_COLUMNS = ("mpp", "roi", "case", "specimen", "exclude", *MAP_COLUMNS)
+OPTIONAL_COLUMNS = ("mpp", "roi", "case", "specimen", "exclude", "tma_map")
 # What a column of yes and no holds for the rows to keep. Spreadsheets translate their FALSE.
 NOT_EXCLUDED = {"no", "n", "none", "0", "0.0", "0,0", "f", "false", "falsch", "faux", "falso", "onwaar"}
 
@@ -44,8 +43,7 @@ def read_list(path: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
 def _input(row: Row, cases: Spellings, specimens: Spellings) -> Input:
     """A row that cannot be used keeps what it can, so that its failure is filed under its case."""
     unchecked = replace(row, fault=None)
-    map_column = max(MAP_COLUMNS, key=lambda column: bool(row.cells[column]))
-    image, roi, tma_map = map(unchecked.path, ("image", "roi", map_column))
+    image, roi, tma_map = map(unchecked.path, ("image", "roi", "tma_map"))
     entry = Input(
         path=absolute(image or row.table.with_name(f"{row.table.name} line {row.line}")),
         roi=absolute(roi) if roi else None,
@@ -61,7 +59,7 @@ def _input(row: Row, cases: Spellings, specimens: Spellings) -> Input:
         if row.existing_path("image") is None:
             raise row.error("the row names no image. Fill in its image, or delete the row.")
         row.existing_path("roi")
-        row.existing_path(map_column)
+        row.existing_path("tma_map")
         mpp = row.number("mpp") or None  # 0 means missing
         if mpp is not None and mpp < 0:
             raise row.error(f"mpp is {mpp:g}. Give µm/px, such as 0.25, or leave it empty.")

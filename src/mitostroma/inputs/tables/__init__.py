@@ -1,9 +1,10 @@
 """Tables as spreadsheets save them, and CSV files that are safe to open in one."""
 
-from mitostroma.inputs.tables.numbers import read_numbers
+from mitostroma.inputs.tables.grid import read_numbers
 from mitostroma.inputs.tables.paths import Spellings, name_key
-from mitostroma.inputs.tables.reading import TABLE_SUFFIXES, read_table
+from mitostroma.inputs.tables.reading import read_table
 from mitostroma.inputs.tables.row import Row
+from mitostroma.inputs.tables.sheets import TABLE_SUFFIXES
 from mitostroma.inputs.tables.text import read_text
 from mitostroma.inputs.tables.writing import write_csv
 

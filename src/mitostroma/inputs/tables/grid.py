@@ -1,24 +1,13 @@
-"""A table without a header, in which a cell's place is what matters."""
+"""Tables without a header: a grid in which a cell's place is what matters, and lines of numbers."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from mitostroma.errors import InputError
-from mitostroma.inputs.tables.reading import (
-    MAX_CELLS,
-    MAX_LINES,
-    NO_VALUE,
-    OTHER_SPREADSHEET_SUFFIXES,
-    SPREADSHEET_ERROR,
-    WORKBOOK_SUFFIXES,
-)
-from mitostroma.inputs.tables.records import MAX_TABLE_MB, Records, csv_records, workbook_sheets
-from mitostroma.inputs.tables.text import read_text
+from mitostroma.inputs.tables.row import parse_number
+from mitostroma.inputs.tables.sheets import NO_VALUE, SPREADSHEET_ERROR, Fit, read_sheet
 
 Cell = tuple[int, int]  # row and column, from 0
 Grid = dict[Cell, str]  # the cells that hold anything; a dash or NA is ""
-
-_DELIMITERS = "\t;|,"  # on a tie, the one that is least likely to be part of a cell
 
 
 def letters(index: int) -> str:
@@ -34,10 +23,13 @@ def cell_error(path: Path, cell: Cell, cause: str) -> InputError:
 
 
 def read_grid(path: Path, *, max_cells: int) -> Grid:
-    suffix = path.suffix.lower()
-    if suffix in OTHER_SPREADSHEET_SUFFIXES:
-        raise InputError(f"{path}: {suffix} spreadsheets are not read. Save it as .xlsx or CSV UTF-8.")
-    grid = _only_sheet(path, max_cells) if suffix in WORKBOOK_SUFFIXES else _delimited(path, max_cells)
+    grid: Grid = {}
+    for row, (_, cells) in enumerate(read_sheet(path, _fit, "a grid")[0]):
+        grid |= {(row, column): text for column, text in enumerate(cells) if text}
+        if len(grid) > max_cells:
+            raise InputError(
+                f"{path}: too many cells; the limit is {max_cells:,}. Check that it is the right file."
+            )
     for cell, text in grid.items():
         if SPREADSHEET_ERROR.fullmatch(text):
             raise cell_error(
@@ -46,36 +38,23 @@ def read_grid(path: Path, *, max_cells: int) -> Grid:
     return {cell: "" if text.lower() in NO_VALUE else text for cell, text in grid.items()}
 
 
-def _only_sheet(path: Path, max_cells: int) -> Grid:
-    grids = {title: _filled(path, records, max_cells) for title, records in workbook_sheets(path).items()}
-    wide = [title for title, grid in grids.items() if len({column for _, column in grid}) > 1]  # not notes
-    if len(titles := wide or [title for title, grid in grids.items() if grid]) > 1:
-        raise InputError(
-            f"{path}: the sheets {', '.join(titles)} each hold a grid. Save one as a file of its own."
-        )
-    return grids[titles[0]] if titles else {}
-
-
-def _delimited(path: Path, max_cells: int) -> Grid:
-    text = read_text(path, max_mb=MAX_TABLE_MB)
-    marks = [mark for mark in _DELIMITERS if mark in text] or [","]
-
-    def divided_lines(mark: str) -> int:
-        with suppress(InputError):  # quotes only make sense with the right delimiter
-            return sum(len(cells) > 1 for _, cells in csv_records(path, text[:1_000_000], mark))
-        return 1  # better than none, so that a bad quote is reported
-
-    return _filled(path, csv_records(path, text, max(marks, key=divided_lines)), max_cells)
-
-
-def _filled(path: Path, records: Records, max_cells: int) -> Grid:
-    grid: Grid = {}
-    seen = 0
-    for row, (_, cells) in enumerate(records):
-        grid |= {(row, column): text for column, text in enumerate(cells) if text}
-        seen += len(cells)
-        if len(grid) > max_cells or seen > MAX_CELLS or row > MAX_LINES:
+def read_numbers(path: Path) -> list[tuple[int, list[float]]]:
+    """Return the numbers of each line that has any, with its number, as the public mitosis sets have them."""
+    records, decimal_mark = read_sheet(path, _fit, "numbers")
+    lines = []
+    for line, cells in records:
+        while cells and not cells[-1]:
+            cells.pop()
+        try:
+            lines.append((line, [parse_number(cell, decimal_mark) for cell in cells]))
+        except ValueError as error:
             raise InputError(
-                f"{path}: too many cells; the limit is {max_cells:,}. Check that it is the right file."
-            )
-    return grid
+                f"{path}, line {line}: only numbers belong here, but a cell is {error}"
+            ) from error
+    return [(line, numbers) for line, numbers in lines if numbers]
+
+
+def _fit(lines: list[list[str]]) -> Fit:
+    """A sheet with one column holds notes, and the right delimiter divides the most lines."""
+    columns = {at for cells in lines for at, text in enumerate(cells) if text}
+    return len(columns) > 1, sum(len(cells) > 1 for cells in lines), len(columns)

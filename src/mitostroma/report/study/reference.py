@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 from mitostroma.errors import InputError
 from mitostroma.inputs.tables import Row, Spellings, name_key, read_table
-from mitostroma.inputs.tables.reading import NO_VALUE
+from mitostroma.inputs.tables.sheets import NO_VALUE
 from mitostroma.report.study.agreement import Ratings, Subject
 from mitostroma.report.study.scales import SCALES
 
