@@ -17,6 +17,7 @@ class Input:
     tma_map: Path | None = None  # whose each core of a microarray is
     exclude: str | None = None  # why it is counted but not analyzed; then it has no error and need not exist
     listed_in: tuple[Path, ...] = ()  # the lists that named it
+    found_in: Path | None = field(default=None, compare=False)  # the folder that a list's row named
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ def read_list(path: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
         if entry.error or not os.path.isdir(entry.path):  # noqa: PTH112 (an overlong name)
             yield entry
             continue
-        found = list(scan_folder(entry.path, out=out))
+        found, entry = list(scan_folder(entry.path, out=out)), replace(entry, found_in=entry.path)
         slides = [each for each in found if isinstance(each, Input)]
         yield from (each for each in found if isinstance(each, Skipped))
         if entry.exclude:

@@ -173,12 +173,18 @@ def close_invasive(findings: Findings, settings: Settings, corrections: Correcti
         return polygons_of(put_in)
     seeds = (findings.lesions or find_lesions(labels, findings.cells)[0]).invasive
     if corrections:
-        whole_image = shapely.box(*labels.extent.bounds_um(labels.mpp))
-        seeds = cut_bed(seeds, _without(whole_image, _union(regions, is_bed=False))).labels
-        for box, chunk in cut_bed(labels, put_in).labels.chunks.items():
-            seeds.write(box, np.where(chunk, chunk, seeds.read(box)))
+        seeds = corrected_seeds(seeds, labels, regions)
     closed = close_epithelium(seeds, labels, gap_um=settings.bed_gap_um)
     return closed if put_in.is_empty else polygons_of(closed | put_in)
+
+
+def corrected_seeds(seeds: SparseMap, labels: SparseMap, regions: Sequence[LesionRegion]) -> SparseMap:
+    """Take the seeds from the regions that are no bed, and make all tissue of the others a seed."""
+    whole_image = shapely.box(*labels.extent.bounds_um(labels.mpp))
+    seeds = cut_bed(seeds, _without(whole_image, _union(regions, is_bed=False))).labels
+    for box, chunk in cut_bed(labels, _union(regions, is_bed=True)).labels.chunks.items():
+        seeds.write(box, np.where(chunk, chunk, seeds.read(box)))
+    return seeds
 
 
 def _unsearched(findings: Findings, bed: Bed) -> shapely.Geometry | None:

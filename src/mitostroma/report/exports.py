@@ -1,6 +1,7 @@
 """Writing a result's files: after an analysis, and again when what they show has changed."""
 
 import hashlib
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -37,8 +38,10 @@ from mitostroma.slides import Slide
 _STAMP_WITHIN_BYTES = 512  # of the report, which is written last
 
 
-def publish(planned: Result, findings: Findings, slide: Slide) -> Result:
-    """Measure and write a new result, all of it or none. Reviews are left as they are."""
+def publish(
+    planned: Result, findings: Findings, slide: Slide, check: Callable[[], None] = lambda: None
+) -> Result:
+    """Measure and write a new result, all of it or none: none if `check` raises once the slide is read."""
     folder, measurer = ResultFolder(planned.folder), Measurer(findings, planned.run.settings)
     automatic, packed = measurer.automatic(), pack_findings(findings)
     overview, bounds_um = read_overview(slide, findings.labels)
@@ -59,6 +62,7 @@ def publish(planned: Result, findings: Findings, slide: Slide) -> Result:
         figure_crops(staging.path, gallery_points_um(automatic), slide)
         _export(staging, result.model_copy(update={"kept_in": staging.path}), Review(), automatic)
         staging.save_result(result)
+        check()
     refresh(folder, with_tables=False)
     return folder.result()
 
