@@ -35,7 +35,7 @@ def test_each_patient_gets_her_own_cores_or_the_slide_fails(run, tmp_path):
     mitoses = {"P1": "3", "P2": "7", "P3": "11", "P4": "7", "P9": ""}
     assert {row["case"]: row["mitoses"] for row in rows(out / "cases.csv")} == mitoses
     assert len(list(out.glob("tma-*-array.jpg"))) == 1
-    assert "8 results: 7 results used (1 lost_core)" in run("study", out, "--by", "hospital").stdout
+    assert "among those: 7 used (1 core lost)" in run("study", out, "--by", "hospital").stdout
 
     (tmp_path / "map.csv").write_text("P4,P9,P1\nP2,P2,P3\nP3,P1,(liver)\n")
     run(*command)

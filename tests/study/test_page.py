@@ -3,6 +3,7 @@
 import html
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,13 +14,18 @@ from stored_results import rows, store, store_failure
 from mitostroma.errors import UsageError
 from mitostroma.report.study.describing import describe_study
 from mitostroma.report.study.distributions import grouped
-from mitostroma.report.study.page import render_page
+from mitostroma.report.study.page import write_study
 from mitostroma.report.study.statistics import icc
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Decide, Enter, SignOff
+from mitostroma.review import Decide, Draw, Enter, SignOff
 
 NASTY = '<script>alert("x")</script>'
-CASES = {"P1": (20, 3), "P2": (40, 9), "P3": (60, 10), NASTY: (80, 16)}  # stroma percent and figures
+CASES = {"P1": (20, 3), "P2": (40, 9), "P3": (60, 10), NASTY: (80, 16)}  # stroma percent and mitoses
+
+
+def text_of(out):
+    page = (out / "study.html").read_text(encoding="utf-8")
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
 
 
 def review(folder, reader, name, points_um, rejected):
@@ -42,7 +48,7 @@ def store_case(tmp_path, name, percent, points_um=(), **source):
 
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
-    """The first reader rejects a figure of each case, and the second reader three of the last three cases."""
+    """The first reader rejects a mitosis of each case, and the second three of the last three cases."""
     root = tmp_path_factory.mktemp("study")
     for at, (case, (percent, count)) in enumerate(CASES.items()):
         points_um = cluster(760, 760, count)
@@ -65,12 +71,13 @@ def test_the_page_and_the_table(run, out, tmp_path):
     glass = tmp_path / "glass.csv"
     glass.write_text("Case;Mitotic score;hotspot_count;age\np1;1;4;50\nP2;II;9;61\nP3;3;15;47\nP9;1;2;70\n")
     done = run("study", out, "--reference", glass, "--by", "hospital")
-    assert done.stdout.splitlines()[:5] == [
-        "8 slides listed: 6 slides analyzed (1 excluded, 1 not_he)",
-        "6 results: 5 results used (1 no case)",
-        "7 cases: 4 with a stroma share (1 no_invasive, 1 excluded, 1 not_he)",
-        "7 cases: 4 with an automatic mitotic score (1 no_invasive, 1 excluded, 1 not_he)",
-        "7 cases: 4 with a reviewed mitotic score (1 no_invasive, 1 excluded, 1 not_he)",
+    assert done.stdout.splitlines()[:6] == [
+        "8 slides listed: 6 analyzed (1 excluded: <i>folded, 1 not H&E)",
+        "6 cores, regions or whole slides among those: 5 used (1 without a case)",
+        "5 cases that those make up: 4 with invasive tumor (1 no invasive tumor)",
+        "4 with invasive tumor: 4 with an automatic stroma share",
+        "4 with invasive tumor: 4 with an automatic mitotic score",
+        "4 with invasive tumor: 4 with a reviewed mitotic score",
     ]
     assert "P9" in done.stderr
     assert "age" in done.stderr
@@ -93,24 +100,76 @@ def test_the_page_and_the_table(run, out, tmp_path):
         ("Reader A", "'=B")
     }
 
+    # Outside the hot spot nobody has looked, so a reader's count over the bed is the detector's.
+    assert not {"mitoses", "mitoses_per_mm2"} & {row["figure"] for row in table}
+
     page = (out / "study.html").read_text(encoding="utf-8")
     assert not re.search(r"<script|<b>North|<i>|src=|url\(|href=\"[^#]", page)
-    text = " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
+    assert "P9" not in page  # it may be the id of a patient who has withdrawn
+    text = text_of(out)
     for said in (
         NASTY,
         "excluded: <i>folded",
-        "<b>North 3 0 40.0 (30.0–50.0) 20.0–60.0",
-        "reviewed by 2 readers",
+        "n All (4) n <b>North (3) n South (1)",
+        "stroma_percent 4 50.0 (35.0–65.0) 3 40.0 (30.0–50.0) 1 80.0",
+        "<b>North: from 20.0 to 60.0",
+        "Of the 7 cases that were listed, 2 fell away",
+        "mitostroma 1, using the mitosis model 'detector' (SHA-256 00000000",
+        "Most discordant program reference P3 10.0 15.0 P1 3.0 4.0",
+        "A further reading, by 1 reader, covered a sample of 3 of the 5 cases",
+        "The reference, by 1 rater, gave values from outside the program for 3 of the 7 listed cases",
+        "The automatic score is that of the estimated true count",
     ):
         assert said in text
-    assert "mitostroma 1, using the mitosis model 'detector' (SHA-256 00000000" in text
-    assert "Most discordant program reference P3 10 15 P1 3 4" in text
+
+
+def test_readers_who_share_the_work_draw_and_disagree(run, tmp_path):
+    points_um = cluster(760, 760, 9)
+    kept, closed, drawn = (
+        store_case(tmp_path, f"{at}.png", 20 * at, points_um, case=f"P{at}") for at in (1, 2, 3)
+    )
+    for core in ("A-1", "A-2"):  # of 1.44 mm² each
+        labels, region_um = canvas(1200, 1200, EPITHELIUM), shapely.box(0, 0, 1200, 1200)
+        store(tmp_path, findings_of(labels, points_um, region_um=region_um), f"{core}.png", mpp=16, case="P4")
+    unsearched = findings_of(canvas(1600, 1600, EPITHELIUM), region_um=shapely.box(0, 0, 1600, 1600))
+    store(tmp_path, replace(unsearched, candidates=None), "5.png", mpp=16, case="P5")
+    review(kept, None, "A", points_um, 1)
+    ReviewSession(closed).apply(SignOff(part="slide", verdict="no_invasive", name="B"))
+    ReviewSession(drawn).apply(Draw(kind="bed", ring_um=((0, 0), (800, 0), (800, 800), (0, 800))))
+    ReviewSession(drawn).apply(SignOff(part="bed", name="C"))
+    for folder in (kept, closed):
+        review(folder, "D", "D", points_um, 2)
+    (glass := tmp_path / "glass.csv").write_text("case,hotspot_count\nP4,12.5")
+
+    assert run("study", tmp_path / "out", "--reference", glass).stdout.splitlines()[:5] == [
+        "6 slides listed: 6 analyzed",
+        "5 cases that those make up: 4 with invasive tumor (1 no invasive tumor (by the reader))",
+        "4 with invasive tumor: 4 with an automatic stroma share",
+        "4 with invasive tumor: 3 with an automatic mitotic score (1 not asked for)",
+        "4 with invasive tumor: 1 with a reviewed mitotic score (3 not signed off in full)",
+    ]
+    text = text_of(tmp_path / "out")
+    for said in (
+        "Stroma share of the bed, % stroma_percent 4 10.0 (0.0–30.0)",  # without the 40 % of the closed case
+        "Invasive tumor: first reader against D D: no D: yes first reader: no 0 1 first reader: yes 0 1",
+        "first reader, D 1 0 1",  # n, equal, and measured by one only
+        "program, reference 1 1 0",  # 18 in 2.88 mm² are 12.5 in 2 mm²
+        "Mitoses were detected and counted in 5 of the 6 beds. They counted only in tumor cells",
+        "candidates, 4 readers signed results off. One reading, by 3 readers, covered 3 of the 5 cases",
+        "Of the 6 results, it signed the hot spot of 1 and the bed of 2 (1 unchanged, 1 drawn by the reader)",
+        "and closed 1 as without invasive tumor",
+    ):
+        assert said in text
 
 
 def test_without_cases_each_result_stands_alone(tmp_path):
     for name, percent in (("a.png", 20), ("b.png", 60)):
         store_case(tmp_path, name, percent)
-    assert "No two raters" in render_page(describe_study(tmp_path / "out"))
+    store_case(tmp_path, "array.png", 40, region="A-1", is_microarray_core=True)
+    write_study(tmp_path / "out", describe_study(tmp_path / "out"))
+    text = text_of(tmp_path / "out")
+    assert "No two raters" in text and "stroma_percent 3 40.0" in text
+    assert "signed" not in text and "reference, by" not in text
     (glass := tmp_path / "glass.csv").write_text("case,stroma_percent\na,30 %\nb.png,60")
     (comparison,) = describe_study(tmp_path / "out", reference=glass, by="mpp").comparisons
     assert comparison.differences == pytest.approx([-10, 0])

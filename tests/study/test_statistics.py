@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mitostroma.report.study.statistics import Estimate, bland_altman, icc, weighted_kappa
+from mitostroma.report.study.statistics import Statistic, bland_altman, icc, weighted_kappa
 
 
 def numbers(estimate):
@@ -59,9 +59,9 @@ def test_intervals_hold_the_truth_about_19_times_in_20():
 
 @pytest.mark.filterwarnings("error")
 def test_data_that_define_no_statistic_give_none_and_never_nan():
-    assert icc(np.array([[3.0, 4]])) == icc(np.full((5, 2), 0.1)) == Estimate()
-    assert weighted_kappa(np.diag([0, 7, 0]), power=2) == Estimate()
-    assert icc(np.array([[0.1, 0.1], [0.7, 0.7]])) == Estimate(1, 1, 1)
+    assert icc(np.array([[3.0, 4]])) == icc(np.full((5, 2), 0.1)) == Statistic()
+    assert weighted_kappa(np.diag([0, 7, 0]), power=2) == Statistic()
+    assert icc(np.array([[0.1, 0.1], [0.7, 0.7]])) == Statistic(1, 1, 1)
     random = np.random.default_rng(2)
     for _ in range(1000):
         ratings = random.integers(0, 3, (random.integers(1, 5), 2))

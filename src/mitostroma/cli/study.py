@@ -26,11 +26,8 @@ def study(
     described = describe_study(out, reference=reference, by=by)
     write_study(out, described)
     for step in described.steps:
-        losses = ", ".join(f"{loss.count:,} {loss.reason or loss.meaning}" for loss in step.losses)
-        print(
-            f"{step.before_count:,} {step.before}: {step.after_count:,} {step.after}"
-            + (losses and f" ({losses})")
-        )
+        losses = f" ({', '.join(step.losses)})" if step.losses else ""
+        print(f"{step.causes.total():,} {step.before}: {step.causes[None]:,} {step.after}{losses}")
     if described.reference and (unknown := described.reference.unknown_cases):
         shown = ", ".join(unknown[:10]) + ("…" if unknown[10:] else "")
         print(

@@ -1,47 +1,45 @@
-"""Each pair of raters on each figure that both have given."""
+"""Each pair of raters on each measurement that both have given."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mitostroma.report.study.scales import SCALES, Scale
+from mitostroma.report.plots import INK, Plot, Series
+from mitostroma.report.study.scales import SCALES, Ratings, Scale, Subject
 from mitostroma.report.study.statistics import (
     BlandAltman,
-    Estimate,
+    Statistic,
     Values,
     bland_altman,
     icc,
     weighted_kappa,
 )
 
-Subject = tuple[str, str]  # case and specimen
-Ratings = Mapping[Subject, Mapping[str, float]]  # one rater's, by figure
-
 COLUMNS = ("figure", "first", "second", "n", "statistic", "value", "low", "high")
-DISCORDANT_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Comparison:
-    figure: str
+    measurement: str
     first: str
     second: str
     subjects: list[Subject]
     values: Values  # a row per subject: the first's and the second's
+    one_only: int  # subjects that both have seen, and only one has measured
 
     @property
     def scale(self) -> Scale:
-        return SCALES[self.figure]
+        return SCALES[self.measurement]
 
     @property
     def differences(self) -> Values:
         return self.values[:, 0] - self.values[:, 1]
 
     @property
-    def icc(self) -> Estimate:
+    def icc(self) -> Statistic:
         return icc(self.values)
 
     @property
@@ -51,41 +49,49 @@ class Comparison:
     @property
     def confusion(self) -> NDArray[np.int64]:
         """The first's scores are its rows."""
-        first, second = self.values.astype(np.int64).T - 1
-        return np.bincount(3 * first + second, minlength=9).reshape(3, 3)
+        (first, second), size = self.values.astype(np.int64).T - 1, len(self.scale.levels)
+        return np.bincount(size * first + second, minlength=size**2).reshape(size, size)
 
-    def kappa(self, power: int = 2) -> Estimate:
+    def kappa(self, power: int = 2) -> Statistic:
         return weighted_kappa(self.confusion, power=power)
 
     @property
-    def most_discordant(self) -> list[tuple[Subject, float, float]]:
+    def discordant(self) -> list[tuple[Subject, Values]]:
+        """The widest gap comes first."""
         gaps = np.abs(self.differences)
-        worst = np.argsort(-gaps, kind="stable")[:DISCORDANT_SHOWN]
-        return [(self.subjects[at], *self.values[at]) for at in worst if gaps[at] > 1e-9]
+        return [
+            (self.subjects[at], self.values[at]) for at in np.argsort(-gaps, kind="stable") if gaps[at] > 1e-9
+        ]
+
+    @property
+    def plot(self) -> Plot:
+        """Bland and Altman's, with the mean difference and the limits of agreement."""
+        means = self.values.mean(axis=1)
+        series = [Series("dots", np.column_stack([means, self.differences]))]
+        for name, level in vars(self.bland_altman).items():
+            ends = [(means.min(), level.value), (means.max(), level.value)]
+            series.append(Series("line" if name == "bias" else "dashes", ends, INK))
+        return Plot(series, "Mean of the two", f"{self.first} − {self.second}", covering=[(means[0], 0)])
 
     def rows(self) -> Iterator[dict[str, object]]:
         """Yield its rows of `agreement.csv`."""
-        if self.scale.is_ordinal:
+        if self.scale.levels:
             estimates = {"weighted_kappa": self.kappa()}
         else:
             estimates = {"icc": self.icc, "bias": self.bland_altman.bias}
         for statistic, estimate in estimates.items():
             numbers = (None if each is None else round(each, 6) + 0.0 for each in vars(estimate).values())
-            cells = (self.figure, self.first, self.second, len(self.subjects), statistic, *numbers)
+            cells = (self.measurement, self.first, self.second, len(self.subjects), statistic, *numbers)
             yield dict(zip(COLUMNS, cells, strict=True))
 
 
 def compare(raters: Mapping[str, Ratings]) -> list[Comparison]:
     comparisons = []
-    for figure in SCALES:
-        given = {
-            name: {subject: values[figure] for subject, values in ratings.items() if figure in values}
-            for name, ratings in raters.items()
-        }
-        for first, second in combinations(given, 2):
-            if shared := [subject for subject in given[first] if subject in given[second]]:
-                values = np.array(
-                    [(given[first][subject], given[second][subject]) for subject in shared], float
-                )
-                comparisons.append(Comparison(figure, first, second, shared, values))
+    for name, (first, second) in product(SCALES, combinations(raters, 2)):
+        one, other = raters[first], raters[second]
+        seen = {each: (one[each].get(name), other[each].get(name)) for each in one if each in other}
+        if both := {subject: pair for subject, pair in seen.items() if None not in pair}:
+            one_only = sum(pair.count(None) == 1 for pair in seen.values())
+            values = np.array([*both.values()], float)
+            comparisons.append(Comparison(name, first, second, list(both), values, one_only))
     return comparisons

@@ -1,4 +1,4 @@
-"""Each figure over the cases, in all and by group."""
+"""Each measurement over the cases, in all and by group."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,60 +6,82 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mitostroma.inputs.tables import Spellings
+from mitostroma.errors import UsageError
+from mitostroma.inputs.tables import Spellings, name_key
 from mitostroma.inputs.tables.row import PLAIN_NUMBER
-from mitostroma.report.study.agreement import Subject
-from mitostroma.report.study.plots import Axis, histogram_path
-from mitostroma.report.study.scales import SCALES, Scale
-from mitostroma.report.study.statistics import Values
+from mitostroma.report.plots import SCORE_EDGES, Plot, bin_edges, histogram
+from mitostroma.report.study.cases import Case, Cases
+from mitostroma.report.study.scales import READER_COLUMNS, SCALES, TUMOR, Ratings, Scale, Subject
+from mitostroma.results.cases import COLUMNS, list_titles
 
-Rows = Mapping[Subject, Mapping[str, object]]
 Groups = list[tuple[str, list[Subject]]]
 
 MOST_GROUPS = 20
 MOST_NUMBERED_GROUPS = 10
+_OF_RESULTS = ("mpp", "models", "bed_source", "reviewer")
 
 
 @dataclass(frozen=True)
 class Spread:
     group: str
-    values: Values
-    missing: int
-    histogram: str  # an SVG path
+    size: int
+    values: list[float]  # of those in the group that have one
 
     @property
     def quartiles(self) -> list[float]:
-        """With the least and the greatest value at its ends."""
-        return list(np.percentile(self.values, [0, 25, 50, 75, 100]))
-
-    @property
-    def counts(self) -> list[int]:
-        return [int((self.values == score).sum()) for score in (1, 2, 3)]
+        return list(np.percentile(self.values, [25, 50, 75]))
 
 
 @dataclass(frozen=True)
 class Distribution:
-    column: str
+    measurement: str
+    column: str  # of `cases.csv`
+    title: str
     scale: Scale
-    axis: Axis
-    spreads: list[Spread]
+    spreads: list[Spread]  # the first is of all cases
+
+    def plot(self, spread: Spread) -> Plot:
+        edges = bin_edges(self.spreads[0].values, is_percent=self.scale.unit == "%")
+        bars = histogram(spread.values, SCORE_EDGES if self.scale.levels else edges)
+        return Plot([bars], self.title, "Number", tall_px=70)
 
 
-def distributions(rows: Rows, groups: Groups) -> list[Distribution]:
+def distributions(automatic: Ratings, reviewed: Ratings, groups: Groups) -> list[Distribution]:
     found = []
     for name, scale in SCALES.items():
-        for column in (name, f"reviewed_{name}"):
-            values = {subject: row[column] for subject, row in rows.items() if row.get(column) is not None}
-            if not values:
-                continue
-            axis = Axis.covering(0, 100 if scale.unit == "%" else np.array([*values.values()]).max(), 12, 348)
-            spreads = []
-            for group, subjects in [("All", list(rows)), *groups]:
-                own = np.array([values[subject] for subject in subjects if subject in values], float)
-                path = histogram_path(own, axis, base_px=24, height_px=22) if len(own) else ""
-                spreads.append(Spread(group, own, len(subjects) - len(own), path))
-            found.append(Distribution(column, scale, axis, spreads))
+        for ratings, column in ((automatic, name), (reviewed, READER_COLUMNS.get(name, ""))):
+            given = {subject: values[name] for subject, values in ratings.items() if name in values}
+            spreads = [
+                Spread(group, len(own), [given[at] for at in own if at in given]) for group, own in groups
+            ]
+            if name != TUMOR and spreads[0].values:
+                title = scale.title + ", after review" * (column != name)
+                found.append(Distribution(name, column, title, scale, spreads))
     return found
+
+
+def labels_by(by: str, cases: Cases) -> dict[Subject, str]:
+    """Take a column of `cases.csv`, or else one of `summary.csv`. A case's results may differ in it."""
+    results = (result for case in cases.values() for result in case.results)
+    listed = {title: name for name, title in list_titles(results, COLUMNS).items()}
+    offered = [*listed, "specimen", *_OF_RESULTS]
+    if not (matches := [column for column in [*offered, *COLUMNS] if name_key(column) == name_key(by)]):
+        raise UsageError(
+            f"--by {by}: no such column. Give one of cases.csv, or of these: {', '.join(offered)}."
+        )
+    column = by if by in matches else matches[0]
+
+    def label(case: Case) -> str:
+        if column in COLUMNS:
+            return "" if case.row[column] is None else str(case.row[column])
+        values = (
+            each.extra.get(listed[column]) if column in listed else each[column] for each in case.results
+        )
+        texts = (f"{value:.3g}" if isinstance(value, float) else value for value in values if value)
+        found = {name_key(text): text for text in texts}
+        return "(several)" if len(found) > 1 else next(iter(found.values()), "")
+
+    return {subject: label(case) for subject, case in cases.items()}
 
 
 def grouped(labels: Mapping[Subject, str]) -> Groups:

@@ -1,19 +1,18 @@
-"""From the listed slides to the cases that have a figure, with the reason for each that fell away."""
+"""From the listed slides to the cases that have a measurement. Each loss is counted where it happens."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from mitostroma.report.study.distributions import Rows
+from mitostroma.report.study.cases import INVASIVE, Case
 from mitostroma.results.result import Result
 
 REASONS = {
-    "excluded": "excluded by the list",
     "lost_core": "core lost",
     "no_tissue": "no tissue",
     "not_he": "not H&E",
     "failed": "could not be read or analyzed",
-    "not_assessable": "not assessable, by the reader",
+    "not_assessable": "not assessable",
     "unfamiliar": "could not be read by the models",
     "no_invasive": "no invasive tumor",
     "too_coarse": "scanned too coarsely",
@@ -22,77 +21,78 @@ REASONS = {
     "not_searched": "not asked for",
     "too_small": "too little tumor",
     "uncertain": "left open until a review",
-    "no_field": "no stroma field",
 }
 
 
 @dataclass(frozen=True)
-class Loss:
-    reason: str
-    meaning: str
-    count: int
-
-
-@dataclass(frozen=True)
-class Step:
+class FlowStep:
     before: str
-    before_count: int
     after: str
-    losses: list[Loss]
+    causes: Counter[str | None]  # why each fell away; None for those that remain
 
     @property
-    def after_count(self) -> int:
-        return self.before_count - sum(loss.count for loss in self.losses)
+    def losses(self) -> list[str]:
+        return [f"{count:,} {cause}" for cause, count in self.causes.most_common() if cause]
 
 
-def flow(results: Sequence[Result], rows: Rows, *, unit: str, has_cases: bool) -> list[Step]:
-    """`unit` is what the rows are, in the plural."""
+def flow(results: Sequence[Result], cases: Sequence[Case], unit: str) -> list[FlowStep]:
+    """`cases` are those with an analyzed result, and `unit` is what they are called."""
     by_slide = defaultdict(list)
     for result in results:
         by_slide[result.path].append(result)
-    unanalyzed = [own for own in by_slide.values() if not any(result.status == "ok" for result in own)]
-    steps = [Step("slides listed", len(by_slide), "slides analyzed", _losses(map(_first_cause, unanalyzed)))]
-    parts = [
-        result for own in by_slide.values() if any(each.status == "ok" for each in own) for result in own
-    ]
-    if len(parts) > steps[0].after_count or (has_cases and not all(result.case for result in parts)):
-        causes = (
-            _cause(result) for result in parts if result.status != "ok" or (has_cases and not result.case)
-        )
-        steps.append(Step("results", len(parts), "results used", _losses(causes)))
-    for figure, outcome in (
-        ("stroma_percent", "a stroma share"),
-        ("mitotic_score", "an automatic mitotic score"),
-    ):
-        missing = (str(row.get("reason") or "") for row in rows.values() if row.get(figure) is None)
-        losses = _losses((reason, REASONS.get(reason, "see the notes in cases.csv")) for reason in missing)
-        steps.append(Step(unit, len(rows), f"with {outcome}", losses))
-    unsigned = [row for row in rows.values() if row["reviewed_mitotic_score"] is None]
-    if len(unsigned) < len(rows):
-        losses = _losses(map(_why_unsigned, unsigned))
-        steps.append(Step(unit, len(rows), "with a reviewed mitotic score", losses))
+    analyzed = [result for own in by_slide.values() if not _why_unanalyzed(own) for result in own]
+    steps = [FlowStep("slides listed", "analyzed", Counter(map(_why_unanalyzed, by_slide.values())))]
+    causes = Counter(
+        _why_unanalyzed([each]) or (None if each.case else "without a case") for each in analyzed
+    )
+    if causes != {None: steps[0].causes[None]}:
+        steps.append(FlowStep("cores, regions or whole slides among those", "used", causes))
+    steps.append(
+        FlowStep(f"{unit} that those make up", "with invasive tumor", Counter(map(_why_none, cases)))
+    )
+    tumors = [case for case in cases if case.finding == INVASIVE]
+
+    def having(column: str, words: str, why: Callable[[Case], str]) -> FlowStep:
+        causes = Counter(why(case) if case.row[column] is None else None for case in tumors)
+        return FlowStep("with invasive tumor", f"with {words}", causes)
+
+    steps.append(having("stroma_percent", "an automatic stroma share", _why_unmeasured))
+    steps.append(having("mitotic_score", "an automatic mitotic score", _why_unmeasured))
+    if any(case.signed for case in tumors):
+        steps.append(having("reviewed_mitotic_score", "a reviewed mitotic score", _why_unsigned))
     return steps
 
 
-def _why_unsigned(row: Mapping[str, object]) -> tuple[str, str]:
-    reason = str(row["reason"] or "")
-    if reason in ("not_assessable", "no_invasive") or (reason and row["hotspot_count"] is None):
-        return reason, REASONS.get(reason, reason)
-    return "", "not signed off" if row["reviewed_mitoses"] is None else "too little tumor after the review"
+def _why_unanalyzed(results: Iterable[Result]) -> str | None:
+    causes = Counter[str]()
+    for result in results:
+        if result.status == "ok":
+            return None
+        if result.reason == "excluded":  # its note has the list's own words
+            causes[next(iter(result.notes), "excluded").replace("Excl", "excl", 1).removesuffix(".")] += 1
+        else:
+            causes[
+                "not analyzed yet" if result.status == "pending" else _worded(result.reason or "failed")
+            ] += 1
+    return causes.most_common(1)[0][0]
 
 
-def _first_cause(results: list[Result]) -> tuple[str, str]:
-    return Counter(map(_cause, results)).most_common(1)[0][0]
+def _why_none(case: Case) -> str | None:
+    by_whom = " (by the reader)" if case.readers_finding else ""
+    return None if case.finding == INVASIVE else _worded(case.finding) + by_whom
 
 
-def _cause(result: Result) -> tuple[str, str]:
-    if result.status == "ok":
-        return "", "no case"
-    reason = result.reason or "failed"
-    if reason == "excluded" and result.notes:
-        return reason, result.notes[0][0].lower() + result.notes[0][1:].removesuffix(".")
-    return reason, REASONS.get(reason, reason)
+def _why_unmeasured(case: Case) -> str:
+    return (
+        _worded(case.row["reason"]) if case.programs_finding == INVASIVE else "tumor found by the reader only"
+    )
 
 
-def _losses(causes: Iterable[tuple[str, str]]) -> list[Loss]:
-    return [Loss(*cause, count) for cause, count in Counter(causes).most_common()]
+def _why_unsigned(case: Case) -> str:
+    if case.row["review_state"] != "reviewed":
+        return "not signed off in full"
+    return _worded(case.row["reason"] if case.row["reviewed_mitoses"] is None else "too_small")
+
+
+def _worded(reason: str | None) -> str:
+    return REASONS.get(reason or "", "explained in the notes of cases.csv")

@@ -8,12 +8,18 @@ from pathlib import Path, PurePath
 
 from mitostroma.errors import InputError
 from mitostroma.inputs.tables import Row, Spellings, name_key, read_table
-from mitostroma.inputs.tables.sheets import NO_VALUE
-from mitostroma.report.study.agreement import Ratings, Subject
-from mitostroma.report.study.scales import SCALES
+from mitostroma.report.study.scales import SCALES, TUMOR, Ratings, Subject, per_hot_spot
 
 REFERENCE = "reference"
 _SCORE = re.compile(r"(?:g|grade|score)?\s*(i{1,3}|[123](?:[.,]0+)?)", re.IGNORECASE)
+_GIVEN = [name for name in SCALES if name != TUMOR]
+# A column may go by its title on the page, or by the name of its reviewed twin.
+_OTHER_TITLES = {
+    title + ending: name
+    for name in _GIVEN
+    for title in (SCALES[name].name, SCALES[name].title, f"reviewed_{name}", name.replace("_percent", " %"))
+    for ending in ("", ", after review")
+}
 
 
 @dataclass(frozen=True)
@@ -23,10 +29,14 @@ class Reference:
     unknown_cases: list[str]  # in the table, but not in the study
     unused_columns: list[str]
 
+    @property
+    def subjects(self) -> set[Subject]:
+        return {subject for ratings in self.raters.values() for subject in ratings}
 
-def read_reference(path: Path, subjects: Collection[Subject]) -> Reference:
-    rows = read_table(path, required=("case",), optional=("specimen", "reader", *SCALES))
-    rows = _with_other_spellings(rows)
+
+def read_reference(path: Path, subjects: Collection[Subject], hotspot_mm2: float) -> Reference:
+    optional = ("specimen", "reader", "hotspot_mm2", *_GIVEN)
+    rows = read_table(path, required=("case",), optional=optional, other_titles=_OTHER_TITLES)
     by_spelling, by_likeness = defaultdict(list), defaultdict(list)
     for subject in subjects:
         by_spelling[name_key(subject[0])].append(subject)
@@ -35,7 +45,7 @@ def read_reference(path: Path, subjects: Collection[Subject]) -> Reference:
 
     raters: dict[str, dict[Subject, dict[str, float]]] = defaultdict(dict)
     readers, unknown = Spellings(), []
-    given = [(row, values) for row in rows if (values := _values(row))]
+    given = [(row, values) for row in rows if (values := _values(row, hotspot_mm2))]
     for row, values in given:
         if not (case := row.text("case")):
             raise row.error("the row has scores but no case. Fill in its case, or delete the row.")
@@ -44,14 +54,14 @@ def read_reference(path: Path, subjects: Collection[Subject]) -> Reference:
             continue
         reader = readers.first(row.text("reader"))
         known = raters[f"{REFERENCE} {reader}".strip()].setdefault(found, {})
-        for figure, value in values.items():
-            if known.setdefault(figure, value) != value:
+        for name, value in values.items():
+            if known.setdefault(name, value) != value:
                 raise row.error(
-                    f"{figure} of case '{case}' is {value:g}, but {known[figure]:g} in an earlier row. "
+                    f"{name} of case '{case}' is {value:g}, but {known[name]:g} in an earlier row. "
                     "Keep one, or tell them apart by a column named reader."
                 )
     if not given:
-        raise InputError(f"{path}: no row has a score. Name its columns like ours: {', '.join(SCALES)}.")
+        raise InputError(f"{path}: no row has a score. Name its columns like ours: {', '.join(_GIVEN)}.")
     if not raters:
         raise InputError(
             f"{path}: none of its cases, such as '{unknown[0]}', is in the study, whose cases are named like "
@@ -59,23 +69,6 @@ def read_reference(path: Path, subjects: Collection[Subject]) -> Reference:
         )
     _check_percentages(given)
     return Reference(path, dict(raters), list(dict.fromkeys(unknown)), list(rows[0].extra))
-
-
-def _with_other_spellings(rows: list[Row]) -> list[Row]:
-    """Take "Mitotic score" or reviewed_mitotic_score for mitotic_score, unless that is there too."""
-    titles: dict[str, str] = {}
-    for title in rows[0].extra if rows else ():
-        figure = re.sub(r"\W+", "_", name_key(title)).strip("_").removeprefix("reviewed_")
-        if figure in SCALES and not any(row.cells[figure] for row in rows):
-            titles.setdefault(figure, title)
-
-    def respelled(row: Row) -> Row:
-        cells = {name: row.extra[title] for name, title in titles.items()}
-        given = {name: text for name, text in cells.items() if text.lower() not in NO_VALUE}
-        extra = {title: text for title, text in row.extra.items() if title not in titles.values()}
-        return replace(row, cells=row.cells | given, extra=extra)
-
-    return list(map(respelled, rows))
 
 
 def _without_ending(name: str) -> str:
@@ -99,29 +92,33 @@ def _subject(row: Row, candidates: list[Subject]) -> Subject | None:
     return candidates[0] if candidates else None
 
 
-def _values(row: Row) -> dict[str, float]:
-    return {figure: _value(row, figure) for figure in SCALES if row.text(figure)}
+def _values(row: Row, hotspot_mm2: float) -> dict[str, float]:
+    if (own_mm2 := row.number("hotspot_mm2")) is not None and own_mm2 <= 0:
+        raise row.error(f"hotspot_mm2 is {own_mm2:g}. Give the area that was counted, or leave it empty.")
+    values = {name: _value(row, name) for name in _GIVEN if row.text(name)}
+    return per_hot_spot(values | {"hotspot_mm2": own_mm2 or hotspot_mm2}, hotspot_mm2)
 
 
-def _value(row: Row, figure: str) -> float:
-    scale, text = SCALES[figure], row.text(figure)
-    if scale.is_ordinal:
+def _value(row: Row, name: str) -> float:
+    scale, text = SCALES[name], row.text(name)
+    if scale.levels:
         if not (score := _SCORE.fullmatch(text)):
-            raise row.error(f"{figure} is '{text}'. Give 1, 2 or 3, or leave it empty.")
+            raise row.error(f"{name} is '{text}'. Give 1, 2 or 3, or leave it empty.")
         return len(score[1]) if score[1].isalpha() else int(score[1][0])
-    value = replace(row, cells={figure: text.removesuffix(scale.unit).strip()}).number(figure)
+    value = replace(row, cells={name: text.removesuffix(scale.unit).strip()}).number(name)
     if value is None or not 0 <= value <= (100 if scale.unit == "%" else 1e9):
         wanted = "0 to 100" if scale.unit == "%" else "0 or more"
-        raise row.error(f"{figure} is '{text}'. Give {wanted}, or leave it empty.")
+        raise row.error(f"{name} is '{text}'. Give {wanted}, or leave it empty.")
     return value
 
 
 def _check_percentages(given: list[tuple[Row, dict[str, float]]]) -> None:
-    """A spreadsheet shows 40 % and stores 0.4."""
-    for figure in (name for name, scale in SCALES.items() if scale.unit == "%"):
-        row, values = max(given, key=lambda pair: pair[1].get(figure, 0))
-        if 0 < values.get(figure, 0) <= 1:
+    """A column without a percent sign may hold fractions: pandas saves a cell that shows 40 % as 0.4."""
+    for name in (name for name, scale in SCALES.items() if scale.unit == "%"):
+        plain = [(values[name], row) for row, values in given if name in values and "%" not in row.text(name)]
+        highest, row = max(plain, key=lambda pair: pair[0], default=(0, given[0][0]))
+        if 0 < highest <= 1:
             raise row.error(
-                f"{figure} is {values[figure]:g}, and no row has more. Give percentages as plain numbers: "
-                "40, not 0.4 or a cell formatted as a percentage."
+                f"{name} is {highest:g}, and no plain number in its column is higher. Give percentages: "
+                f"40, not 0.4. If {highest:g} % is meant, write the sign."
             )

@@ -1,48 +1,58 @@
-"""The columns of `cases.csv` that a study describes and compares."""
+"""What a study describes and compares: columns of `cases.csv`, and whether there is tumor at all."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from mitostroma.measure.columns import MEASUREMENTS, POINTS
+from mitostroma.measure.columns import MEASUREMENTS, POINTS, REVIEWED
+
+Subject = tuple[str, str]  # case and specimen
+Ratings = Mapping[Subject, Mapping[str, float]]  # one rater's measurements of each case that she has seen
+
+SCORES = ("1", "2", "3")
+TUMOR = "invasive_tumor"
 
 
 @dataclass(frozen=True)
 class Scale:
-    title: str
+    name: str
     unit: str = ""
     decimals: int = 0
-    is_ordinal: bool = False  # 1, 2 or 3
+    levels: tuple[str, ...] = ()  # of an ordered scale, whose values count them from 1
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {self.unit}" if self.unit else self.name
 
 
 def _declared(name: str) -> Scale:
-    figure = MEASUREMENTS[name]
-    unit = "" if figure.unit in (POINTS, "count", "unitless", "1/mm²", "‰") else figure.unit
-    return Scale(figure.title, unit, figure.decimals, figure.unit == POINTS)
+    column = MEASUREMENTS[name]
+    unit = column.unit if column.unit in ("%", "mm²") else ""
+    return Scale(column.title, unit, column.decimals, SCORES if column.unit == POINTS else ())
 
 
-_FIRST = (
-    *("stroma_percent", "field_stroma_percent", "mitotic_score", "mitoses_per_mm2", "hotspot_count"),
-    *("til_percent", "til_per_mm2", "tumor_cell_percent", "mitotic_index"),
+_ENTERED = {"grade": "Nottingham grade", "tubules": "Tubule score", "pleomorphism": "Pleomorphism score"}
+_MEASURED = (
+    *("hotspot_count", "hotspot_estimate", "stroma_percent", "field_stroma_percent", "til_percent"),
+    *("til_per_mm2", "tumor_cell_percent", "mitoses", "mitoses_per_mm2", "mitotic_index"),
+    *(name for name, column in MEASUREMENTS.items() if column.unit == "mm²" and name != "hotspot_mm2"),
 )
-_NO_FINDINGS = (
-    "hotspot_mm2",
-    "mitotic_score_low",
-    "mitotic_score_high",
-    "til_count",
-    "tumor_cells",
-    "nuclei",
-)
-
-ENTERED = {  # by a reader; the program gives none
-    "grade": Scale("Nottingham grade", is_ordinal=True),
-    "tubules": Scale("Tubule score", is_ordinal=True),
-    "pleomorphism": Scale("Pleomorphism score", is_ordinal=True),
-}
 SCALES = (
-    {name: _declared(name) for name in _FIRST}
-    | ENTERED
-    | {
-        name: _declared(name)
-        for name, figure in MEASUREMENTS.items()
-        if figure.pooled and name not in _NO_FINDINGS
-    }
+    {TUMOR: Scale("Invasive tumor", levels=("no", "yes")), "mitotic_score": _declared("mitotic_score")}
+    | {name: Scale(title, levels=SCORES) for name, title in _ENTERED.items()}
+    | {name: _declared(name) for name in _MEASURED}
 )
+# From which column of `cases.csv` each rater's measurements come. A reader judges the hot spot alone, so her
+# counts over the whole bed are the detector's, which would only agree with itself.
+PROGRAM_COLUMNS = {name: name for name in MEASUREMENTS}
+READER_COLUMNS = {name: name for name in _ENTERED} | {
+    name: column for column, name in REVIEWED.items() if name not in ("mitoses", "mitoses_per_mm2")
+}
+
+
+def per_hot_spot(values: dict[str, float], hotspot_mm2: float) -> dict[str, float]:
+    """Scale the counts over another area, such as that of pooled cores, to the study's hot spot."""
+    factor = hotspot_mm2 / (values.get("hotspot_mm2") or hotspot_mm2)
+    counts = ("hotspot_count", "hotspot_estimate")
+    return {
+        name: value * (factor if name in counts else 1) for name, value in values.items() if name in SCALES
+    }

@@ -12,7 +12,7 @@ _Z = 1.959964
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Statistic:
     """`None` where the data do not define it."""
 
     value: float | None = None
@@ -22,28 +22,28 @@ class Estimate:
 
 @dataclass(frozen=True)
 class BlandAltman:
-    bias: Estimate
-    lower_limit: Estimate = Estimate()
-    upper_limit: Estimate = Estimate()
+    bias: Statistic
+    lower_limit: Statistic = Statistic()
+    upper_limit: Statistic = Statistic()
 
 
-def icc(ratings: Values) -> Estimate:
+def icc(ratings: Values) -> Statistic:
     """Return ICC(2,1), the absolute agreement of single raters. Rows are subjects, and columns raters.
 
     Shrout and Fleiss, Psychol Bull 1979;86:420–428.
     """
     n, k = ratings.shape
     if n < 2 or not np.ptp(ratings):
-        return Estimate()
+        return Statistic()
     by_subject, by_rater, mean = ratings.mean(axis=1), ratings.mean(axis=0), ratings.mean()
     subjects = k * ((by_subject - mean) ** 2).sum() / (n - 1)  # mean squares
     raters = n * ((by_rater - mean) ** 2).sum() / (k - 1)
     error = ((ratings - by_subject[:, None] - by_rater + mean) ** 2).sum() / ((n - 1) * (k - 1))
     if (total := subjects + (k - 1) * error + k * (raters - error) / n) <= 1e-12 * ratings.var():
-        return Estimate()
+        return Statistic()
     value = float((subjects - error) / total)
     if value > 1 - 1e-12:
-        return Estimate(1.0, 1.0, 1.0)
+        return Statistic(1.0, 1.0, 1.0)
     of_raters, of_error = k * value * raters, (n * (1 + (k - 1) * value) - k * value) * error
     with np.errstate(all="ignore"):
         # Satterthwaite's degrees of freedom.
@@ -53,8 +53,8 @@ def icc(ratings: Values) -> Estimate:
         low = n * (subjects - f_low * error) / (f_low * rest + n * subjects)
         high = n * (f_high * subjects - error) / (rest + n * f_high * subjects)
     if not low <= value <= high:  # the approximation fails where raters agree far less than by chance
-        return Estimate(value)
-    return Estimate(value, float(low), float(high))
+        return Statistic(value)
+    return Statistic(value, float(low), float(high))
 
 
 def bland_altman(differences: Values) -> BlandAltman:
@@ -64,14 +64,14 @@ def bland_altman(differences: Values) -> BlandAltman:
     """
     n, bias = len(differences), float(differences.mean())
     if n < 2:
-        return BlandAltman(Estimate(bias))
+        return BlandAltman(Statistic(bias))
     deviation = float(differences.std(ddof=1))
     margin = float(stdtrit(n - 1, 0.975)) * deviation / n**0.5
     limits = (_around(bias + side * _Z * deviation, 3**0.5 * margin) for side in (-1, 1))
     return BlandAltman(_around(bias, margin), *limits)
 
 
-def weighted_kappa(table: NDArray[np.int64], *, power: int) -> Estimate:
+def weighted_kappa(table: NDArray[np.int64], *, power: int) -> Statistic:
     """Return kappa with linear (1) or quadratic (2) weights, from the counts of each pair of ordered scores.
 
     Its variance is that of Fleiss, Cohen and Everitt, Psychol Bull 1969;72:323–327.
@@ -82,13 +82,13 @@ def weighted_kappa(table: NDArray[np.int64], *, power: int) -> Estimate:
     rows, columns = shares.sum(axis=1), shares.sum(axis=0)
     chance = rows @ weights @ columns
     if n < 2 or chance > 1 - 1e-12:
-        return Estimate()
+        return Statistic()
     value = float(((weights * shares).sum() - chance) / (1 - chance))
     influence = weights - ((weights @ columns)[:, None] + rows @ weights) * (1 - value)
     variance = ((shares * influence**2).sum() - (value - chance * (1 - value)) ** 2) / (n * (1 - chance) ** 2)
     margin = _Z * max(float(variance), 0) ** 0.5
-    return Estimate(value, max(value - margin, -1), min(value + margin, 1))
+    return Statistic(value, max(value - margin, -1), min(value + margin, 1))
 
 
-def _around(value: float, margin: float) -> Estimate:
-    return Estimate(value, value - margin, value + margin)
+def _around(value: float, margin: float) -> Statistic:
+    return Statistic(value, value - margin, value + margin)

@@ -1,0 +1,76 @@
+"""Each row of `cases.csv` with its results, as the program and one reader judged it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mitostroma.inputs.tables import name_key
+from mitostroma.report.study.scales import TUMOR, Subject, per_hot_spot
+from mitostroma.results.cases import by_case, case_rows
+from mitostroma.results.pooling import Member
+from mitostroma.results.result import Result
+
+INVASIVE = "invasive"  # any other finding is a `reason`
+_ON_TUMOR_SCALE = {"no_invasive": 1, INVASIVE: 2}
+
+
+@dataclass(frozen=True)
+class Case:
+    results: list[Result]
+    row: Mapping[str, Any]
+
+    @property
+    def analyzed(self) -> list[Result]:
+        return [result for result in self.results if result.status == "ok"]
+
+    @property
+    def signed(self) -> list[Result]:
+        return [result for result in self.analyzed if result.reviewer]
+
+    @property
+    def programs_finding(self) -> str:
+        if self.row["tumor_bed_mm2"]:
+            return INVASIVE
+        reasons = [result.reason for result in self.analyzed]
+        return next((each for each in ("unfamiliar", "no_invasive") if each in reasons), self.row["reason"])
+
+    @property
+    def readers_finding(self) -> str | None:
+        """One signed bed settles that there is tumor. To rule it out, she must close all that may hold it."""
+        if any(result.review.has_tumor for result in self.signed):
+            return INVASIVE
+        unsigned = (Member.automatic(result) for result in self.analyzed if not result.reviewer)
+        if not self.signed or any(member.has_tumor or member.is_unfamiliar for member in unsigned):
+            return None
+        verdicts = [result.review.verdict for result in self.signed]
+        return "not_assessable" if "not_assessable" in verdicts else "no_invasive"
+
+    @property
+    def finding(self) -> str:
+        return self.readers_finding or self.programs_finding
+
+    def rating(self, columns: Mapping[str, str], finding: str | None, hotspot_mm2: float) -> dict[str, float]:
+        given = {name: self.row.get(column) for name, column in columns.items()}
+        given[TUMOR] = _ON_TUMOR_SCALE.get(finding or "")
+        return per_hot_spot({name: value for name, value in given.items() if value is not None}, hotspot_mm2)
+
+
+Cases = Mapping[Subject, Case]
+
+
+def cases_of(results: Sequence[Result]) -> Cases:
+    pairs = zip(by_case(results), case_rows(results), strict=True)
+    return {(str(row["case"]), str(row["specimen"] or "")): Case(own, row) for own, row in pairs}
+
+
+def each_a_case(results: Sequence[Result]) -> list[Result]:
+    """Slides of one name are told apart by their folders. A core is then no part of another's case."""
+    namesakes = Counter(name_key(result.slide) for result in results)
+
+    def alone(result: Result) -> Result:
+        specimen = result.folder.name if namesakes[name_key(result.slide)] > 1 else None
+        names = {"case": result.slide, "specimen": specimen}
+        return result.model_copy(update=names | {"is_microarray_core": False})
+
+    return list(map(alone, results))
