@@ -10,7 +10,7 @@ from tiny_models import tiny_mitosis_model, tiny_tissue_model
 from mitostroma.datasets import Sample
 from mitostroma.evaluation import Evaluation, Prediction, Predictor, Tally, card_figures, evaluate, score
 from mitostroma.evaluation.cohorts import MOST_TALLIES
-from mitostroma.evaluation.mitosis_scoring import field_figures
+from mitostroma.evaluation.mitosis_scoring import measure_fields
 from mitostroma.evaluation.pictures import FOUND_RGB, LABELLED_RGB, draw
 from mitostroma.models.folder import Model, load_model
 
@@ -86,7 +86,7 @@ def test_dice_of_outlines_and_their_gallery(detector, field, tmp_path):
     )
     sample = replace(field, outlines=tmp_path / "outlines.png")
     tally, mistakes = score(detector.card, sample, prediction)
-    assert field_figures(tally)["dice"] == 2 * 300 / (400 + 800)
+    assert measure_fields(tally)["dice"] == 2 * 300 / (400 + 800)
     (shown,) = (mistake for mistake in mistakes if mistake.gallery == "Outlines")
     assert shown.caption == "Dice 0.75"
     colors = draw(shown).reshape(-1, 3).astype(int)

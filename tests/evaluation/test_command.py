@@ -145,10 +145,17 @@ def test_the_page_is_self_contained_and_keeps_names_as_text(evaluated, lab):
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.handle_data = texts.append
     parser.feed((lab / "out/report.html").read_text(encoding="utf-8"))
-    assert {ODD_COHORT, "False figures", "Missed mitoses", "Worst maps", "Wrong classes"} <= set(texts)
+    assert {ODD_COHORT, "False mitoses", "Missed mitoses", "Worst maps", "Wrong classes"} <= set(texts)
     assert not {"script", "link"} & {tag for tag, _ in tags}
     sources = {attributes["src"].partition(";")[0] for tag, attributes in tags if tag == "img"}
-    assert sources == {"data:image/png", "data:image/jpeg"}
+    assert sources == {"data:image/jpeg"}
+    assert {
+        "True positive rate (ROC) by False positive rate",
+        "Recall (free-response ROC) by False mitoses per mm²",
+        "Precision by Recall",
+        "Mitoses found per case by Labelled",
+        "Stroma found per case, % by Labelled",
+    } <= {attributes["aria-label"] for tag, attributes in tags if tag == "svg"}
 
 
 @pytest.mark.parametrize(
@@ -172,16 +179,20 @@ def test_only_our_own_files_are_replaced(evaluated, lab, run, tmp_path):
     (tmp_path / "metrics.csv").write_bytes((lab / "out/metrics.csv").read_bytes())
     (tmp_path / "report.html").write_text("mine")
     done = run("evaluate", "segmenter", "--data=all.csv", "-o", tmp_path, status=2, cwd=lab)
-    assert "report.html is not from an evaluation" in done.stderr
+    assert "report.html is yours" in done.stderr
     assert (tmp_path / "report.html").read_text() == "mine"
 
 
-@pytest.mark.parametrize("command", ["evaluate", "train"])
-def test_the_plain_install_is_told_what_to_install(command, tmp_path):
+def test_the_plain_install_evaluates_and_is_told_what_training_needs(lab, tmp_path):
     without = "import sys; sys.modules.update(dict.fromkeys(['torch', 'matplotlib', 'sklearn', 'onnx']))"
     program = [sys.executable, "-c", f"{without}; from mitostroma.cli import main; main()"]
-    arguments = [command, "tissue", "--data", "labels.csv", "-o", "out"]
-    done = subprocess.run(program + arguments, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    def run_plain(command, model):
+        arguments = [command, model, "--data", lab / "all.csv", "-o", tmp_path / command]
+        return subprocess.run(program + arguments, cwd=lab, capture_output=True, text=True, check=False)
+
+    assert "classifier on tiles test: Accuracy 0.667" in run_plain("evaluate", "classifier").stdout
+    done = run_plain("train", "tissue")
     assert done.returncode == 2
     assert "mitostroma[train]" in done.stderr and "pip install" in done.stderr
 

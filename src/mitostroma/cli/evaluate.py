@@ -5,8 +5,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from mitostroma.cli.extras import require_train_extra
-
 
 def evaluate(
     models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Bundled names or model folders.")],
@@ -21,11 +19,10 @@ def evaluate(
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where the networks run.")] = "auto",
 ) -> None:
     """Compare models on labelled images, run as analyze runs them."""
-    require_train_extra("evaluate")
     from rich.console import Console
     from rich.progress import Progress
 
-    from mitostroma.evaluation import Evaluation, job
+    from mitostroma.evaluation import Estimate, Evaluation, job
     from mitostroma.evaluation.table import HEADLINES, TITLES, describe
 
     with Progress(console=Console(stderr=True), transient=True) as progress:
@@ -39,18 +36,16 @@ def evaluate(
             device=device,
             progress=progress,
         )
-    firsts: dict[
-        tuple[str, ...], tuple[str, Evaluation]
-    ] = {}  # each later model is held against the first that has the same labels
+
+    def listed(estimates: dict[str, Estimate]) -> str:
+        return "; ".join(f"{TITLES[name]} {describe(found)}" for name, found in estimates.items())
+
+    firsts: dict[object, tuple[str, Evaluation]] = {}  # later models are held against the first of their task
     for name, rows in comparison.items():
         for row in rows:
-            defined = [figure for figure in HEADLINES[row.kind] if figure in row.estimates]
-            figures = "; ".join(f"{TITLES[figure]} {describe(row.estimates[figure])}" for figure in defined)
-            print(f"{name} on {row.cohort} {split}: {figures or 'nothing labelled or found'}")
+            defined = {key: row.estimates[key] for key in HEADLINES[row.kind] if key in row.estimates}
+            print(f"{name} on {row.cohort} {split}: {listed(defined) or 'nothing labelled or found'}")
             first_name, first = firsts.setdefault((row.model.card.task, row.cohort, row.kind), (name, row))
-            if first is not row and (changes := row.difference_from(first, defined)):
-                figures = "; ".join(
-                    f"{TITLES[figure]} {describe(change)}" for figure, change in changes.items()
-                )
-                print(f"  Paired difference from {first_name}: {figures}")
+            if first is not row and (changes := row.difference_from(first, list(defined))):
+                print(f"  Paired difference from {first_name}: {listed(changes)}")
     print(f"Saved {out / job.METRICS_NAME} and {out / job.PAGE_NAME}")

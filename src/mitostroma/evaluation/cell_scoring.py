@@ -8,10 +8,16 @@ from mitostroma.classes import Cell
 from mitostroma.datasets import Sample, read_cells
 from mitostroma.evaluation.matching import match
 from mitostroma.evaluation.metrics import Values, ratio
+from mitostroma.evaluation.prediction import Prediction
 from mitostroma.evaluation.tally import Tally
 from mitostroma.models.interfaces import Detections
 
 CELL_MATCH_UM = 3.0  # the rule of Abousamra et al., ICCV 2021
+
+
+def score_cells(tally: Tally, sample: Sample, prediction: Prediction) -> tuple[()]:
+    count_cells(tally, sample, prediction.nuclei)
+    return ()
 
 
 def count_cells(tally: Tally, sample: Sample, nuclei: Detections | None) -> None:
@@ -26,7 +32,7 @@ def count_cells(tally: Tally, sample: Sample, nuclei: Detections | None) -> None
         tally.count(**{f"{row.key}_{name}": value for name, value in sums.items()})
 
 
-def cell_figures(tally: Tally) -> Values:
+def measure_cells(tally: Tally) -> Values:
     values: Values = {}
     for row in Cell.rows():
         hits, found, marked, found2, marked2, product = (

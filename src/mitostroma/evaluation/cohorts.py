@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from mitostroma.datasets import Sample
 from mitostroma.evaluation import cell_scoring, lesion_scoring, mitosis_scoring, tissue_scoring
-from mitostroma.evaluation.metrics import Estimate, Values, estimate, ratio
+from mitostroma.evaluation.metrics import Estimate, Values, estimate, measure_two_classes, ratio
 from mitostroma.evaluation.mistakes import Mistake, worst
 from mitostroma.evaluation.prediction import Kind, Prediction, kind_of
 from mitostroma.evaluation.predictor import Predictor
@@ -20,18 +20,20 @@ from mitostroma.models.folder import Model
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+Scorer = Callable[[Tally, Sample, Prediction], Iterable[Mistake]]
 
 MOST_TALLIES = 500
 FEWEST_FOR_CARD_INTERVAL = 5  # cases: a card has no room to say that an interval from fewer is far too narrow
 CONFUSION = ("tp", "fn", "fp", "tn")
-FIGURES: dict[Kind, Callable[[Tally], Values]] = {
-    "masks": tissue_scoring.mask_figures,
-    "cells": cell_scoring.cell_figures,
-    "tiles": tissue_scoring.tile_figures,
-    "patches": tissue_scoring.two_class_figures,
-    "points": mitosis_scoring.field_figures,
-    "figures": mitosis_scoring.figure_figures,
-    "lesions": lesion_scoring.lesion_figures,
+# For each kind of label, what adds one image to a tally and yields its mistakes, and what measures a tally.
+SCORING: dict[Kind, tuple[Scorer, Callable[[Tally], Values]]] = {
+    "masks": (tissue_scoring.score_mask, tissue_scoring.measure_masks),
+    "cells": (cell_scoring.score_cells, cell_scoring.measure_cells),
+    "tiles": (tissue_scoring.score_tile, tissue_scoring.measure_tiles),
+    "patches": (tissue_scoring.score_patch, measure_two_classes),
+    "points": (mitosis_scoring.score_field, mitosis_scoring.measure_fields),
+    "figures": (mitosis_scoring.score_candidate, mitosis_scoring.measure_candidates),
+    "lesions": (lesion_scoring.score_lesion, lesion_scoring.measure_lesions),
 }
 
 
@@ -62,17 +64,17 @@ class Evaluation:
 
     @property
     def values(self) -> Values:
-        """The figures without their intervals, which take a moment."""
-        return FIGURES[self.kind](self.total)
+        """The measurements without their intervals, which take a moment."""
+        return SCORING[self.kind][1](self.total)
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
-        return estimate([self.cases[name] for name in sorted(self.cases)], FIGURES[self.kind])
+        return estimate([self.cases[name] for name in sorted(self.cases)], SCORING[self.kind][1])
 
     def difference_from(self, other: "Evaluation", names: Sequence[str]) -> dict[str, Estimate]:
-        """Return those of the named figures that both have, less another model's on the same images."""
+        """Return those of the named measurements that both have, less another model's on the same images."""
         own, others = ([row.cases[name] for name in sorted(self.cases)] for row in (self, other))
-        differences = estimate(own, FIGURES[self.kind], others)
+        differences = estimate(own, SCORING[self.kind][1], others)
         return {name: differences[name] for name in names if name in differences}
 
     @property
@@ -107,13 +109,13 @@ def evaluate(
 ) -> list[Evaluation]:
     """Score the samples that have labels for the model's task. They are drawn as the work proceeds."""
     card = predictor.model.card
-    # A row with both a mask and cells is scored on each.
-    rows = (
-        row
-        for sample in samples
-        for row in (sample, *([replace(sample, mask=None)] if _has_both(card, sample) else []))
-    )
-    labelled = ((sample, kind) for sample in rows if (kind := kind_of(card.task, sample)))
+
+    def labelled() -> Iterator[tuple[Sample, Kind]]:
+        for sample in samples:
+            if kind := kind_of(card.task, sample):
+                yield sample, kind
+            if card.cells and sample.mask and sample.cells:  # it is scored on each
+                yield replace(sample, mask=None), "cells"
 
     def work(item: tuple[Sample, Kind]) -> tuple[Sample, Kind, str | None, Tally, list[Mistake]]:
         prediction = predictor(item[0])
@@ -123,7 +125,7 @@ def evaluate(
 
     evaluations: dict[tuple[str, str, Kind], Evaluation] = {}
     case_names: dict[str, str] = {}  # one patient is one case, however it is spelt
-    for sample, kind, refusal, tally, mistakes in _map_bounded(work, labelled, workers):
+    for sample, kind, refusal, tally, mistakes in _map_bounded(work, labelled(), workers):
         key = (sample.cohort, sample.split, kind)
         evaluation = evaluations.setdefault(key, Evaluation(predictor.model, *key))
         evaluation.add(case_names.setdefault(name_key(sample.case), sample.case), tally)
@@ -134,28 +136,12 @@ def evaluate(
     return [evaluations[key] for key in sorted(evaluations)]
 
 
-def _has_both(card: Card, sample: Sample) -> bool:
-    return bool(card.cells and sample.mask and sample.cells)
-
-
 def score(card: Card, sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mistake]]:
     """Hold one prediction against its labels."""
     kind = kind_of(card.task, sample)
-    if card.task == "mitosis":
-        assert card.threshold is not None
-        score_detector = mitosis_scoring.score_field if kind == "points" else mitosis_scoring.score_figure
-        tally, mistakes = score_detector(sample, prediction, card.threshold)
-    elif kind == "lesions":
-        tally, mistakes = lesion_scoring.score_lesion(sample, prediction)
-    elif kind == "masks":
-        tally, mistakes = tissue_scoring.score_mask(sample, prediction)
-    elif kind == "cells":
-        tally, mistakes = Tally(), []
-        cell_scoring.count_cells(tally, sample, prediction.nuclei)
-    elif kind == "tiles":
-        tally, mistakes = tissue_scoring.score_tile(sample, prediction)
-    else:
-        tally, mistakes = tissue_scoring.score_patch(sample, prediction)
+    assert kind, "the sample has no label for this model"
+    tally, prediction = Tally(), replace(prediction, threshold=card.threshold or 0)
+    mistakes = list(SCORING[kind][0](tally, sample, prediction))
     rightly_empty = kind == "tiles" and tally.counts["right"] > 0  # "no tissue found" on glass or fat
     tally.count(images=1, refused=prediction.refusal is not None and not rightly_empty)
     tally.count(seconds=prediction.seconds, area_mm2=prediction.area_mm2)
@@ -163,7 +149,7 @@ def score(card: Card, sample: Sample, prediction: Prediction) -> tuple[Tally, li
 
 
 def card_figures(evaluations: Iterable[Evaluation], names: Sequence[str]) -> list[Figure]:
-    """Return those of the named figures that are defined, as a card states them."""
+    """Return those of the named measurements that are defined, as a card states them."""
     return [
         Figure(
             name=name,
@@ -184,14 +170,11 @@ def card_figures(evaluations: Iterable[Evaluation], names: Sequence[str]) -> lis
 
 def _map_bounded(work: Callable[[Item], Outcome], items: Iterable[Item], workers: int) -> Iterator[Outcome]:
     """Map in order with few items in hand, so that memory is flat and a deadline can end `items`."""
-    if workers == 1:
-        yield from map(work, items)
-        return
     with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[Outcome]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > workers:
+            if len(pending) >= 2 * workers - 1:
                 yield pending.popleft().result()
         for future in pending:
             yield future.result()

@@ -1,5 +1,6 @@
 """One call of `mitostroma evaluate`: check it, run each model, and write the table and the page."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -10,17 +11,17 @@ from rich.progress import Progress
 from mitostroma.datasets import Sample, Split, read_manifests
 from mitostroma.engine import available_cores
 from mitostroma.errors import InputError, UsageError
-from mitostroma.evaluation.cohorts import evaluate
-from mitostroma.evaluation.page import write_page
+from mitostroma.evaluation.cohorts import Evaluation, evaluate
+from mitostroma.evaluation.pictures import jpeg_url
+from mitostroma.evaluation.plots import plot_cohort
 from mitostroma.evaluation.prediction import LABELS_NEEDED, kind_of
 from mitostroma.evaluation.predictor import Predictor
-from mitostroma.evaluation.table import Comparison, warnings_about, write_metrics
+from mitostroma.evaluation.table import TITLES, Comparison, describe, warnings_about, write_metrics
 from mitostroma.models.folder import CARD_NAME, Model, bundled_names, load_model
 from mitostroma.models.graph import choose_device
+from mitostroma.report.plain_page import refuse_to_overwrite, write_page
 
 METRICS_NAME, PAGE_NAME = "metrics.csv", "report.html"
-# What each of our files says near its start, by which it is told from a user's file of the same name.
-SIGNATURES = {METRICS_NAME: b"positive_class", PAGE_NAME: b"<title>mitostroma evaluation</title>"}
 
 
 def compare(
@@ -47,8 +48,11 @@ def compare(
     if unused := set(samples).difference(*work.values()):
         cohorts = ", ".join(sorted({sample.cohort for sample in unused}))
         say(f"Left out: {len(unused)} images of {cohorts}, which have no labels for these models' tasks.")
-    _claim(out)
-    comparison = {}
+    if out.is_file():
+        raise UsageError(f"{out} is a file. Give -o a folder.")
+    refuse_to_overwrite(out, {METRICS_NAME: b"positive_class", PAGE_NAME: b"<title>mitostroma evaluation<"})
+    out.mkdir(parents=True, exist_ok=True)
+    comparison, cohorts = {}, defaultdict[object, dict[str, Evaluation]](dict)
     for name, predictor in predictors.items():
         task = progress.add_task(escape(name), total=len(work[name]))
         advance = partial(progress.advance, task)
@@ -56,10 +60,17 @@ def compare(
             predictor, work[name], workers=workers or available_cores(), on_image=advance
         )
         for evaluation in comparison[name]:
+            cohorts[evaluation.cohort, evaluation.kind][name] = evaluation
             for warning in warnings_about(name, evaluation):
                 say(f"Warning: {warning}")
     write_metrics(out / METRICS_NAME, comparison)
-    write_page(out / PAGE_NAME, comparison)
+    shown = {
+        "cohorts": cohorts,
+        "titles": TITLES,
+        "warnings_about": warnings_about,
+        "plot_cohort": plot_cohort,
+    }
+    write_page(out / PAGE_NAME, "evaluation/page.html", {"describe": describe, "jpeg_url": jpeg_url}, **shown)
     return comparison
 
 
@@ -79,16 +90,3 @@ def _labelled_for(name: str, model: Model, samples: list[Sample]) -> list[Sample
         f"{name} is a {task} model, and no {samples[0].split} row has labels for it. "
         f"Give a manifest whose rows have {LABELS_NEEDED[task]}."
     )
-
-
-def _claim(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"{out} is a file. Give -o a folder.")
-    for name, signature in SIGNATURES.items():
-        if (path := out / name).exists():
-            with path.open("rb") as file:
-                if signature not in file.read(200):
-                    raise UsageError(
-                        f"{path} is not from an evaluation, and is left alone. Choose another -o."
-                    )
-    out.mkdir(parents=True, exist_ok=True)

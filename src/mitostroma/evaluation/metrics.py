@@ -1,4 +1,4 @@
-"""From counts to figures, with intervals over cases. A figure that is undefined is None, never 0."""
+"""From counts to measurements, with intervals over cases. One that is undefined is None, never 0."""
 
 import math
 from collections import defaultdict
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mitostroma.evaluation.tally import Tally
+from mitostroma.evaluation.tally import Counts, Tally
 
 RESAMPLES = 1000
 
@@ -16,7 +16,7 @@ Values = dict[str, float | None]
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure with its 95 % interval, which takes at least two cases."""
+    """A measurement with its 95 % interval, which takes at least two cases."""
 
     value: float
     low: float | None = None
@@ -50,6 +50,15 @@ def area_under_roc(tally: Tally) -> float | None:
     return ratio(float(tally.positives @ outscored), float(tally.positives.sum() * tally.negatives.sum()))
 
 
+def measure_two_classes(tally: Tally) -> Values:
+    tp, fn, fp, tn = (tally.counts[name] for name in ("tp", "fn", "fp", "tn"))
+    values = binary_metrics(tp=tp, fn=fn, fp=fp, tn=tn)
+    if not (tp + fn and fp + tn):
+        # With one class in the labels these are 0 or 1 whatever the model does, or flatter it.
+        values |= dict.fromkeys(("f1", "ppv", "npv", "fdr"))
+    return values | {"precision": values["ppv"], "recall": values["tpr"], "auc": area_under_roc(tally)}
+
+
 def average_precision(tally: Tally) -> float | None:
     """The mean over positives of the precision at their score; one that has no score adds 0."""
     curve = tally.curve()
@@ -57,38 +66,28 @@ def average_precision(tally: Tally) -> float | None:
 
 
 def estimate(
-    cases: Sequence[Tally], figures: Callable[[Tally], Values], baseline: Sequence[Tally] | None = None
+    cases: Sequence[Tally], measure: Callable[[Tally], Values], baseline: Sequence[Tally] | None = None
 ) -> dict[str, Estimate]:
-    """Return each defined figure of the pooled cases, with a percentile bootstrap over them.
+    """Return each defined measurement of the pooled cases, with a percentile bootstrap over them.
 
     With another model's tallies of the same cases as `baseline`, return the paired differences from those.
     """
-    poolings = _poolings(cases, figures)
+    poolings = _poolings(cases, measure)
     if baseline is not None:
-        poolings = [
-            {
-                name: value - other
-                for name, value in own.items()
-                if value is not None and (other := others.get(name)) is not None
-            }
-            for own, others in zip(poolings, _poolings(baseline, figures), strict=True)
-        ]
-    whole, resampled, without_one = poolings[0], poolings[1 : 1 + RESAMPLES], poolings[1 + RESAMPLES :]
+        poolings = {name: poolings[name] - others for name, others in _poolings(baseline, measure).items()}
     estimates = {}
-    for name, value in whole.items():
-        if value is None:
-            continue
-        # A figure that one case alone carries, such as that of a rare label, would seem certain.
-        if resampled and all(values.get(name) is not None for values in without_one):
-            defined = [other for values in resampled if (other := values.get(name)) is not None]
-            estimates[name] = Estimate(value, *np.percentile(defined, [2.5, 97.5]).tolist())
-        else:
-            estimates[name] = Estimate(value)
+    for name, values in poolings.items():
+        (whole,), resampled, without_one = np.split(values, [1, 1 + RESAMPLES])
+        # A measurement that one case alone carries, such as that of a rare label, would seem certain.
+        has_interval = len(resampled) and not np.isnan(without_one).any()
+        ends = np.nanpercentile(resampled, [2.5, 97.5]).tolist() if has_interval else ()
+        if not np.isnan(whole):
+            estimates[name] = Estimate(float(whole), *ends)
     return estimates
 
 
-def _poolings(cases: Sequence[Tally], figures: Callable[[Tally], Values]) -> list[Values]:
-    """Return the figures of all cases, then those of each seeded resample, then those without each case."""
+def _poolings(cases: Sequence[Tally], measure: Callable[[Tally], Values]) -> dict[str, Counts]:
+    """Measure all cases, then each seeded resample, then the rest without each case. Undefined is NaN."""
     names = sorted({name for case in cases for name in case.counts})
     table = np.array(
         [
@@ -99,9 +98,10 @@ def _poolings(cases: Sequence[Tally], figures: Callable[[Tally], Values]) -> lis
 
     def pooled(row: np.ndarray) -> Values:
         counts = defaultdict(float, zip(names, row[: len(names)].tolist(), strict=True))
-        return figures(Tally(counts, *np.split(row[len(names) :], 2)))
+        return measure(Tally(counts, *np.split(row[len(names) :], 2)))
 
     total = table.sum(axis=0)
     weights = np.random.default_rng(0).multinomial(len(cases), [1 / len(cases)] * len(cases), RESAMPLES)
     rows = [total, *(weights.astype(float) @ table), *(total - table)] if len(cases) > 1 else [total]
-    return [pooled(row) for row in rows]
+    measured = list(map(pooled, rows))
+    return {name: np.array([values[name] for values in measured], float) for name in measured[0]}

@@ -1,8 +1,12 @@
 """A picture of each mistake, for the galleries."""
 
+import base64
+import io
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from mitostroma.classes import MapClass
 from mitostroma.datasets import read_mask, read_outlines
@@ -14,6 +18,11 @@ from mitostroma.slides import Slide, open_slide
 CROP_UM = 40
 CROP_PX = 160
 LABELLED_RGB, FOUND_RGB = (0, 200, 60), (255, 230, 0)
+
+
+def jpeg_url(mistake: Mistake) -> str:
+    Image.fromarray(draw(mistake)).save(jpeg := io.BytesIO(), "JPEG", quality=88)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
 
 
 def draw(mistake: Mistake) -> Rgb:
@@ -49,16 +58,10 @@ def _around(mistake: Mistake, point_px: tuple[float, float], slide: Slide) -> Rg
         radius_px = round(MATCH_UM / sample.mpp * zoom)
         cv2.circle(crop, (CROP_PX // 2, CROP_PX // 2), radius_px, FOUND_RGB, 1, cv2.LINE_AA)
         return crop
-    labelled = cv2.resize(_cut(read_outlines(sample).astype(np.uint8), box), (CROP_PX, CROP_PX))
+    cut = Image.fromarray(read_outlines(sample)).crop((box.x, box.y, box.right, box.bottom))
+    labelled = cv2.resize(np.asarray(cut, np.uint8), (CROP_PX, CROP_PX))
     contours, _ = cv2.findContours(labelled, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
     cv2.drawContours(crop, contours, -1, LABELLED_RGB, 1)
     ring = np.rint((mistake.outline_px - (box.x, box.y)) * zoom).astype(np.int32)
     cv2.polylines(crop, [ring], True, FOUND_RGB, 1, cv2.LINE_AA)
     return crop
-
-
-def _cut(pixels: NDArray[np.uint8], box: PixelBox) -> NDArray[np.uint8]:
-    cut = np.zeros((box.height, box.width), np.uint8)
-    inside = box.intersection(PixelBox(0, 0, pixels.shape[1], pixels.shape[0]))
-    cut[inside.relative_to(box).slices] = pixels[inside.slices]
-    return cut

@@ -1,102 +1,77 @@
-"""One cohort's curves, with a line per model."""
+"""One cohort's curves, with a color for each model."""
 
-import io
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import cycle
+from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from mitostroma.evaluation.cohorts import Evaluation
 from mitostroma.evaluation.metrics import ratio
-from mitostroma.evaluation.tally import Tally
+from mitostroma.report.plots import COLORS, Plot, Series
 
-UNIT = (-0.02, 1.02)
-LINE_STYLES = ("-", "--", ":")
+LEAST_FALSE_SHOWN_PER_MM2 = 10
 
-
-def plot_cohort(evaluations: Mapping[str, Evaluation]) -> bytes | None:
-    """Return a PNG of ROC, precision-recall and bias, or None where the labels allow none of them."""
-    first = next(iter(evaluations.values()))
-    labels, panels = first.total.curve(), []
-    if labels.positives and (labels.negatives or first.kind == "points"):
-        panels += [_free_response if first.kind == "points" else _roc, _precision_recall]
-    elif labels.positives and first.kind != "lesions":
-        panels += [_recall_by_threshold]
-    if first.kind in ("points", "masks"):
-        panels += [_bias]
-    if not panels:
-        return None
-    with matplotlib.rc_context({"text.parse_math": False, "axes.grid": True, "grid.alpha": 0.25}):
-        figure = Figure(figsize=(3.9 * len(panels), 3.9 + 0.22 * len(evaluations)), layout="constrained")
-        for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-            for number, evaluation in enumerate(evaluations.values()):
-                panel(axes, evaluation, f"C{number}", LINE_STYLES[number // 10 % 3])
-        lines = [Line2D([], [], color=f"C{n}", ls=LINE_STYLES[n // 10 % 3]) for n in range(len(evaluations))]
-        figure.legend(
-            lines, [f" {name[-60:]}" for name in evaluations], loc="outside lower left", frameon=False
-        )
-        png = io.BytesIO()
-        figure.savefig(png, format="png", dpi=110)
-    return png.getvalue()
+Panel = tuple[str, str, Any, Any]  # the titles of x and y, and the points of the line and of the dots
 
 
-def _roc(axes: Axes, evaluation: Evaluation, color: str, style: str) -> None:
-    curve = evaluation.total.curve()
-    axes.plot([1, *curve.false / curve.negatives, 0], [1, *curve.recall, 0], color=color, ls=style)
-    axes.set(title="ROC", xlabel="False positive rate", ylabel="True positive rate", xlim=UNIT, ylim=UNIT)
+def plot_cohort(evaluations: Mapping[str, Evaluation]) -> list[Plot]:
+    panels = defaultdict(list)
+    for (name, evaluation), color in zip(evaluations.items(), cycle(COLORS)):
+        for x_title, y_title, line, dots in (*_curves(evaluation), *_bias(evaluation)):
+            panels[x_title, y_title] += [Series("line", line, color, name), Series("dots", dots, color)]
+    return [
+        Plot(series, *titles, covering=[(0, 0), (1, 1)], tall_px=240) for titles, series in panels.items()
+    ]
 
 
-def _free_response(axes: Axes, evaluation: Evaluation, color: str, style: str) -> None:
-    """A field has no count of negatives, so false figures go by area."""
+def _curves(evaluation: Evaluation) -> Iterator[Panel]:
+    """A dot marks what the model does as it stands."""
     total, values = evaluation.total, evaluation.values
-    if area_mm2 := total.counts["counted_mm2"]:
-        curve = total.curve()
-        axes.plot(curve.false / area_mm2, curve.recall, color=color, ls=style)
-        axes.plot(values["false_per_mm2"] or 0, values["recall"] or 0, "o", color=color)
-    axes.set_xscale("symlog", linthresh=1)
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.set(title="ROC (free-response)", xlabel="False figures per mm²", ylabel="Recall", ylim=UNIT)
-
-
-def _precision_recall(axes: Axes, evaluation: Evaluation, color: str, style: str) -> None:
-    curve, values = evaluation.total.curve(), evaluation.values
-    axes.plot(curve.recall, curve.precision, color=color, ls=style)
-    if (precision := values.get("precision")) is not None:
-        axes.plot(values["recall"] or 0, precision, "o", color=color)
-    axes.set(title="Precision-recall", xlabel="Recall", ylabel="Precision", xlim=UNIT, ylim=UNIT)
-
-
-def _recall_by_threshold(axes: Axes, evaluation: Evaluation, color: str, style: str) -> None:
-    curve = evaluation.total.curve()
-    axes.plot(curve.thresholds, curve.recall, color=color, ls=style)
-    if threshold := evaluation.model.card.threshold:
-        axes.plot(threshold, evaluation.values.get("recall") or 0, "o", color=color)
-    axes.set(title="Recall (no negatives here)", xlabel="Threshold", ylabel="Recall", xlim=UNIT, ylim=UNIT)
-
-
-def _bias(axes: Axes, evaluation: Evaluation, color: str, style: str) -> None:
-    is_count = evaluation.kind == "points"
-    pairs = np.array([(_counts if is_count else _stroma)(case) for case in evaluation.cases.values()], float)
-    axes.plot(*pairs.T, "o", color=color, alpha=0.7, markersize=5)
-    axes.axline((0, 0), slope=1, color="0.6", linewidth=0.8)
-    axes.set(
-        title="Mitoses per case" if is_count else "Stroma per case, %", xlabel="Labelled", ylabel="Found"
+    curve, recall = total.curve(), values.get("recall")
+    if not curve.positives:
+        return
+    if evaluation.kind == "points":  # a field has no count of negatives, so false mitoses go by area
+        line = np.column_stack([curve.false / (total.counts["counted_mm2"] or np.nan), curve.recall])
+        shown = line[:, 0] <= max(LEAST_FALSE_SHOWN_PER_MM2, 4 * (values["false_per_mm2"] or 0))
+        yield (
+            "False mitoses per mm²",
+            "Recall (free-response ROC)",
+            line[shown],
+            (values["false_per_mm2"], recall),
+        )
+    elif curve.negatives:
+        ends = [(1, 1), *zip(curve.false / curve.negatives, curve.recall, strict=True), (0, 0)]
+        yield "False positive rate", "True positive rate (ROC)", ends, ()
+    else:
+        if evaluation.kind != "lesions":
+            dot = evaluation.model.card.threshold, recall
+            yield (
+                "Threshold",
+                "Recall (no negatives here)",
+                np.column_stack([curve.thresholds, curve.recall]),
+                dot,
+            )
+        return
+    yield (
+        "Recall",
+        "Precision",
+        np.column_stack([curve.recall, curve.precision]),
+        (recall, values.get("precision")),
     )
-    if not is_count:
-        axes.set(xlim=(-2, 102), ylim=(-2, 102))
 
 
-def _counts(case: Tally) -> tuple[float | None, float | None]:
-    return case.counts["tp"] + case.counts["fn"], case.counts["tp"] + case.counts["fp"]
-
-
-def _stroma(case: Tally) -> tuple[float | None, float | None]:
-    counts = case.counts
-    stroma, called = counts["tn"] + counts["fp"], counts["called_stroma"]
-    return (
-        ratio(100 * stroma, stroma + counts["tp"] + counts["fn"]),
-        ratio(100 * called, called + counts["called_epithelium"]),
-    )
+def _bias(evaluation: Evaluation) -> Iterator[Panel]:
+    """The line is where found and labelled are equal."""
+    cases = [case.counts for case in evaluation.cases.values()]
+    if evaluation.kind == "points":
+        counts = [(case["tp"] + case["fn"], case["tp"] + case["fp"]) for case in cases]
+        yield "Labelled", "Mitoses found per case", [(0, 0), [np.max(counts)] * 2], counts
+    elif evaluation.kind == "masks":
+        labelled = [(case["tn"] + case["fp"], case["tp"] + case["fn"]) for case in cases]
+        called = [(case["called_stroma"], case["called_epithelium"]) for case in cases]
+        shares = [
+            [ratio(100 * stroma, stroma + rest) for stroma, rest in side] for side in (labelled, called)
+        ]
+        yield "Labelled", "Stroma found per case, %", [(0, 0), (100, 100)], list(zip(*shares, strict=True))

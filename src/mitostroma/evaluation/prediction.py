@@ -37,10 +37,11 @@ class Prediction:
     patch_epithelium: float | None = None  # the mean probability
     points_px: Points = field(default_factory=lambda: np.zeros((0, 2)))  # also those below the threshold
     scores: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
+    threshold: float = 0  # the card's, which `score` fills in
     outlines_px: list[Points] | None = None
     nuclei: Detections | None = None
     area_mm2: float = 0  # the tissue analyzed
-    counted_mm2: float = 0  # the part of it in which figures count
+    counted_mm2: float = 0  # the part of it in which mitoses count
     seconds: float = 0
     refusal: str | None = None
     no_tissue: bool = False  # the refusal is that the image holds only glass

@@ -18,10 +18,10 @@ TITLES = {
     "recall": "Recall",
     "average_precision": "Average precision",
     "count_bias_percent": "Bias of the count, %",
-    "false_per_mm2": "False figures per mm²",
+    "false_per_mm2": "False mitoses per mm²",
     "dice": "Dice of outlines",
-    "recall_normal": "Recall, normal figures",
-    "recall_atypical": "Recall, atypical figures",
+    "recall_normal": "Recall, normal mitoses",
+    "recall_atypical": "Recall, atypical mitoses",
     "stroma_percent_bias": "Bias of the stroma percentage, points",
     "stroma_percent_error": "Mean error of the stroma percentage, points",
     "epithelium_dice": "Dice, epithelium",
@@ -74,10 +74,10 @@ def warnings_about(name: str, evaluation: Evaluation) -> list[str]:
         listed = ", ".join(seen[:10]) + (", …" if len(seen) > 10 else "")
         warnings.append(
             f"{about}: {len(seen)} of {len(evaluation.case_numbers)} {evaluation.split} cases are among the "
-            f"model's training cases ({listed}), so its figures are too good."
+            f"model's training cases ({listed}), so its results are too good."
         )
     elif seen:
-        warnings.append(f"{about}: these are the model's training cases, so its figures are too good.")
+        warnings.append(f"{about}: these are the model's training cases, so its results are too good.")
     if counts["refused"]:
         warnings.append(
             f"{about}: {counts['refused']:.0f} of {counts['images']:.0f} images were refused and count as "
@@ -87,7 +87,7 @@ def warnings_about(name: str, evaluation: Evaluation) -> list[str]:
 
 
 def describe(found: Estimate | None) -> str:
-    """Write a figure and its interval for people to read."""
+    """Write a measurement and its interval for people to read."""
     if found is None:
         return ""
     digits = 3 if max(abs(number or 0) for number in vars(found).values()) <= 1 else 1
@@ -98,8 +98,8 @@ def describe(found: Estimate | None) -> str:
 def _row(name: str, evaluation: Evaluation) -> dict[str, object]:
     counts = evaluation.total.counts
     numbers = {"area_mm2": counts["area_mm2"], "seconds_per_mm2": evaluation.seconds_per_mm2}
-    for figure, found in evaluation.estimates.items():
-        numbers |= {figure: found.value, f"{figure}_low": found.low, f"{figure}_high": found.high}
+    for key, found in evaluation.estimates.items():
+        numbers |= {key: found.value, f"{key}_low": found.low, f"{key}_high": found.high}
     return {
         "model": name,
         "cohort": evaluation.cohort,

@@ -1,4 +1,4 @@
-"""Counts that add up over images. Every figure is a function of them, so no image needs to be kept."""
+"""Counts that add up over images. All measurements follow from them, so no image needs to be kept."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -62,6 +62,15 @@ class Tally:
         """Scores lie in 0–1, and 0 passes no threshold."""
         for histogram, scores in ((self.positives, positives), (self.negatives, negatives)):
             histogram += np.bincount(np.searchsorted(THRESHOLDS, np.ravel(scores), "right"), minlength=BINS)
+
+    def add_call(self, *, is_positive: bool, is_right: bool, score: float) -> None:
+        """Add an image that is called as a whole."""
+        if is_positive:
+            self.count(tp=is_right, fn=not is_right)
+            self.add_scores(positives=score)
+        else:
+            self.count(tn=is_right, fp=not is_right)
+            self.add_scores(negatives=score)
 
     def add_detections(
         self, found: Points, scores: NDArray[np.floating], truth: Points, radius: float

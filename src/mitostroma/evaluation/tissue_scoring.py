@@ -1,11 +1,13 @@
 """Segmenters and patch classifiers against masks and whole-image classes. Epithelium is positive."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.classes import Tissue
 from mitostroma.datasets import TISSUE_OF_LABEL, Sample, read_mask
-from mitostroma.evaluation.metrics import Values, area_under_roc, binary_metrics, ratio
+from mitostroma.evaluation.metrics import Values, area_under_roc, measure_two_classes, ratio
 from mitostroma.evaluation.mistakes import Mistake, shrunk
 from mitostroma.evaluation.prediction import Prediction
 from mitostroma.evaluation.tally import Tally
@@ -13,13 +15,12 @@ from mitostroma.evaluation.tally import Tally
 NONE, EPITHELIUM, STROMA, OTHER, *_ = Tissue  # any further class is scored as other
 
 
-def score_mask(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mistake]]:
+def score_mask(tally: Tally, sample: Sample, prediction: Prediction) -> Iterator[Mistake]:
     mask = read_mask(sample)
     called = np.zeros_like(mask) if prediction.tissue is None else prediction.tissue
     pixels = np.bincount((4 * mask.clip(max=OTHER) + called.clip(max=OTHER)).ravel(), minlength=16)
     _, epithelium, stroma, other = pixels.reshape(4, 4)  # by label, each with its pixels by call
     both = epithelium + stroma
-    tally = Tally()
     tally.count(
         tp=epithelium[EPITHELIUM],
         fn=epithelium.sum() - epithelium[EPITHELIUM],
@@ -35,14 +36,15 @@ def score_mask(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mist
         tally.count(ratios=1, ratio_error=error, ratio_error_size=abs(error))
     _add_pixel_scores(tally, prediction, positive=mask == EPITHELIUM, negative=mask == STROMA)
     wrong = ratio(tally.counts["fn"] + tally.counts["fp"], float(both.sum()))
-    return tally, _wrong_map(sample, called, wrong, "labelled pixels")
+    if wrong:
+        yield _wrong_map(sample, called, wrong, "labelled pixels")
 
 
-def mask_figures(tally: Tally) -> Values:
+def measure_masks(tally: Tally) -> Values:
     counts = tally.counts
     epithelium, stroma = counts["tp"] + counts["fn"], counts["fp"] + counts["tn"]
     called = counts["called_epithelium"] + counts["called_stroma"]
-    return two_class_figures(tally) | {
+    return measure_two_classes(tally) | {
         "epithelium_dice": ratio(2 * counts["tp"], epithelium + counts["called_epithelium"]),
         "stroma_dice": ratio(2 * counts["tn"], stroma + counts["called_stroma"]),
         "called_neither": ratio(epithelium + stroma - called, epithelium + stroma),
@@ -52,16 +54,15 @@ def mask_figures(tally: Tally) -> Values:
     }
 
 
-def score_tile(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mistake]]:
+def score_tile(tally: Tally, sample: Sample, prediction: Prediction) -> Iterator[Mistake]:
     """Every tile weighs the same, whatever its size."""
     truth = min(TISSUE_OF_LABEL[sample.label or ""], OTHER)
     called = np.zeros((1, 1), np.uint8) if prediction.tissue is None else prediction.tissue
     shares = (
         np.bincount(called.clip(max=OTHER).ravel(), minlength=4) / called.size * (not _is_missed(prediction))
     )
-    # Fat may as well be left out as glass: either way it enters no figure.
+    # Fat may as well be left out as glass: either way it enters no measurement.
     shares[OTHER] += shares[NONE]
-    tally = Tally()
     tally.count(tiles=1, right=shares[truth], called_epithelium=shares[EPITHELIUM])
     tally.count(tiles_right=shares[truth] > 0 and shares[1:].argmax() + 1 == truth)
     tally.count(**{f"tiles_{sample.label}": 1, f"right_{sample.label}": shares[truth]})
@@ -69,10 +70,11 @@ def score_tile(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mist
         tally.count(lymphocytes_not_epithelium=shares[STROMA] + shares[OTHER])
     is_positive = np.full(called.shape, truth == EPITHELIUM)
     _add_pixel_scores(tally, prediction, positive=is_positive, negative=~is_positive)
-    return tally, _wrong_map(sample, called, 1 - shares[truth], f"{sample.label},")
+    if wrong := 1 - shares[truth]:
+        yield _wrong_map(sample, called, wrong, f"{sample.label},")
 
 
-def tile_figures(tally: Tally) -> Values:
+def measure_tiles(tally: Tally) -> Values:
     counts = tally.counts
     epithelium = counts["tiles_epithelium"]
     f1 = ratio(2 * counts["right_epithelium"], epithelium + counts["called_epithelium"])
@@ -91,34 +93,14 @@ def tile_figures(tally: Tally) -> Values:
     }
 
 
-def score_patch(sample: Sample, prediction: Prediction) -> tuple[Tally, list[Mistake]]:
+def score_patch(tally: Tally, sample: Sample, prediction: Prediction) -> Iterator[Mistake]:
     truth = TISSUE_OF_LABEL[sample.label or ""]
     is_positive, is_right = truth == EPITHELIUM, prediction.patch_class == truth.name.lower()
     score = float(not is_positive) if prediction.patch_epithelium is None else prediction.patch_epithelium
-    tally = Tally()
-    count_call(tally, is_positive=is_positive, is_right=is_right, score=score)
-    if is_right:
-        return tally, []
-    caption = f"{sample.label}, but the probability of epithelium is {score:.2f}"
-    return tally, [Mistake("Wrong classes", abs(is_positive - score), sample, caption)]
-
-
-def count_call(tally: Tally, *, is_positive: bool, is_right: bool, score: float) -> None:
-    if is_positive:
-        tally.count(tp=is_right, fn=not is_right)
-        tally.add_scores(positives=score)
-    else:
-        tally.count(tn=is_right, fp=not is_right)
-        tally.add_scores(negatives=score)
-
-
-def two_class_figures(tally: Tally) -> Values:
-    tp, fn, fp, tn = (tally.counts[name] for name in ("tp", "fn", "fp", "tn"))
-    values = binary_metrics(tp=tp, fn=fn, fp=fp, tn=tn)
-    if not (tp + fn and fp + tn):
-        # With one class in the labels these are 0 or 1 whatever the model does, or flatter it.
-        values |= dict.fromkeys(("f1", "ppv", "npv", "fdr"))
-    return values | {"precision": values["ppv"], "recall": values["tpr"], "auc": area_under_roc(tally)}
+    tally.add_call(is_positive=is_positive, is_right=is_right, score=score)
+    if not is_right:
+        caption = f"{sample.label}, but the probability of epithelium is {score:.2f}"
+        yield Mistake("Wrong classes", abs(is_positive - score), sample, caption)
 
 
 def _is_missed(prediction: Prediction) -> bool:
@@ -139,7 +121,5 @@ def _add_pixel_scores(
     )
 
 
-def _wrong_map(sample: Sample, called: NDArray[np.uint8], wrong: float | None, what: str) -> list[Mistake]:
-    if not wrong:
-        return []
-    return [Mistake("Worst maps", wrong, sample, f"{what} {100 * wrong:.0f} % wrong", called=shrunk(called))]
+def _wrong_map(sample: Sample, called: NDArray[np.uint8], wrong: float, what: str) -> Mistake:
+    return Mistake("Worst maps", wrong, sample, f"{what} {100 * wrong:.0f} % wrong", called=shrunk(called))

@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 
 from mitostroma.classes import Cell
 from mitostroma.datasets import Sample, read_image
-from mitostroma.evaluation.cell_scoring import cell_figures, count_cells
+from mitostroma.evaluation.cell_scoring import count_cells, measure_cells
 from mitostroma.evaluation.tally import Tally
 from mitostroma.geometry import Rgb
 from mitostroma.models.dense import channels_first, mirrored
@@ -74,7 +74,7 @@ class Validation:
         values = {
             f"val accuracy {cohort}": right / total for cohort, (right, total) in pixels.items() if total
         }
-        figures = cell_figures(self._best_threshold(network, mpp)[1])
+        figures = measure_cells(self._best_threshold(network, mpp)[1])
         return values | {f"val {name}": value for name, value in figures.items() if value and "f1" in name}
 
     def cell_threshold(self, network: TissueNetwork, mpp: float) -> float | None:
@@ -93,7 +93,7 @@ class Validation:
                 count_cells(
                     tally, sample, find_nuclei(logits, Cell.rows(), stride_px=stride_px, threshold=threshold)
                 )
-        return max(tallies.items(), key=lambda tried: cell_figures(tried[1])["mean_f1"] or 0)
+        return max(tallies.items(), key=lambda tried: measure_cells(tried[1])["mean_f1"] or 0)
 
     def _cell_logits(self, network: TissueNetwork, mpp: float) -> Iterator[tuple[Sample, Planes, float]]:
         """Yield them with their stride in pixels of the image as stored."""
