@@ -20,6 +20,7 @@ DOT = (330, 250)
 @pytest.fixture
 def field(tmp_path):
     rgb = np.maximum(tissue(400, 300), (110, 0, 0)).astype(np.uint8)  # no nucleus passes for a dot
+    cv2.circle(rgb, DOT, 30, (160, 85, 170), -1)  # a mitosis counts in epithelium only
     cv2.circle(rgb, DOT, 8, (35, 15, 70), -1)
     (tmp_path / "points.csv").write_text("x,y,label\n{},{},mitosis\n".format(*DOT))
     return Sample(

@@ -12,7 +12,7 @@ from label_maps import EPITHELIUM, STROMA, canvas, cluster, findings_of, paint
 from stored_results import rows, store, store_failure
 
 from mitostroma.errors import UsageError
-from mitostroma.report.study.describing import describe_study
+from mitostroma.report.study.describing import Study
 from mitostroma.report.study.distributions import grouped
 from mitostroma.report.study.page import write_study
 from mitostroma.report.study.statistics import icc
@@ -75,9 +75,9 @@ def test_the_page_and_the_table(run, out, tmp_path):
         "8 slides listed: 6 analyzed (1 excluded: <i>folded, 1 not H&E)",
         "6 cores, regions or whole slides among those: 5 used (1 without a case)",
         "5 cases that those make up: 4 with invasive tumor (1 no invasive tumor)",
-        "4 with invasive tumor: 4 with an automatic stroma share",
-        "4 with invasive tumor: 4 with an automatic mitotic score",
-        "4 with invasive tumor: 4 with a reviewed mitotic score",
+        "4 cases with invasive tumor: 4 with an automatic stroma share",
+        "4 cases with invasive tumor: 4 with an automatic mitotic score",
+        "4 cases with invasive tumor: 4 with a reviewed mitotic score",
     ]
     assert "P9" in done.stderr
     assert "age" in done.stderr
@@ -112,6 +112,7 @@ def test_the_page_and_the_table(run, out, tmp_path):
         "excluded: <i>folded",
         "n All (4) n <b>North (3) n South (1)",
         "stroma_percent 4 50.0 (35.0–65.0) 3 40.0 (30.0–50.0) 1 80.0",
+        "mitotic_score 4 1 / 2 / 1 3 1 / 2 / 0 1 0 / 0 / 1",
         "<b>North: from 20.0 to 60.0",
         "Of the 7 cases that were listed, 2 fell away",
         "mitostroma 1, using the mitosis model 'detector' (SHA-256 00000000",
@@ -144,20 +145,20 @@ def test_readers_who_share_the_work_draw_and_disagree(run, tmp_path):
     assert run("study", tmp_path / "out", "--reference", glass).stdout.splitlines()[:5] == [
         "6 slides listed: 6 analyzed",
         "5 cases that those make up: 4 with invasive tumor (1 no invasive tumor (by the reader))",
-        "4 with invasive tumor: 4 with an automatic stroma share",
-        "4 with invasive tumor: 3 with an automatic mitotic score (1 not asked for)",
-        "4 with invasive tumor: 1 with a reviewed mitotic score (3 not signed off in full)",
+        "4 cases with invasive tumor: 4 with an automatic stroma share",
+        "4 cases with invasive tumor: 3 with an automatic mitotic score (1 not asked for)",
+        "4 cases with invasive tumor: 1 with a reviewed mitotic score (3 not signed off in full)",
     ]
     text = text_of(tmp_path / "out")
     for said in (
         "Stroma share of the bed, % stroma_percent 4 10.0 (0.0–30.0)",  # without the 40 % of the closed case
-        "Invasive tumor: first reader against D D: no D: yes first reader: no 0 1 first reader: yes 0 1",
+        "Invasive tumor: first reader against D ↓ first reader, → D no yes no 0 1 yes 0 1",
         "first reader, D 1 0 1",  # n, equal, and measured by one only
         "program, reference 1 1 0",  # 18 in 2.88 mm² are 12.5 in 2 mm²
         "Mitoses were detected and counted in 5 of the 6 beds. They counted only in tumor cells",
         "candidates, 4 readers signed results off. One reading, by 3 readers, covered 3 of the 5 cases",
-        "Of the 6 results, it signed the hot spot of 1 and the bed of 2 (1 unchanged, 1 drawn by the reader)",
-        "and closed 1 as without invasive tumor",
+        "6 results, the hot spot was signed in 1 and the bed in 2 (1 unchanged, 1 drawn by the reader)",
+        "and a verdict of no invasive tumor or not assessable in 1.",
     ):
         assert said in text
 
@@ -166,20 +167,20 @@ def test_without_cases_each_result_stands_alone(tmp_path):
     for name, percent in (("a.png", 20), ("b.png", 60)):
         store_case(tmp_path, name, percent)
     store_case(tmp_path, "array.png", 40, region="A-1", is_microarray_core=True)
-    write_study(tmp_path / "out", describe_study(tmp_path / "out"))
+    write_study(tmp_path / "out", Study(tmp_path / "out"))
     text = text_of(tmp_path / "out")
     assert "No two raters" in text and "stroma_percent 3 40.0" in text
     assert "signed" not in text and "reference, by" not in text
     (glass := tmp_path / "glass.csv").write_text("case,stroma_percent\na,30 %\nb.png,60")
-    (comparison,) = describe_study(tmp_path / "out", reference=glass, by="mpp").comparisons
+    (comparison,) = Study(tmp_path / "out", reference=glass, by="mpp").comparisons
     assert comparison.differences == pytest.approx([-10, 0])
 
 
 def test_wrong_calls_and_the_users_own_files(run, out, tmp_path):
     with pytest.raises(UsageError, match="holds no results"):
-        describe_study(tmp_path)
+        Study(tmp_path)
     with pytest.raises(UsageError, match=r"no such column.*Hospital"):
-        describe_study(out, by="site")
+        Study(out, by="site")
     copy = shutil.copytree(out, tmp_path / "out")
     (own := copy / "agreement.csv").write_text("case,grade\nP1,2\n")
     assert "is yours" in run("study", copy, "--reference", own, status=2).stderr

@@ -20,10 +20,10 @@ def study(
     ] = None,
 ) -> None:
     """Write one page on the whole cohort: its flow, distributions, agreement and methods."""
-    from mitostroma.report.study.describing import describe_study
+    from mitostroma.report.study.describing import Study
     from mitostroma.report.study.page import AGREEMENT, PAGE, write_study
 
-    described = describe_study(out, reference=reference, by=by)
+    described = Study(out, reference=reference, by=by)
     write_study(out, described)
     for step in described.steps:
         losses = f" ({', '.join(step.losses)})" if step.losses else ""

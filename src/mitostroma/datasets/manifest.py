@@ -9,7 +9,7 @@ from pathlib import Path
 from mitostroma.datasets.labels import LABELS
 from mitostroma.datasets.sample import Sample, Split
 from mitostroma.errors import InputError
-from mitostroma.inputs.tables import Row, Spellings, read_table, write_csv
+from mitostroma.inputs.tables import Spellings, TableRow, read_table, write_csv
 
 FILE_COLUMNS = ("mask", "points", "outlines", "cells")
 SPLITS: dict[str, Split] = {
@@ -70,7 +70,7 @@ def _relative(file: Path, folder: Path) -> str:
     return (Path(os.path.relpath(file, folder)) if file.anchor == folder.anchor else file).as_posix()
 
 
-def _read_rows(path: Path) -> list[Row]:
+def _read_rows(path: Path) -> list[TableRow]:
     rows = read_table(
         path, required=("image", "case", "split", "mpp"), optional=("cohort", *FILE_COLUMNS, "label")
     )
@@ -79,7 +79,7 @@ def _read_rows(path: Path) -> list[Row]:
     return rows
 
 
-def _sample(row: Row, cases: Spellings, cohorts: Spellings) -> Sample:
+def _sample(row: TableRow, cases: Spellings, cohorts: Spellings) -> Sample:
     image, case, mpp = row.path("image"), row.text("case"), row.number("mpp")
     if image is None or not case or mpp is None:
         empty = ", ".join(name for name in ("image", "case", "mpp") if not row.text(name))
@@ -106,8 +106,10 @@ def _sample(row: Row, cases: Spellings, cohorts: Spellings) -> Sample:
     )
 
 
-def _leaks(samples: list[Sample], rows: list[Row], column: str, key: Callable[[Sample], str]) -> list[str]:
-    first_rows: defaultdict[str, dict[Split, Row]] = defaultdict(dict)
+def _leaks(
+    samples: list[Sample], rows: list[TableRow], column: str, key: Callable[[Sample], str]
+) -> list[str]:
+    first_rows: defaultdict[str, dict[Split, TableRow]] = defaultdict(dict)
     for sample, row in zip(samples, rows, strict=True):
         first_rows[key(sample)].setdefault(sample.split, row)
     return [

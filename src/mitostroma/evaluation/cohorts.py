@@ -1,11 +1,12 @@
 """One model over many labelled images, cohort by cohort."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, reduce
+from itertools import chain, product
+from operator import iadd
 
 from mitostroma.datasets import Sample
 from mitostroma.evaluation import cell_scoring, lesion_scoring, mitosis_scoring, tissue_scoring
@@ -14,12 +15,10 @@ from mitostroma.evaluation.mistakes import Mistake, worst
 from mitostroma.evaluation.prediction import Kind, Prediction, kind_of
 from mitostroma.evaluation.predictor import Predictor
 from mitostroma.evaluation.tally import Tally
-from mitostroma.inputs.tables import name_key
+from mitostroma.inputs.tables import Spellings, name_key
 from mitostroma.models.card import Card, Figure
 from mitostroma.models.folder import Model
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 Scorer = Callable[[Tally, Sample, Prediction], Iterable[Mistake]]
 
 MOST_TALLIES = 500
@@ -57,10 +56,7 @@ class Evaluation:
 
     @property
     def total(self) -> Tally:
-        total = Tally()
-        for case in self.cases.values():
-            total += case
-        return total
+        return reduce(iadd, self.cases.values(), Tally())
 
     @property
     def values(self) -> Values:
@@ -109,30 +105,32 @@ def evaluate(
 ) -> list[Evaluation]:
     """Score the samples that have labels for the model's task. They are drawn as the work proceeds."""
     card = predictor.model.card
-
-    def labelled() -> Iterator[tuple[Sample, Kind]]:
-        for sample in samples:
-            if kind := kind_of(card.task, sample):
-                yield sample, kind
-            if card.cells and sample.mask and sample.cells:  # it is scored on each
-                yield replace(sample, mask=None), "cells"
-
-    def work(item: tuple[Sample, Kind]) -> tuple[Sample, Kind, str | None, Tally, list[Mistake]]:
-        prediction = predictor(item[0])
-        tally, mistakes = score(card, item[0], prediction)
-        refusal = prediction.refusal if tally.counts["refused"] else None
-        return *item, refusal, tally, mistakes
-
     evaluations: dict[tuple[str, str, Kind], Evaluation] = {}
-    case_names: dict[str, str] = {}  # one patient is one case, however it is spelt
-    for sample, kind, refusal, tally, mistakes in _map_bounded(work, labelled(), workers):
+    case_names = Spellings()  # one patient is one case, however it is spelt
+    pending: deque[tuple[Sample, Kind, Future[Prediction]]] = deque()
+
+    def score_oldest() -> None:
+        sample, kind, future = pending.popleft()
+        tally, mistakes = score(card, sample, future.result())
         key = (sample.cohort, sample.split, kind)
         evaluation = evaluations.setdefault(key, Evaluation(predictor.model, *key))
-        evaluation.add(case_names.setdefault(name_key(sample.case), sample.case), tally)
-        kept = [mistake for gallery in evaluation.galleries.values() for mistake in gallery]
-        evaluation.galleries = worst(kept + mistakes)
-        evaluation.first_refusal = evaluation.first_refusal or refusal
+        evaluation.add(case_names.first(sample.case), tally)
+        evaluation.galleries = worst([*chain(*evaluation.galleries.values()), *mistakes])
+        if tally.counts["refused"]:
+            evaluation.first_refusal = evaluation.first_refusal or future.result().refusal
         on_image()
+
+    with ThreadPoolExecutor(workers) as pool:
+        for sample in samples:
+            has_both = card.cells and sample.mask and sample.cells  # then it is scored on each
+            for row in (sample, replace(sample, mask=None)) if has_both else (sample,):
+                if kind := kind_of(card.task, row):
+                    pending.append((row, kind, pool.submit(predictor, row)))
+            # Few images are in hand, so that memory is flat and a deadline can end `samples`.
+            while len(pending) >= 2 * workers - 1:
+                score_oldest()
+        while pending:
+            score_oldest()
     return [evaluations[key] for key in sorted(evaluations)]
 
 
@@ -150,31 +148,10 @@ def score(card: Card, sample: Sample, prediction: Prediction) -> tuple[Tally, li
 
 def card_figures(evaluations: Iterable[Evaluation], names: Sequence[str]) -> list[Figure]:
     """Return those of the named measurements that are defined, as a card states them."""
-    return [
-        Figure(
-            name=name,
-            cohort=evaluation.cohort,
-            split=evaluation.split,
-            **{
-                key: round(number, 4)
-                for key, number in vars(found).items()
-                if number is not None
-                and (key == "value" or len(evaluation.cases) >= FEWEST_FOR_CARD_INTERVAL)
-            },
-        )
-        for evaluation in evaluations
-        for name in names
-        if (found := evaluation.estimates.get(name))
-    ]
-
-
-def _map_bounded(work: Callable[[Item], Outcome], items: Iterable[Item], workers: int) -> Iterator[Outcome]:
-    """Map in order with few items in hand, so that memory is flat and a deadline can end `items`."""
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[Outcome]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) >= 2 * workers - 1:
-                yield pending.popleft().result()
-        for future in pending:
-            yield future.result()
+    stated = []
+    for row, name in product(evaluations, names):
+        if found := row.estimates.get(name):
+            found = found if len(row.cases) >= FEWEST_FOR_CARD_INTERVAL else Estimate(found.value)
+            numbers = {key: round(number, 4) for key, number in vars(found).items() if number is not None}
+            stated.append(Figure(name=name, cohort=row.cohort, split=row.split, **numbers))
+    return stated

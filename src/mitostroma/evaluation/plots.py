@@ -8,22 +8,24 @@ from typing import Any
 import numpy as np
 
 from mitostroma.evaluation.cohorts import Evaluation
-from mitostroma.evaluation.metrics import ratio
-from mitostroma.report.plots import COLORS, Plot, Series
+from mitostroma.measure.score import stroma_percent
+from mitostroma.report.plots import COLORS, INK, Plot, Series
 
 LEAST_FALSE_SHOWN_PER_MM2 = 10
 
-Panel = tuple[str, str, Any, Any]  # the titles of x and y, and the points of the line and of the dots
+Panel = tuple[str, str, Any, Any]  # the titles of x and y, the line's xs and ys, and the dot
 
 
 def plot_cohort(evaluations: Mapping[str, Evaluation]) -> list[Plot]:
     panels = defaultdict(list)
     for (name, evaluation), color in zip(evaluations.items(), cycle(COLORS)):
-        for x_title, y_title, line, dots in (*_curves(evaluation), *_bias(evaluation)):
-            panels[x_title, y_title] += [Series("line", line, color, name), Series("dots", dots, color)]
-    return [
-        Plot(series, *titles, covering=[(0, 0), (1, 1)], tall_px=240) for titles, series in panels.items()
-    ]
+        for x_title, y_title, line, dot in _curves(evaluation):
+            curve = Series("line", np.column_stack(line), color, name)
+            panels[x_title, y_title] += [curve, Series("dots", dot, color)]
+        for y_title, highest, dots in _bias(evaluation):
+            equal = Series("dashes", [(0, 0), (highest, highest)], INK)
+            panels["Labelled", y_title] += [equal, Series("dots", dots, color, name)]
+    return [Plot(each, *titles, covering=[(0, 0), (1, 1)], tall_px=240) for titles, each in panels.items()]
 
 
 def _curves(evaluation: Evaluation) -> Iterator[Panel]:
@@ -33,45 +35,25 @@ def _curves(evaluation: Evaluation) -> Iterator[Panel]:
     if not curve.positives:
         return
     if evaluation.kind == "points":  # a field has no count of negatives, so false mitoses go by area
-        line = np.column_stack([curve.false / (total.counts["counted_mm2"] or np.nan), curve.recall])
-        shown = line[:, 0] <= max(LEAST_FALSE_SHOWN_PER_MM2, 4 * (values["false_per_mm2"] or 0))
-        yield (
-            "False mitoses per mm²",
-            "Recall (free-response ROC)",
-            line[shown],
-            (values["false_per_mm2"], recall),
-        )
+        rates, rate = curve.false / (total.counts["counted_mm2"] or np.nan), values["false_per_mm2"]
+        rates[rates > max(LEAST_FALSE_SHOWN_PER_MM2, 4 * (rate or 0))] = np.nan
+        yield "False mitoses per mm²", "Recall (free-response ROC)", (rates, curve.recall), (rate, recall)
     elif curve.negatives:
-        ends = [(1, 1), *zip(curve.false / curve.negatives, curve.recall, strict=True), (0, 0)]
-        yield "False positive rate", "True positive rate (ROC)", ends, ()
-    else:
-        if evaluation.kind != "lesions":
-            dot = evaluation.model.card.threshold, recall
-            yield (
-                "Threshold",
-                "Recall (no negatives here)",
-                np.column_stack([curve.thresholds, curve.recall]),
-                dot,
-            )
-        return
-    yield (
-        "Recall",
-        "Precision",
-        np.column_stack([curve.recall, curve.precision]),
-        (recall, values.get("precision")),
-    )
+        line = [1, *curve.false / curve.negatives, 0], [1, *curve.recall, 0]
+        yield "False positive rate", "True positive rate (ROC)", line, ()
+    elif evaluation.kind != "lesions":
+        threshold = evaluation.model.card.threshold
+        yield "Threshold", "Recall (no negatives here)", (curve.thresholds, curve.recall), (threshold, recall)
+    if curve.negatives or evaluation.kind == "points":
+        yield "Recall", "Precision", (curve.recall, curve.precision), (recall, values.get("precision"))
 
 
-def _bias(evaluation: Evaluation) -> Iterator[Panel]:
-    """The line is where found and labelled are equal."""
+def _bias(evaluation: Evaluation) -> Iterator[tuple[str, float, Any]]:
     cases = [case.counts for case in evaluation.cases.values()]
     if evaluation.kind == "points":
         counts = [(case["tp"] + case["fn"], case["tp"] + case["fp"]) for case in cases]
-        yield "Labelled", "Mitoses found per case", [(0, 0), [np.max(counts)] * 2], counts
+        yield "Mitoses found per case", np.max(counts), counts
     elif evaluation.kind == "masks":
-        labelled = [(case["tn"] + case["fp"], case["tp"] + case["fn"]) for case in cases]
-        called = [(case["called_stroma"], case["called_epithelium"]) for case in cases]
-        shares = [
-            [ratio(100 * stroma, stroma + rest) for stroma, rest in side] for side in (labelled, called)
-        ]
-        yield "Labelled", "Stroma found per case, %", [(0, 0), (100, 100)], list(zip(*shares, strict=True))
+        labelled = [stroma_percent(case["tp"] + case["fn"], case["tn"] + case["fp"]) for case in cases]
+        called = [stroma_percent(case["called_epithelium"], case["called_stroma"]) for case in cases]
+        yield "Stroma found per case, %", 100, list(zip(labelled, called, strict=True))

@@ -27,18 +27,9 @@ class Curve:
     false: Counts
     positives: float
     negatives: float
-
-    @property
-    def recall(self) -> Counts:
-        return _divided(self.hits, self.positives)
-
-    @property
-    def precision(self) -> Counts:
-        return _divided(self.hits, self.hits + self.false)
-
-    @property
-    def f1(self) -> Counts:
-        return _divided(2 * self.hits, self.hits + self.false + self.positives)
+    recall: Counts  # NaN where there is nothing to divide by
+    precision: Counts
+    f1: Counts
 
 
 @dataclass
@@ -83,10 +74,8 @@ class Tally:
         return partners
 
     def curve(self) -> Curve:
-        hits, false = (np.cumsum(histogram[::-1])[::-1] for histogram in (self.positives, self.negatives))
-        return Curve(THRESHOLDS, hits[1:], false[1:], float(hits[0]), float(false[0]))
-
-
-def _divided(above: Counts, below: Counts | float) -> Counts:
-    """NaN where there is nothing to divide by."""
-    return np.divide(above, below, out=np.full(len(above), np.nan), where=np.asarray(below) > 0)
+        above = np.cumsum([self.positives[::-1], self.negatives[::-1]], axis=1)[:, ::-1]
+        (positives, negatives), (hits, false) = above[:, 0].tolist(), above[:, 1:]
+        with np.errstate(invalid="ignore"):
+            shares = hits / positives, hits / (hits + false), 2 * hits / (hits + false + positives)
+        return Curve(THRESHOLDS, hits, false, positives, negatives, *shares)

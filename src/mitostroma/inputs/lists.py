@@ -8,7 +8,7 @@ from pathlib import Path
 from mitostroma.errors import InputError
 from mitostroma.inputs.entries import Input, Skipped, absolute
 from mitostroma.inputs.folders import scan_folder
-from mitostroma.inputs.tables import Row, Spellings, read_table
+from mitostroma.inputs.tables import Spellings, TableRow, read_table
 
 MAX_LIST_ROWS = 100_000
 OPTIONAL_COLUMNS = ("mpp", "roi", "case", "specimen", "exclude", "tma_map")
@@ -40,7 +40,7 @@ def read_list(path: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
             yield from (replace(entry, path=slide.path, error=slide.error) for slide in slides)
 
 
-def _input(row: Row, cases: Spellings, specimens: Spellings) -> Input:
+def _input(row: TableRow, cases: Spellings, specimens: Spellings) -> Input:
     """A row that cannot be used keeps what it can, so that its failure is filed under its case."""
     unchecked = replace(row, fault=None)
     image, roi, tma_map = map(unchecked.path, ("image", "roi", "tma_map"))

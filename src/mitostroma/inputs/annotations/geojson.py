@@ -1,6 +1,7 @@
 """GeoJSON as every version of QuPath writes it."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,30 +11,33 @@ from shapely.geometry.base import BaseGeometry
 from mitostroma.inputs.annotations.shapes import (
     MAX_NESTING,
     MAX_VERTICES,
+    TOO_DEEP,
+    TOO_MANY_VERTICES,
     Annotation,
     DrawnCore,
     Malformed,
     area,
     as_points,
     line,
-    too_deep,
-    too_many_vertices,
 )
 
 DETECTION_TYPES = {"detection", "cell", "tile", "pathdetectionobject", "pathcellobject", "pathtileobject"}
 ROOT_TYPES = {"root", "pathrootobject"}
 CORE_TYPES = {"tmacore", "tma_core", "tmacoreobject"}
 CASE_KEYS = ("caseid", "uniqueid")  # QuPath renamed "Unique ID" to "Case ID"
+NOT_GEOJSON = (
+    "holds something that is not a GeoJSON feature. In QuPath, use File > Export objects as GeoJSON."
+)
 
 
 def parse_geojson(text: str) -> list[Annotation | DrawnCore]:
     # Counted in the text, because parsing is what would exhaust the memory.
     if text.count("[") + text.count("{") > MAX_VERTICES or text.count(",") > 5 * MAX_VERTICES:
-        raise too_many_vertices()
+        raise Malformed(TOO_MANY_VERTICES)
     try:
         document = json.loads(text)
     except RecursionError as error:
-        raise too_deep() from error
+        raise Malformed(TOO_DEEP) from error
     except ValueError as error:
         raise Malformed(f"not valid JSON ({error}). Export the annotations again as GeoJSON.") from error
     return list(_objects(document, depth=0))
@@ -41,12 +45,12 @@ def parse_geojson(text: str) -> list[Annotation | DrawnCore]:
 
 def _objects(node: Any, depth: int) -> Iterator[Annotation | DrawnCore]:
     if depth > MAX_NESTING:
-        raise too_deep()
+        raise Malformed(TOO_DEEP)
     if isinstance(node, list):
         for child in node:
             yield from _objects(child, depth + 1)
     elif not isinstance(node, dict):
-        raise _not_geojson()
+        raise Malformed(NOT_GEOJSON)
     elif "features" in node:
         yield from _objects(node["features"], depth + 1)
     elif "geometry" in node or node.get("type") == "Feature":
@@ -58,7 +62,7 @@ def _objects(node: Any, depth: int) -> Iterator[Annotation | DrawnCore]:
 def _feature(feature: dict[str, Any], depth: int) -> Iterator[Annotation | DrawnCore]:
     properties = feature.get("properties") or {}
     if not isinstance(properties, dict):
-        raise _not_geojson()
+        raise Malformed(NOT_GEOJSON)
     # QuPath 0.2 wrote the type in "id", 0.3 in "object_type", and later versions in "objectType".
     kind = str(properties.get("objectType") or properties.get("object_type") or feature.get("id")).lower()
     name = _text(properties.get("name"))
@@ -98,19 +102,16 @@ def _shapes(geometry: Any, depth: int) -> list[BaseGeometry]:
     """Return one shape for each dimension in the geometry, so that a collection's areas stay together."""
     if geometry is None:
         raise Malformed("a feature has no geometry. Export the annotations again with their shapes.")
-    parts = [part for part in _parts(geometry, depth) if not part.is_empty]
-    if len(parts) == 1:
-        return parts
-    dimensions = shapely.get_dimensions(parts).tolist() if parts else []
-    return [
-        shapely.union_all([part for part, own in zip(parts, dimensions, strict=True) if own == dimension])
-        for dimension in sorted(set(dimensions), reverse=True)
-    ]
+    by_dimension = defaultdict(list)
+    for part in _parts(geometry, depth):
+        if not part.is_empty:
+            by_dimension[-shapely.get_dimensions(part)].append(part)
+    return [shapely.union_all(parts) if parts[1:] else parts[0] for _, parts in sorted(by_dimension.items())]
 
 
 def _parts(geometry: Any, depth: int) -> list[BaseGeometry]:
     if depth > MAX_NESTING:
-        raise too_deep()
+        raise Malformed(TOO_DEEP)
     match geometry:
         case {"type": "GeometryCollection", "geometries": list(members)}:
             return [part for member in members for part in _parts(member, depth + 1)]
@@ -123,21 +124,8 @@ def _parts(geometry: Any, depth: int) -> list[BaseGeometry]:
         case {"type": "MultiLineString", "coordinates": list(lines)}:
             return [line(as_points(points)) for points in lines]
         case {"type": "Polygon", "coordinates": list(rings)}:
-            return [_polygon(rings)]
+            outline, *holes = map(as_points, rings or [[]])
+            return [area(outline, holes)]
         case {"type": "MultiPolygon", "coordinates": list(polygons)}:
-            return [_polygon(rings) for rings in polygons]
-    raise _not_geojson()
-
-
-def _polygon(rings: Any) -> BaseGeometry:
-    if not isinstance(rings, list):
-        raise _not_geojson()
-    outline, *holes = map(as_points, rings or [[]])
-    return area(outline, holes)
-
-
-def _not_geojson() -> Malformed:
-    return Malformed(
-        "holds something that is not a GeoJSON feature or geometry. "
-        "In QuPath, use File > Export objects as GeoJSON."
-    )
+            return [_parts({"type": "Polygon", "coordinates": rings}, depth)[0] for rings in polygons]
+    raise Malformed(NOT_GEOJSON)

@@ -132,9 +132,8 @@ def _choose(
     if unused:
         kinds = (_class_of(each) + (" detections" if each.is_detection else "") for each in unused)
         notes.append(f"not used from the region file: {_listed(kinds)}")
-    return [areas[at] for at in sorted(included - excluded or included)], [
-        areas[at] for at in sorted(excluded)
-    ]
+    kept = included - excluded or included
+    return [areas[at] for at in sorted(kept)], [areas[at] for at in sorted(excluded)]
 
 
 def _matching(areas: list[Annotation], wanted: str) -> list[int]:

@@ -1,6 +1,7 @@
 """An annotation, and valid geometry from the vertices that a hand has drawn."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,11 @@ MAX_NESTING = 32
 MAX_CROSSINGS = 50_000
 MAX_COORDINATE_PX = 1e8
 CROSSING_PROBES = 200
+TOO_MANY_VERTICES = (
+    f"too many vertices; the limit is {MAX_VERTICES:,}. "
+    "Export the annotations without cell detections, or simplify them."
+)
+TOO_DEEP = f"nested too deeply; the limit is {MAX_NESTING} levels. Export the shapes as a flat list."
 
 
 class Malformed(Exception):
@@ -42,34 +48,17 @@ class DrawnCore:
     is_missing: bool
 
 
-def too_many_vertices() -> Malformed:
-    return Malformed(
-        f"too many vertices; the limit is {MAX_VERTICES:,}. "
-        "Export the annotations without cell detections, or simplify them."
-    )
-
-
-def too_deep() -> Malformed:
-    return Malformed(
-        f"nested too deeply; the limit is {MAX_NESTING} levels. Export the shapes as a flat list."
-    )
-
-
 def as_points(coordinates: object) -> Points:
     """Check a list of (x, y) or (x, y, z), whose numbers may be strings."""
-    try:
+    with suppress(TypeError, ValueError, OverflowError):
         points = np.array(coordinates, dtype=np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise Malformed("a coordinate is not a pair of numbers. Export the annotations again.") from error
-    if points.shape == (0,):
-        return np.empty((0, 2))
-    if points.ndim != 2 or points.shape[1] < 2:
-        raise Malformed("a coordinate is not a pair of numbers. Export the annotations again.")
-    if not (np.abs(points[:, :2]) <= MAX_COORDINATE_PX).all():
-        raise Malformed(
-            "a coordinate is not a finite number, or lies far off the slide. Export the annotations again."
-        )
-    return points[:, :2]
+        if points.shape == (0,):
+            return np.empty((0, 2))
+        if points.ndim == 2 and points.shape[1] >= 2 and (np.abs(points[:, :2]) <= MAX_COORDINATE_PX).all():
+            return points[:, :2]
+    raise Malformed(
+        "a coordinate is not a pair of finite numbers, or lies far off the slide. Export the shapes again."
+    )
 
 
 def line(points: Points) -> BaseGeometry:

@@ -14,14 +14,14 @@ from mitostroma.geometry import Points
 from mitostroma.inputs.annotations.shapes import (
     MAX_NESTING,
     MAX_VERTICES,
+    TOO_DEEP,
+    TOO_MANY_VERTICES,
     Annotation,
     Malformed,
     area,
     as_points,
     line,
     only_areas,
-    too_deep,
-    too_many_vertices,
 )
 
 ELLIPSE_VERTICES = 360
@@ -41,13 +41,13 @@ def parse_xml(content: bytes, *, origin_px: tuple[float, float]) -> list[Annotat
 
 def _parse(content: bytes) -> Element:
     if content.count(b"<") > MAX_VERTICES or content.count(b"=") > 5 * MAX_VERTICES:
-        raise too_many_vertices()
+        raise Malformed(TOO_MANY_VERTICES)
     depth = 0
     try:
         for event, element in ElementTree.iterparse(io.BytesIO(content.lstrip()), events=("start", "end")):
             depth += 1 if event == "start" else -1
             if depth > MAX_NESTING:
-                raise too_deep()
+                raise Malformed(TOO_DEEP)
             element.tag = element.tag.rpartition("}")[2]  # without any namespace
     except DefusedXmlException as error:
         raise Malformed(
@@ -108,7 +108,7 @@ def _group_path(element: Element, parents: dict[str, str]) -> str | None:
     group = _attribute(element, "PartOfGroup")
     while group not in ("", "None", *path):
         if len(path) == MAX_NESTING:
-            raise too_deep()
+            raise Malformed(TOO_DEEP)
         path.insert(0, group)
         group = parents.get(group, "")
     return ": ".join(path) or None

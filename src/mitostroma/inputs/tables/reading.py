@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mitostroma.errors import InputError
 from mitostroma.inputs.tables.paths import name_key
-from mitostroma.inputs.tables.row import AMBIGUOUS_NUMBER, PLAIN_NUMBER, Row
+from mitostroma.inputs.tables.row import AMBIGUOUS_NUMBER, PLAIN_NUMBER, TableRow
 from mitostroma.inputs.tables.sheets import FIRST_LINES, NO_VALUE, SPREADSHEET_ERROR, Fit, read_sheet
 
 MAX_ROWS = 500_000
@@ -23,7 +23,7 @@ def read_table(
     optional: Sequence[str] = (),
     other_titles: Mapping[str, str] = {},
     max_rows: int = MAX_ROWS,
-) -> list[Row]:
+) -> list[TableRow]:
     """Read a CSV file or a workbook whose header has the `required` columns, however they are spelled.
 
     A column that is absent is read from one whose title `other_titles` maps to it.
@@ -64,7 +64,9 @@ def read_table(
         cells += [""] * (len(header) - len(cells))
         wanted = dict.fromkeys(columns, "")
         wanted.update({name: cells[at] for name, at in known.items() if cells[at].lower() not in NO_VALUE})
-        rows.append(Row(path, line, wanted, {name: cells[at] for name, at in others.items()}, mark, fault))
+        rows.append(
+            TableRow(path, line, wanted, {name: cells[at] for name, at in others.items()}, mark, fault)
+        )
     return rows
 
 

@@ -33,7 +33,7 @@ def parse_number(cell: str, decimal_mark: str) -> float:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TableRow:
     table: Path
     line: int
     cells: dict[str, str]  # the columns that were asked for; empty where absent

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.report.plots import INK, Plot, Series
-from mitostroma.report.study.scales import SCALES, Ratings, Scale, Subject
+from mitostroma.report.study.scales import SCALES, Ratings, RatingScale, Subject
 from mitostroma.report.study.statistics import (
     BlandAltman,
     Statistic,
@@ -31,7 +31,7 @@ class Comparison:
     one_only: int  # subjects that both have seen, and only one has measured
 
     @property
-    def scale(self) -> Scale:
+    def scale(self) -> RatingScale:
         return SCALES[self.measurement]
 
     @property

@@ -11,7 +11,7 @@ from mitostroma.inputs.tables import Spellings, name_key
 from mitostroma.inputs.tables.row import PLAIN_NUMBER
 from mitostroma.report.plots import SCORE_EDGES, Plot, bin_edges, histogram
 from mitostroma.report.study.cases import Case, Cases
-from mitostroma.report.study.scales import READER_COLUMNS, SCALES, TUMOR, Ratings, Scale, Subject
+from mitostroma.report.study.scales import READER_COLUMNS, SCALES, TUMOR, Ratings, RatingScale, Subject
 from mitostroma.results.cases import COLUMNS, list_titles
 
 Groups = list[tuple[str, list[Subject]]]
@@ -37,7 +37,7 @@ class Distribution:
     measurement: str
     column: str  # of `cases.csv`
     title: str
-    scale: Scale
+    scale: RatingScale
     spreads: list[Spread]  # the first is of all cases
 
     def plot(self, spread: Spread) -> Plot:

@@ -54,7 +54,7 @@ def flow(results: Sequence[Result], cases: Sequence[Case], unit: str) -> list[Fl
 
     def having(column: str, words: str, why: Callable[[Case], str]) -> FlowStep:
         causes = Counter(why(case) if case.row[column] is None else None for case in tumors)
-        return FlowStep("with invasive tumor", f"with {words}", causes)
+        return FlowStep(f"{unit} with invasive tumor", f"with {words}", causes)
 
     steps.append(having("stroma_percent", "an automatic stroma share", _why_unmeasured))
     steps.append(having("mitotic_score", "an automatic mitotic score", _why_unmeasured))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 from mitostroma.errors import InputError
-from mitostroma.inputs.tables import Row, Spellings, name_key, read_table
+from mitostroma.inputs.tables import Spellings, TableRow, name_key, read_table
 from mitostroma.report.study.scales import SCALES, TUMOR, Ratings, Subject, per_hot_spot
 
 REFERENCE = "reference"
@@ -81,7 +81,7 @@ def _likeness(case: str) -> str:
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", name_key(case))
 
 
-def _subject(row: Row, candidates: list[Subject]) -> Subject | None:
+def _subject(row: TableRow, candidates: list[Subject]) -> Subject | None:
     if (specimen := row.text("specimen")) and any(subject[1] for subject in candidates):
         candidates = [subject for subject in candidates if name_key(subject[1]) == name_key(specimen)]
     if len(candidates) > 1:
@@ -92,14 +92,14 @@ def _subject(row: Row, candidates: list[Subject]) -> Subject | None:
     return candidates[0] if candidates else None
 
 
-def _values(row: Row, hotspot_mm2: float) -> dict[str, float]:
+def _values(row: TableRow, hotspot_mm2: float) -> dict[str, float]:
     if (own_mm2 := row.number("hotspot_mm2")) is not None and own_mm2 <= 0:
         raise row.error(f"hotspot_mm2 is {own_mm2:g}. Give the area that was counted, or leave it empty.")
     values = {name: _value(row, name) for name in _GIVEN if row.text(name)}
     return per_hot_spot(values | {"hotspot_mm2": own_mm2 or hotspot_mm2}, hotspot_mm2)
 
 
-def _value(row: Row, name: str) -> float:
+def _value(row: TableRow, name: str) -> float:
     scale, text = SCALES[name], row.text(name)
     if scale.levels:
         if not (score := _SCORE.fullmatch(text)):
@@ -112,7 +112,7 @@ def _value(row: Row, name: str) -> float:
     return value
 
 
-def _check_percentages(given: list[tuple[Row, dict[str, float]]]) -> None:
+def _check_percentages(given: list[tuple[TableRow, dict[str, float]]]) -> None:
     """A column without a percent sign may hold fractions: pandas saves a cell that shows 40 % as 0.4."""
     for name in (name for name, scale in SCALES.items() if scale.unit == "%"):
         plain = [(values[name], row) for row, values in given if name in values and "%" not in row.text(name)]

@@ -13,7 +13,7 @@ TUMOR = "invasive_tumor"
 
 
 @dataclass(frozen=True)
-class Scale:
+class RatingScale:
     name: str
     unit: str = ""
     decimals: int = 0
@@ -24,10 +24,10 @@ class Scale:
         return f"{self.name}, {self.unit}" if self.unit else self.name
 
 
-def _declared(name: str) -> Scale:
+def _declared(name: str) -> RatingScale:
     column = MEASUREMENTS[name]
     unit = column.unit if column.unit in ("%", "mm²") else ""
-    return Scale(column.title, unit, column.decimals, SCORES if column.unit == POINTS else ())
+    return RatingScale(column.title, unit, column.decimals, SCORES if column.unit == POINTS else ())
 
 
 _ENTERED = {"grade": "Nottingham grade", "tubules": "Tubule score", "pleomorphism": "Pleomorphism score"}
@@ -37,8 +37,8 @@ _MEASURED = (
     *(name for name, column in MEASUREMENTS.items() if column.unit == "mm²" and name != "hotspot_mm2"),
 )
 SCALES = (
-    {TUMOR: Scale("Invasive tumor", levels=("no", "yes")), "mitotic_score": _declared("mitotic_score")}
-    | {name: Scale(title, levels=SCORES) for name, title in _ENTERED.items()}
+    {TUMOR: RatingScale("Invasive tumor", levels=("no", "yes")), "mitotic_score": _declared("mitotic_score")}
+    | {name: RatingScale(title, levels=SCORES) for name, title in _ENTERED.items()}
     | {name: _declared(name) for name in _MEASURED}
 )
 # From which column of `cases.csv` each rater's measurements come. A reader judges the hot spot alone, so her
@@ -50,7 +50,7 @@ READER_COLUMNS = {name: name for name in _ENTERED} | {
 
 
 def per_hot_spot(values: dict[str, float], hotspot_mm2: float) -> dict[str, float]:
-    """Scale the counts over another area, such as that of pooled cores, to the study's hot spot."""
+    """RatingScale the counts over another area, such as that of pooled cores, to the study's hot spot."""
     factor = hotspot_mm2 / (values.get("hotspot_mm2") or hotspot_mm2)
     counts = ("hotspot_count", "hotspot_estimate")
     return {

@@ -25,6 +25,7 @@ _NO_ID = re.compile(
     re.IGNORECASE,
 )
 _SHORTEST_CODE = 5  # of random letters and digits, which may happen to have no digit
+_NAMING_HEADING = re.compile(r"(?P<letter>[A-Za-z]{1,2})|(?P<number>[1-9]\d?)")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _LIST_COLUMNS = {"case", "case id", "case_id", "patient", "patient id", "patient_id", "image"}
 
@@ -132,17 +133,12 @@ def _check_ids(path: Path, cases: dict[Cell, str]) -> None:
 
 def _are_letters_and_numbers(rows: Labels, columns: Labels) -> bool:
     """Other headings do not name the cores: a spreadsheet would take 3-12 for a date."""
-    down, across = (list(labels.values()) for labels in (rows, columns))
 
-    def are_letters(labels: list[str]) -> bool:
-        return all(label.isalpha() and len(label) <= 2 for label in labels)
+    def kinds(labels: Labels) -> set[str | None]:
+        return {(match := _NAMING_HEADING.fullmatch(label)) and match.lastgroup for label in labels.values()}
 
-    def are_numbers(labels: list[str]) -> bool:
-        return all(label.isdecimal() and 0 < int(label) < 100 for label in labels)
-
-    return (are_letters(down) and are_numbers(across)) or bool(
-        down and across and are_numbers(down) and are_letters(across)
-    )
+    down, across = kinds(rows), kinds(columns)
+    return (down <= {"letter"} and across <= {"number"}) or (down, across) == ({"number"}, {"letter"})
 
 
 def _numberings(path: Path, used: set[int]) -> list[dict[int, int]]:
