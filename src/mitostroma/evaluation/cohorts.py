@@ -107,17 +107,21 @@ def evaluate(
     card = predictor.model.card
     evaluations: dict[tuple[str, str, Kind], Evaluation] = {}
     case_names = Spellings()  # one patient is one case, however it is spelt
-    pending: deque[tuple[Sample, Kind, Future[Prediction]]] = deque()
+    pending: deque[tuple[Sample, Kind, Future[tuple[Tally, list[Mistake], str | None]]]] = deque()
 
-    def score_oldest() -> None:
+    def work(sample: Sample) -> tuple[Tally, list[Mistake], str | None]:
+        prediction = predictor(sample)
+        return *score(card, sample, prediction), prediction.refusal
+
+    def add_oldest() -> None:
         sample, kind, future = pending.popleft()
-        tally, mistakes = score(card, sample, future.result())
+        tally, mistakes, refusal = future.result()
         key = (sample.cohort, sample.split, kind)
         evaluation = evaluations.setdefault(key, Evaluation(predictor.model, *key))
         evaluation.add(case_names.first(sample.case), tally)
         evaluation.galleries = worst([*chain(*evaluation.galleries.values()), *mistakes])
         if tally.counts["refused"]:
-            evaluation.first_refusal = evaluation.first_refusal or future.result().refusal
+            evaluation.first_refusal = evaluation.first_refusal or refusal
         on_image()
 
     with ThreadPoolExecutor(workers) as pool:
@@ -125,12 +129,12 @@ def evaluate(
             has_both = card.cells and sample.mask and sample.cells  # then it is scored on each
             for row in (sample, replace(sample, mask=None)) if has_both else (sample,):
                 if kind := kind_of(card.task, row):
-                    pending.append((row, kind, pool.submit(predictor, row)))
+                    pending.append((row, kind, pool.submit(work, row)))
             # Few images are in hand, so that memory is flat and a deadline can end `samples`.
             while len(pending) >= 2 * workers - 1:
-                score_oldest()
+                add_oldest()
         while pending:
-            score_oldest()
+            add_oldest()
     return [evaluations[key] for key in sorted(evaluations)]
 
 

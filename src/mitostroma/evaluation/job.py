@@ -46,8 +46,8 @@ def compare(
     samples = _read_split(manifests, split)
     work = {name: _labelled_for(name, predictor.model, samples) for name, predictor in predictors.items()}
     if unused := set(samples).difference(*work.values()):
-        cohorts = ", ".join(sorted({sample.cohort for sample in unused}))
-        say(f"Left out: {len(unused)} images of {cohorts}, which have no labels for these models' tasks.")
+        named = ", ".join(sorted({sample.cohort for sample in unused}))
+        say(f"Left out: {len(unused)} images of {named}, which have no labels for these models' tasks.")
     if out.is_file():
         raise UsageError(f"{out} is a file. Give -o a folder.")
     refuse_to_overwrite(out, {METRICS_NAME: b"positive_class", PAGE_NAME: b"<title>mitostroma evaluation<"})

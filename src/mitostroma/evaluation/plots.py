@@ -17,7 +17,7 @@ Panel = tuple[str, str, Any, Any]  # the titles of x and y, the line's xs and ys
 
 
 def plot_cohort(evaluations: Mapping[str, Evaluation]) -> list[Plot]:
-    panels = defaultdict(list)
+    panels = defaultdict[tuple[str, str], list[Series]](list)
     for (name, evaluation), color in zip(evaluations.items(), cycle(COLORS)):
         for x_title, y_title, line, dot in _curves(evaluation):
             curve = Series("line", np.column_stack(line), color, name)

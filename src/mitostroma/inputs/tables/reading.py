@@ -33,9 +33,12 @@ def read_table(
         keys = set(map(_column_key, cells))
         return [name for name in required if _column_key(name) not in keys]
 
+    def likeliest(lines: list[list[str]]) -> list[str]:
+        return min(lines, key=lambda cells: len(missing(cells)), default=[])
+
     def fit(lines: list[list[str]]) -> Fit:
-        likeliest = min(lines, key=lambda cells: len(missing(cells)), default=[])
-        return not missing(likeliest), -len(missing(likeliest)), len(likeliest)
+        lacking = missing(header := likeliest(lines))
+        return not lacking, -len(lacking), len(header)
 
     records, usual_mark = read_sheet(path, fit, "such a table")
     above: list[list[str]] = []
@@ -44,7 +47,7 @@ def read_table(
             break
         above.append(header)
     else:
-        lacking = ", ".join(map(repr, min(map(missing, above), key=len, default=list(required))))
+        lacking = ", ".join(f"'{name}'" for name in missing(likeliest(above)))
         raise InputError(
             f"{path}: {'no column' if any(map(any, above)) else 'the file is empty, with no column'} named "
             f"{lacking}. The table needs a header row with {', '.join(required)}."
