@@ -4,6 +4,7 @@ import html
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from mitostroma.report.study.describing import Study
 from mitostroma.report.study.distributions import grouped
 from mitostroma.report.study.page import write_study
 from mitostroma.report.study.statistics import icc
+from mitostroma.results.output import claim_output_folder
 from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide, Draw, Enter, SignOff
 
@@ -196,3 +198,19 @@ def test_every_case_is_in_one_of_a_few_groups():
     assert sizes(map(str, range(40))) == {"0 to 9": 10, "10 to 19": 10, "20 to 29": 10, "30 to 39": 10}
     many = sizes(["z"] * 3 + [f"site {at}" for at in range(50)])
     assert (len(many), sum(many.values()), many["z"]) == (20, 53, 3)
+
+
+def test_todays_rules_are_not_claimed_for_an_earlier_releases_results(tmp_path):
+    out = shutil.copytree(Path(__file__).parents[1] / "store/format1/out", tmp_path / "out")
+    write_study(out, Study(out))
+    text = text_of(out)
+    assert "follow that release's rules" in text and "Mitoses were detected" in text
+    assert "only in tumor cells" not in text and "The automatic score" not in text
+
+
+def test_a_study_in_which_every_slide_failed(tmp_path):
+    claim_output_folder(out := tmp_path / "out")
+    store_failure(out, tmp_path / "a.svs", status="failed", case="P1")
+    write_study(out, Study(out))
+    assert "1 slides listed 1 could not be read or analyzed 0 analyzed" in text_of(out)
+    assert "Methods" not in text_of(out)
