@@ -51,6 +51,10 @@ class PixelBox:
     def bounds_um(self, mpp: float) -> tuple[float, float, float, float]:
         return self.x * mpp, self.y * mpp, self.right * mpp, self.bottom * mpp
 
+    def scaled(self, by: float) -> "PixelBox":
+        """Return the smallest box that holds this one on a grid with `by` pixels for each of its own."""
+        return PixelBox.covering(self.bounds_um(by), 1)
+
     def grown(self, margin_px: int) -> "PixelBox":
         return PixelBox(
             self.x - margin_px, self.y - margin_px, self.width + 2 * margin_px, self.height + 2 * margin_px
@@ -81,3 +85,7 @@ class PixelBox:
         for y in range(self.y // tile_px * tile_px, self.bottom, tile_px):
             for x in range(self.x // tile_px * tile_px, self.right, tile_px):
                 yield PixelBox(x, y, tile_px, tile_px)
+
+    def pieces(self, tile_px: int) -> Iterator["PixelBox"]:
+        """Yield the parts of those tiles that lie in this box."""
+        return map(self.intersection, self.tiles(tile_px))

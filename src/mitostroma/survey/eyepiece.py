@@ -4,52 +4,60 @@ import cv2
 import numpy as np
 
 from mitostroma.slides import GLASS
-from mitostroma.survey.overview import Overview
+from mitostroma.survey.filters import BRIGHTEST, Mask, grown, parts_with, within
+from mitostroma.survey.overview import LowPower
 
-_WIDEST_UM = 25_000  # of a photograph through a 2x objective
-_DARK = 0.3  # of the brightest
-_SHADOW = 0.6
-_LIT = 0.9  # of the brightness further in, where the rim's shadow ends
+_WIDEST_UM = 25_000  # No photograph shows more than this, even through a 2x objective.
+_LEAST_PX = 16  # A narrower overview is too small to show a shape.
+_DARK = 0.3  # The surround has less than this share of the brightest light.
+_LEAST_FILLED = 0.9  # The lit part fills this share of its convex hull, and ink or folds may darken the rest.
+_MOST_OUTSIDE = 0.01  # No more than this share of what is lit may lie outside that hull.
+_ROUND_SIDES, _SIDE_ERROR = 8, 0.003  # A round hull needs so many sides, to fit within this of its length.
+_SHADOW = 0.6  # The rim is at most this bright, beside the field. Tissue on pure white glass is brighter.
+_LIT = 0.9  # The rim's shadow ends where it reaches this share of the brightness further in.
+_WIDEST_RIM = 0.15  # It is looked for within this share of the field's radius.
+_MARGIN_PX = 2  # The search starts this far outside the hull, where it is surely dark.
 _CORNERS = [0, 0, -1, -1], [0, -1, 0, -1]
-_WIDEST_RIM = 0.15  # of the field's radius
 
 
-def find_field(overview: Overview) -> list[tuple[float, float]] | None:
+def find_field(overview: LowPower) -> list[tuple[float, float]] | None:
     """Return the outline, in µm, of a lit and convex field that has only darkness around it."""
-    if max(overview.rgb.shape) * overview.mpp > _WIDEST_UM or min(overview.rgb.shape[:2]) < 16:
+    if max(overview.rgb.shape) * overview.mpp > _WIDEST_UM or min(overview.rgb.shape[:2]) < _LEAST_PX:
         return None
     brightness = np.maximum.reduce(cv2.split(overview.rgb))
-    is_void = brightness < _DARK * np.percentile(brightness, 99)
-    is_blank = cv2.inRange(overview.rgb, (GLASS,) * 3, (GLASS,) * 3)  # as pure black is read
-    if not (is_void | (is_blank > 0))[_CORNERS].any():
-        return None
-    blanks = cv2.connectedComponents(cv2.dilate(is_blank, np.ones((3, 3), np.uint8)))[1]
-    is_void |= np.isin(blanks, blanks[_CORNERS]) & (blanks > 0)
-    is_shown = ~is_void & (blanks == 0)
-    if not is_shown.any():
+    is_blank = grown(within(overview.rgb, GLASS, GLASS), 3)  # as pure black is read, with its edge
+    is_corner = np.zeros_like(is_blank)
+    is_corner[_CORNERS] = True
+    is_void = (brightness < _DARK * np.percentile(brightness, BRIGHTEST)) | parts_with(is_blank, is_corner)
+    is_shown = ~is_void & ~is_blank
+    if not (is_void[_CORNERS].any() and is_shown.any()):
         return None
     parts = cv2.connectedComponents((~is_void).view(np.uint8), connectivity=4)[1]
     is_lit = parts == np.bincount(parts[is_shown]).argmax()
     hull = cv2.convexHull(cv2.findNonZero(is_lit.view(np.uint8)))
-    inside = cv2.fillConvexPoly(np.zeros(brightness.shape, np.uint8), hull, 1)
-    corners = 4 - inside[_CORNERS].sum()
-    is_round = len(cv2.approxPolyDP(hull, 0.003 * cv2.arcLength(hull, True), True)) > 7
+    inside = cv2.fillConvexPoly(np.zeros(brightness.shape, np.uint8), hull, 1).view(bool)
+    is_round = len(cv2.approxPolyDP(hull, _SIDE_ERROR * cv2.arcLength(hull, True), True)) >= _ROUND_SIDES
+    # A round field cuts off two corners, and any other all four. Less may be black ink along an edge.
     if (
-        corners < (2 if is_round else 4)  # or it may be a stroke of black ink along an edge
-        or is_lit.sum() < 0.9 * inside.sum()
-        or (is_shown & (inside == 0)).sum() > 0.01 * is_shown.sum()
+        np.count_nonzero(~inside[_CORNERS]) < (2 if is_round else 4)
+        or is_lit.sum() < _LEAST_FILLED * inside.sum()
+        or (is_shown & ~inside).sum() > _MOST_OUTSIDE * is_shown.sum()
     ):
         return None
+    return _without_rim(inside, brightness, overview.mpp)
 
-    depth = cv2.distanceTransform(cv2.dilate(inside, np.ones((5, 5), np.uint8)), cv2.DIST_L2, 5).astype(int)
-    widest_px = round(_WIDEST_RIM * np.sqrt(inside.sum() / np.pi)) + 4
+
+def _without_rim(inside: Mask, brightness: np.ndarray, mpp: float) -> list[tuple[float, float]] | None:
+    depth = cv2.distanceTransform(grown(inside, 2 * _MARGIN_PX + 1).view(np.uint8), cv2.DIST_L2, 5).astype(
+        int
+    )
+    widest_px = round(_WIDEST_RIM * np.sqrt(inside.sum() / np.pi)) + 2 * _MARGIN_PX
     rings = np.minimum(depth, widest_px + 1).ravel()
     by_depth = (np.bincount(rings, brightness.ravel()) / np.bincount(rings).clip(1))[1:-1]
     rim = by_depth[by_depth.argmin() :] if len(by_depth) else None
     if rim is None or rim[0] > _SHADOW * rim.max():
-        return None  # a round piece of tissue on glass that is pure white
+        return None
     rim_px = 1 + by_depth.argmin() + np.argmax(rim >= _LIT * rim.max())
-    kept = cv2.findNonZero((depth > rim_px).view(np.uint8))
-    outline = cv2.approxPolyDP(cv2.convexHull(kept), 0.5, True).reshape(-1, 2)
+    outline = cv2.convexHull(cv2.findNonZero((depth > rim_px).view(np.uint8))).reshape(-1, 2)
     is_last = outline == np.subtract(brightness.shape[::-1], 1)  # the image's own edges lose nothing
-    return ((outline + 0.5 * (outline > 0) + 0.5 * is_last) * overview.mpp).tolist()
+    return ((outline + 0.5 * (outline > 0) + 0.5 * is_last) * mpp).tolist()

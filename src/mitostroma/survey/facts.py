@@ -6,6 +6,8 @@ from mitostroma.strict import Strict
 
 Levels = tuple[float, float, float]  # red, green and blue, in 8 bits
 
+_NOTED_GAIN = 1.3  # A smaller gain only evens out what labs differ by, and is not worth a note.
+
 
 class Deepening(Strict):
     """The factors for each stain's absorbance, which is measured from the glass."""
@@ -34,7 +36,7 @@ class Facts(Strict):
             notes.append(f"its {light} light was corrected by the color of its glass")
         if self.field_um:
             notes.append("the dark surround of the field of view is no part of the image")
-        if self.deepening:
+        if self.deepening and self.deepening.hematoxylin >= _NOTED_GAIN:
             notes.append("its faded stain was deepened, for the models and in the pictures")
         return tuple(notes)
 

@@ -8,54 +8,61 @@ from numpy.typing import NDArray
 
 from mitostroma.geometry import Rgb
 from mitostroma.slides import GLASS
-from mitostroma.survey.light import USUAL_WHITE
+from mitostroma.survey.filters import absorbance, shrunk
 
-ABSORBANCE = -np.log(np.arange(256, dtype=np.float32).clip(1) / USUAL_WHITE)
+# Amounts of color are absorbances, measured from the palest pixels that there are.
+_PALEST, _DARKEST_WHITE = 0.5, 0.4  # The palest are at this percentile, and absorb no more than this.
+_STAINED = 0.08  # A pixel is tissue if it absorbs this much red or green.
+_LEAST_AREA_PX = 2 * 256**2  # Less than these 0.03 mm² may be all blood, and is not judged.
+_LEAST_STAINED_PX, _LEAST_IN_SQUARE_PX = 1000, 200  # Nor is a slide or a square with fewer pixels of tissue.
+_DARKEST = 97  # The pixels above this percentile of green are the nuclei, or the chromogen.
+_TRACE = 0.01  # No amount counts as less than this, so that ratios stay finite.
 
-_LEAST_PX = 2 * 256**2  # at 0.5 µm/px; less tissue than this may be all blood
-_SWAPPED = -0.15  # real fields from nine labs lie between about 0 and 2.5
-_FADED = 0.35
-_PINK_THROUGHOUT = 1.3  # the palest tissue of a red immunostain has about 1.1
-_BLUEST_SWAPPED = 0.4  # nuclei bluer than this were never the red ones of a real slide
+# Eosin tints even the palest tissue. A red chromogen leaves that blue, and makes the darkest parts red.
+# Pinkness is green over red, and is 1.1 or less for hematoxylin alone.
+_PALE, _LEAST_PALE = 0.35, 0.05  # Pale tissue absorbs less green than this, and must have this share.
+_RED, _RED_PINKNESS, _LEAST_RED = 0.45, 1.4, 0.02  # Red tissue exceeds the first two, and needs this share.
+_NO_EOSIN = {15: 1.15, 50: 1.7}  # Without eosin, these percentiles of pale tissue are less pink than this.
+_WARM = 0.5  # A red is warm if its blue is this share of its green. Eosin under a bluish camera is not.
+_PINKER_BY, _PINKER_TIMES = 0.2, 3.2  # The darkest parts outdo the pale by so much if warm, or so many times.
+
+_SPOT_SIGMAS_PX = 1.5, 5  # At 1 µm/px, nuclei are the detail between these two blurs.
+_SPOTS, _AROUND = 98, 60  # They lie above the first percentile, and what surrounds them below the second.
+_SWAPPED = -0.15  # Both signs of order add up to less than this. Real fields of nine labs have 0 to 2.5.
+_FADED = 0.35  # With less hematoxylin than this, the signs are weak in the right order too.
+_BLUEST_SWAPPED = 0.4  # Nuclei bluer than this were never the red ones of a real slide.
 
 
 def why_only_like_he(close_ups: Sequence[Rgb], hematoxylin: float) -> str | None:
     """Judge squares of tissue at 0.5 µm/px."""
-    if sum(patch[..., 0].size for patch in close_ups) < _LEAST_PX:
+    if sum(patch[..., 0].size for patch in close_ups) < _LEAST_AREA_PX:
         return None
-    pixels = np.concatenate([_shrunk(patch, 4).reshape(-1, 3) for patch in close_ups])
-    stained = _stained(ABSORBANCE[pixels[pixels.min(axis=1) < GLASS]])
-    if len(stained) < 1000:
+    pixels = np.concatenate([shrunk(patch, 4).reshape(-1, 1, 3) for patch in close_ups])  # at 2 µm/px
+    stained = _stained(absorbance(pixels)[pixels.min(axis=2) < GLASS])
+    if len(stained) < _LEAST_STAINED_PX:
         return None
-    darkest = stained[stained[:, 1] >= np.percentile(stained[:, 1], 97)]
+    darkest = stained[stained[:, 1] >= np.percentile(stained[:, 1], _DARKEST)]
     if _has_red_chromogen(stained, darkest):
         return "it is red in places and has no eosin between them, like an immunostain with a red chromogen"
-    spread, spots = np.transpose([_signs_of_order(patch) for patch in close_ups[:12]])
-    if hematoxylin < _FADED or np.median(spots) > -_SWAPPED:
-        return None  # with hardly any hematoxylin, red spreads little in the right order too
-    if _blueness(darkest) < _BLUEST_SWAPPED and np.median(spread + spots) < _SWAPPED:
+    if hematoxylin < _FADED or _blueness(darkest) >= _BLUEST_SWAPPED:
+        return None
+    spread, spots = np.transpose([_signs_of_order(patch) for patch in close_ups])
+    if np.median(spread + spots) < _SWAPPED and np.median(spots) <= -_SWAPPED:
         return "its nuclei are redder than what surrounds them, as if its red and blue channels were swapped"
     return None
 
 
 def _has_red_chromogen(stained: NDArray, darkest: NDArray) -> bool:
-    """Eosin tints even the palest tissue. A chromogen leaves that blue, and makes the darkest parts red."""
     red, green, blue = stained.T
-    pinkness = green / red.clip(0.01)  # 1.1 or less for hematoxylin alone
-    is_pale, is_red = green < 0.35, (pinkness > 1.4) & (green > 0.45)
-    bluer, usual = np.percentile(pinkness[is_pale] if is_pale.any() else pinkness, [15, 50])
-    if bluer > _PINK_THROUGHOUT:  # eosin, however warm this lab's is
+    pinkness = green / red.clip(_TRACE)
+    is_pale, is_red = green < _PALE, (pinkness > _RED_PINKNESS) & (green > _RED)
+    if is_pale.mean() < _LEAST_PALE or is_red.mean() < _LEAST_RED:
         return False
-    is_brick = (blue > 0.75 * green) & (pinkness > 1.5) & (green > 0.2)  # AEC; blood has eosin beside it
-    if is_brick.mean() > 0.1 and is_brick.mean() > 3 * ((blue < 0.7 * green) & (pinkness > 1.3)).mean():
-        return True
-    if is_pale.mean() < 0.05 or is_red.mean() < 0.02:
+    if any(np.percentile(pinkness[is_pale], at) >= most for at, most in _NO_EOSIN.items()):
         return False
-    dark = darkest[:, 1].mean() / max(darkest[:, 0].mean(), 0.01)
-    is_warm = (
-        blue[is_red].mean() > 0.5 * green[is_red].mean()
-    )  # a camera that blues the stroma blues eosin too
-    return bool(bluer < 1.15 and usual < 1.7 and dark > (usual + 0.2 if is_warm else 3.2 * usual))
+    usual, dark = np.median(pinkness[is_pale]), darkest[:, 1].mean() / max(darkest[:, 0].mean(), _TRACE)
+    is_warm = blue[is_red].mean() > _WARM * green[is_red].mean()
+    return bool(dark > (usual + _PINKER_BY if is_warm else usual * _PINKER_TIMES))
 
 
 def _signs_of_order(rgb: Rgb) -> tuple[float, float]:
@@ -63,32 +70,25 @@ def _signs_of_order(rgb: Rgb) -> tuple[float, float]:
 
     Hematoxylin and eosin differ more in red than in blue, and small dark spots are the bluer.
     """
-    absorbance = ABSORBANCE[_shrunk(rgb, 2)]
-    spots = (cv2.GaussianBlur(absorbance, (0, 0), 1.5) - cv2.GaussianBlur(absorbance, (0, 0), 5)).reshape(
-        -1, 3
-    )
-    pixels = _stained(absorbance.reshape(-1, 3))
-    if len(pixels) < 200 or pixels[:, 1].std() < 0.01:
+    amounts = absorbance(shrunk(rgb, 2))
+    spots = np.subtract(*(cv2.GaussianBlur(amounts, (0, 0), px) for px in _SPOT_SIGMAS_PX)).reshape(-1, 3)
+    pixels = _stained(amounts.reshape(-1, 3))
+    if len(pixels) < _LEAST_IN_SQUARE_PX or pixels[:, 1].std() < _TRACE:
         return 0, 0
     covariance = np.cov(pixels.T)
     red, _, blue = np.diag(covariance) - covariance[1] ** 2 / covariance[1, 1] + 1e-6  # apart from green
-    nuclei = spots[spots[:, 1] >= np.percentile(spots[:, 1], 98)]
-    around = pixels[pixels[:, 1] <= np.percentile(pixels[:, 1], 60)]
+    nuclei = spots[spots[:, 1] >= np.percentile(spots[:, 1], _SPOTS)]
+    around = pixels[pixels[:, 1] <= np.percentile(pixels[:, 1], _AROUND)]
     return float(np.log(red / blue) / 2), 2 * (_blueness(nuclei) - _blueness(around))
 
 
-def _stained(absorbances: NDArray) -> NDArray:
-    """Return the pixels of tissue, measured from the palest there are."""
-    if not len(absorbances):
-        return absorbances
-    own = absorbances - np.percentile(absorbances[::3], 0.5, axis=0).clip(None, 0.4)
-    return own[np.maximum(own[:, 0], own[:, 1]) > 0.08]
+def _stained(amounts: NDArray) -> NDArray:
+    if not len(amounts):
+        return amounts
+    own = amounts - np.percentile(amounts[::3], _PALEST, axis=0).clip(None, _DARKEST_WHITE)
+    return own[np.maximum(own[:, 0], own[:, 1]) > _STAINED]
 
 
-def _blueness(absorbances: NDArray) -> float:
-    red, green, blue = absorbances.mean(axis=0)
-    return float((red - blue) / max(green, 0.01))
-
-
-def _shrunk(rgb: Rgb, by: int) -> Rgb:
-    return np.asarray(cv2.resize(rgb, None, fx=1 / by, fy=1 / by, interpolation=cv2.INTER_AREA), np.uint8)
+def _blueness(amounts: NDArray) -> float:
+    red, green, blue = amounts.mean(axis=0)
+    return float((red - blue) / max(green, _TRACE))

@@ -18,58 +18,46 @@ from mitostroma.slides import Slide
 # Judged at the first scale, a blur of 2 µm leaves tissue out of everything. At the second, one of 1 µm, in
 # which the detector finds hardly any mitosis, leaves it out of the count.
 MAP_MPP, DETECTOR_MPP = 1.0, 0.5
-_COARSEST_SCAN = 1.1  # in pixels of that scale: coarser scans lack the detail that is looked for
-_SIGMAS_PX = (0.8, 1.6, 3.2)  # fine detail lies between the first two, coarse between the last two
-_CELL_PX = 32
-_VOTE_CELLS = 5  # a side of the neighbourhood that decides for its middle cell
-_LEAST_VOTES = 5
-_LEAST_CELLS = 20  # a smaller image is too little to judge by
+_COARSEST_SCAN = 1.1  # A scan whose pixels are this many times as large lacks the detail that is looked for.
+SIGMAS_PX = (0.8, 1.6, 3.2)  # Fine detail lies between the first two blurs, and coarse between the last two.
+_CELL_PX, _LEAST_CELLS = 32, 20  # Focus is judged in cells this wide, if the image has so many.
+_VOTE_CELLS, _LEAST_VOTES = 5, 5  # A square so many cells wide decides for its middle one, by so many votes.
 
-# Mean squares of 8-bit levels. Sharp tissue has a ratio of 0.45 to 1; a Gaussian blur of 2 px leaves 0.2.
-_BLURRED_RATIO = 0.26
-_FLAT = 0.3
-_FLAT_VARIANCE = 2.0
-_NOISE = (0.08, 0.3)  # the fine detail that JPEG makes up, which grows with contrast
-_NOISE_PER_VARIANCE = 0.03
+# Detail is the mean square of 8-bit levels. Fine over coarse is 0.45 to 1 if sharp, 0.2 at a blur of 2 px.
+_BLURRED_RATIO = 0.26  # A cell below this ratio votes for blur.
+_FLAT, _FLAT_VARIANCE = 0.3, 2.0  # A cell with less coarse detail and less variance than this has no vote.
+_NOISE_PER_VARIANCE, _NOISE = 0.03, (0.08, 0.3)  # JPEG makes up this much fine detail, within these bounds.
 
 
 def find_blur(slide: Slide, box: PixelBox, at_mpp: float = MAP_MPP) -> NDArray[np.bool_]:
     """Return which pixels of `box`, on the grid at LABEL_MPP, are out of focus, whatever the box."""
     mpp = slide.mpp * max(round(at_mpp / slide.mpp), 1)  # a whole factor: interpolation would blur
     extent = slide.extent(mpp)
-    all_cells = PixelBox.covering(extent.bounds_um(1), _CELL_PX)
+    all_cells = extent.scaled(1 / _CELL_PX)
     cell_um = _CELL_PX * mpp
     cells = PixelBox.covering(box.bounds_um(LABEL_MPP), cell_um)
     cells = cells.grown(_VOTE_CELLS // 2 + 1).intersection(all_cells)  # one more for the filters' reach
-    if (
-        slide.mpp > _COARSEST_SCAN * at_mpp
-        or all_cells.width * all_cells.height < _LEAST_CELLS
-        or cells.is_empty
-    ):
+    is_too_small = all_cells.width * all_cells.height < _LEAST_CELLS or cells.is_empty
+    if is_too_small or slide.mpp > _COARSEST_SCAN * at_mpp:
         return np.zeros((box.height, box.width), bool)
 
-    whole = PixelBox.covering(cells.bounds_um(_CELL_PX), 1)
+    whole = cells.scaled(_CELL_PX)
     window = whole.intersection(extent)
     green = cv2.extractChannel(slide.read_marked(window, mpp)[0], 1)
     green = cv2.copyMakeBorder(
         green, 0, whole.height - window.height, 0, whole.width - window.width, cv2.BORDER_REFLECT
     )
     is_blurred = _blurred_cells(green, mpp / at_mpp)
-
-    def cell_of(start: int, count: int, first_cell: int, cell_count: int) -> NDArray[np.intp]:
-        centres_um = (np.arange(start, start + count) + 0.5) * LABEL_MPP
-        return ((centres_um // cell_um).astype(np.intp) - first_cell).clip(0, cell_count - 1)
-
-    rows = cell_of(box.y, box.height, cells.y, cells.height)
-    return is_blurred[rows][:, cell_of(box.x, box.width, cells.x, cells.width)]
+    y, x = (((axis.ravel() + 0.5) * LABEL_MPP // cell_um).astype(int) for axis in np.ogrid[box.slices])
+    return is_blurred.take(y - cells.y, axis=0, mode="clip").take(x - cells.x, axis=1, mode="clip")
 
 
 def _blurred_cells(green: NDArray, coarseness: float) -> NDArray[np.bool_]:
     """Each cell with any detail has one vote, so that a sharp neighbour's stronger contrast hides nothing."""
     size = green.shape[1] // _CELL_PX, green.shape[0] // _CELL_PX
-    kernel = cv2.getGaussianKernel(5, _SIGMAS_PX[0] / coarseness, cv2.CV_32F)
+    kernel = cv2.getGaussianKernel(5, SIGMAS_PX[0] / coarseness, cv2.CV_32F)
     smooth = [cv2.sepFilter2D(green, cv2.CV_32F, kernel, kernel)[::2, ::2].copy()]  # smooth enough to halve
-    for finer_px, coarser_px in pairwise(_SIGMAS_PX):
+    for finer_px, coarser_px in pairwise(SIGMAS_PX):
         sigma_px = math.sqrt(coarser_px**2 - finer_px**2) / (2 * coarseness)
         smooth.append(cv2.GaussianBlur(smooth[-1], (2 * round(3 * sigma_px) + 1,) * 2, sigma_px))
     bands = [cv2.subtract(finer, coarser) for finer, coarser in pairwise(smooth)]
