@@ -10,8 +10,8 @@ from mitostroma.slides.opening import (
     read_whole_image,
     scenes_of,
 )
+from mitostroma.slides.pyramid import GLASS
 from mitostroma.slides.slide import Slide, UnreadableRegion
-from mitostroma.slides.source import GLASS
 
 __all__ = [
     "GLASS",

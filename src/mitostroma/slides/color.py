@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 from mitostroma.geometry import Rgb
-from mitostroma.slides.source import GLASS
+from mitostroma.slides.pyramid import GLASS
 from mitostroma.slides.tiles import DamagedTile
 
 _FULL_SCALES = (1, 255, 1023, 4095, 16383, 65535)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from defusedxml import ElementTree
 
-from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import limits
-from mitostroma.slides.source import GLASS
+from mitostroma.slides.limits import Unsuitable
+from mitostroma.slides.pyramid import GLASS
 from mitostroma.slides.tiles import DamagedTile
 
 _CACHE_BYTES = 256 << 20  # a scanner's blocks are some 2,000 px a side, and each serves many tiles
@@ -21,16 +21,13 @@ def open_planes(path: Path, resources: ExitStack) -> list["CziCanvas"]:
     try:
         from pylibCZIrw import czi
     except ImportError as error:
-        raise InputError(
-            f"{path}: this kind of CZI file needs the extra mitostroma[czi]. In a clone of the project, run: "
-            'pip install ".[czi]"'
+        raise Unsuitable(
+            'this kind of CZI file needs the extra mitostroma[czi]. In a clone, run: pip install ".[czi]"'
         ) from error
     cache = czi.CacheOptions(max_memory_usage=_CACHE_BYTES)
     reader = resources.enter_context(czi.open_czi(str(path), cache_options=cache))
     if list(reader.pixel_types.values()) != ["Bgr24"]:
-        raise InputError(
-            f"{path}: its pixels are not 8-bit RGB. Export a brightfield scan from ZEN as OME-TIFF."
-        )
+        raise Unsuitable("its pixels are not 8-bit RGB. Export a brightfield scan from ZEN as OME-TIFF.")
     downsamples = {1}
 
     def note_level(_: int, block: Any) -> bool:
@@ -42,7 +39,7 @@ def open_planes(path: Path, resources: ExitStack) -> list["CziCanvas"]:
     step = min(downsamples - {1}, default=2)
     stored = [step**power for power in range(16) if step**power in downsamples]
     planes = range(*reader.total_bounding_box["Z"])
-    limits.check_planes(path, len(planes))
+    limits.check_planes(len(planes))
     return [CziCanvas(reader, plane, stored) for plane in planes]
 
 

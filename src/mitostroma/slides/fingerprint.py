@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mitostroma.geometry import PixelBox
 from mitostroma.slides.formats import is_clutter, slide_files
-from mitostroma.slides.source import Source
+from mitostroma.slides.pyramid import Pyramid
 
 _WHOLE_BYTES = 32 << 20  # up to this, every byte counts
 _BLOCK_BYTES = 32 << 10
@@ -36,12 +36,11 @@ def fingerprint_of(path: Path, scene: str | None = None) -> str:
     return hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
 
 
-def pixel_hash(sources: Iterable[Source]) -> str:
+def pixel_hash(pyramids: Iterable[Pyramid]) -> str:
     """Hash stored pixels from all over the finest and the coarsest level: of a small image, all of them."""
     digest = hashlib.sha256()
-    for source in sources:
-        stored = [level for level in source.levels if level.reduction == 1]
-        for level in dict.fromkeys([stored[0], stored[-1]]):
+    for pyramid in pyramids:
+        for level in dict.fromkeys([pyramid.levels[0], pyramid.stored_levels[-1]]):
             digest.update(f"{level.width_px} {level.height_px}".encode())
             lefts, tops = (
                 range(0, side, _SQUARE_PX * -(-side // (_SQUARES * _SQUARE_PX)))
@@ -49,7 +48,7 @@ def pixel_hash(sources: Iterable[Source]) -> str:
             )
             for top, left in product(tops, lefts):
                 box = PixelBox(left, top, _SQUARE_PX, _SQUARE_PX).intersection(level.extent)
-                digest.update(source.read(level, box)[0].tobytes())
+                digest.update(pyramid.read(level, box)[0].tobytes())
     return digest.hexdigest()[:32]
 
 

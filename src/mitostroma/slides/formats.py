@@ -12,26 +12,13 @@ SCANNER_SUFFIXES = frozenset(
     {".ndpi", ".mrxs", ".scn", ".bif", ".dcm", ".dicom", ".vms", ".vmu", ".svslide", ".czi", ".avs"}
 )
 # Slides all the same: each gets an error that says how to convert it, and is not skipped in silence.
-UNSUPPORTED_FORMATS = {
-    ".vsi": "Olympus VSI",
-    ".isyntax": "Philips iSyntax",
-    ".i2syntax": "Philips iSyntax",
-    ".kfb": "KFBio",
-    ".sdpc": "Sqray",
-    ".tmap": "UNIC TMAP",
-    ".mdsx": "Motic MDSX",
-    ".mds": "Motic MDS",
-    ".zyp": "Winmedic ZYP",
-    ".oir": "Olympus OIR",
-    ".zvi": "Zeiss ZVI",
-    ".nd2": "Nikon ND2",
-    ".lif": "Leica LIF",
-    ".ozx": "Zipped OME-Zarr",
-}
-UNSUPPORTED_IMAGES = frozenset({".heic", ".heif", ".avif", ".jp2", ".j2k", ".jpx", ".jxl", ".jxr", ".dng"})
-_SUFFIXES = (
-    IMAGE_SUFFIXES | TIFF_SUFFIXES | SCANNER_SUFFIXES | UNSUPPORTED_IMAGES | UNSUPPORTED_FORMATS.keys()
+_UNSUPPORTED_SLIDES = frozenset(
+    {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".tmap", ".mdsx", ".mds", ".zyp", ".ozx"}
 )
+_UNSUPPORTED_CAMERAS = frozenset({".oir", ".zvi", ".nd2", ".lif", ".dng", ".heic", ".heif"})
+_UNSUPPORTED_CODECS = frozenset({".avif", ".jp2", ".j2k", ".jpx", ".jxl", ".jxr"})
+UNSUPPORTED_SUFFIXES = _UNSUPPORTED_SLIDES | _UNSUPPORTED_CAMERAS | _UNSUPPORTED_CODECS
+_SUFFIXES = IMAGE_SUFFIXES | TIFF_SUFFIXES | SCANNER_SUFFIXES | UNSUPPORTED_SUFFIXES
 _DICOM_MAGIC = slice(128, 132)
 _SERIES_INSTANCE_UID = 0x0020000E
 

@@ -6,12 +6,13 @@ steps are anchored at the slide's origin.
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import cv2
 import numpy as np
 
 from mitostroma.geometry import PixelBox, Rgb
-from mitostroma.slides.source import Patch
+from mitostroma.slides.pyramid import Patch
 
 SLACK = 1.1  # pixels this much coarser than asked still serve: half of 0.2527 µm/px gives 0.5
 
@@ -19,6 +20,7 @@ Reader = Callable[[PixelBox], Patch]
 
 _PIECE_PX = 2048  # the most that is read at a time for averaging
 _CELL_PX = 512
+_BAND_PX = 256  # rows that are interpolated at a time, which spares copies of the whole box
 _LANES = 32  # OpenCV's scalar code for the end of a row may round otherwise than its vector code
 _SUBPIXELS = 4096  # positions in such steps are exact in float32 all over a cell, wherever the box starts
 _SMOOTH_FROM = 1.25  # linear interpolation alone aliases at larger steps
@@ -31,17 +33,20 @@ def resample(read: Reader, extent: PixelBox, step: tuple[float, float], box: Pix
     step_x, step_y = step[0] / factor, step[1] / factor
     coarse = PixelBox(0, 0, -(-extent.width // factor), -(-extent.height // factor))
     drift_px = max(abs(step_x - 1) * coarse.width, abs(step_y - 1) * coarse.height)
+    read_coarse = partial(_padded, partial(_averaged, read, extent, factor), coarse)
     if drift_px < 0.01:
-        return _padded(lambda inside: _averaged(read, extent, factor, inside), coarse, box)
+        return read_coarse(box)
+    rgb, lost = np.empty((box.height, box.width, 3), np.uint8), []
     is_smoothed = max(step_x, step_y) > _SMOOTH_FROM
-    left, top = math.floor(box.x * step_x), math.floor(box.y * step_y)
-    right, bottom = math.ceil(box.right * step_x), math.ceil(box.bottom * step_y)
-    needed = PixelBox(left, top, right - left, bottom - top).grown(2 if is_smoothed else 1)
-    rgb, damaged = _padded(lambda inside: _averaged(read, extent, factor, inside), coarse, needed)
-    if is_smoothed:
-        rgb = np.asarray(cv2.GaussianBlur(rgb, (3, 3), _SIGMA_PER_STEP * max(step_x, step_y)), np.uint8)
-    lost = [_scaled(part, 1 / step_x, 1 / step_y).intersection(box) for part in damaged]
-    return _interpolated(rgb, needed, (step_x, step_y), box), [part for part in lost if not part.is_empty]
+    for top in range(box.y, box.bottom, _BAND_PX):
+        band = PixelBox(box.x, top, box.width, _BAND_PX).intersection(box)
+        needed = _scaled(band, step_x, step_y).grown(2 if is_smoothed else 1)
+        fine, damaged = read_coarse(needed)
+        if is_smoothed:
+            fine = np.asarray(cv2.GaussianBlur(fine, (3, 3), _SIGMA_PER_STEP * max(step_x, step_y)), np.uint8)
+        rgb[band.relative_to(box).slices] = _interpolated(fine, needed, (step_x, step_y), band)
+        lost += [_scaled(part, 1 / step_x, 1 / step_y).intersection(band) for part in damaged]
+    return rgb, [part for part in lost if not part.is_empty]
 
 
 def _padded(read: Reader, extent: PixelBox, box: PixelBox) -> Patch:
@@ -63,12 +68,11 @@ def _averaged(read: Reader, extent: PixelBox, factor: int, box: PixelBox) -> Pat
         return read(box)
     rgb = np.empty((box.height, box.width, 3), np.uint8)
     lost = []
-    for tile in box.tiles(max(_PIECE_PX // factor, 1)):
-        piece = tile.intersection(box)
-        fine, damaged = _padded(read, extent, _scaled(piece, factor, factor))
+    for piece in box.pieces(max(_PIECE_PX // factor, 1)):
+        fine, damaged = _padded(read, extent, piece.scaled(factor))
         size = piece.width, piece.height
         rgb[piece.relative_to(box).slices] = cv2.resize(fine, size, interpolation=cv2.INTER_AREA)
-        lost += [_scaled(part, 1 / factor, 1 / factor) for part in damaged]
+        lost += [part.scaled(1 / factor) for part in damaged]
     return rgb, lost
 
 

@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
-from mitostroma.errors import InputError
-from mitostroma.slides.source import StatedScale
+from mitostroma.slides.limits import Unsuitable
+from mitostroma.slides.pyramid import StatedScale
 
 FINEST_MPP = 0.05  # a quarter of what light can resolve
 COARSEST_MPP = 64.0
@@ -18,7 +17,7 @@ _CONTRADICTION = 1.22  # a factor: scans at one magnification differ by less
 
 
 @dataclass(frozen=True)
-class Scale:
+class DecidedScale:
     mpp: float
     source: str  # "file", "--mpp" or "list"
     notes: tuple[str, ...] = ()
@@ -47,9 +46,7 @@ def scale_fault(stated: StatedScale | None) -> str | None:
     return None
 
 
-def decide_scale(
-    path: Path, stated: StatedScale | None, mpp: float | None, override_mpp: float | None
-) -> Scale:
+def decide_scale(stated: StatedScale | None, mpp: float | None, override_mpp: float | None) -> DecidedScale:
     """`override_mpp` goes before the file's scale, and `mpp` after it. 0 means missing.
 
     A scanner's scale is trusted whatever `mpp` says, so that one `mpp` serves a mixed folder.
@@ -58,31 +55,33 @@ def decide_scale(
     if override_mpp:
         differs = from_file is not None and abs(override_mpp / from_file - 1) > _DISAGREEMENT
         note = f"the list's scale of {override_mpp:.5g} µm/px overrides the file's {from_file or 0:.5g}"
-        return Scale(_checked(path, override_mpp, "the list's mpp"), "list", (note,) if differs else ())
+        return DecidedScale(_checked(override_mpp, "the list's mpp"), "list", (note,) if differs else ())
     if from_file and stated and stated.is_generic:
         if mpp and not 1 / _CONTRADICTION < from_file / mpp < _CONTRADICTION:
-            raise InputError(
-                f"{path}: the file says {from_file:.5g} µm/px and --mpp says {mpp:.5g}. A TIFF or OME scale "
+            raise Unsuitable(
+                f"the file says {from_file:.5g} µm/px and --mpp says {mpp:.5g}. A TIFF or OME scale "
                 "can be false, so neither is taken. Give the true one in a list's mpp column."
             )
         if from_file == 1 and not mpp:
-            return Scale(1.0, "file", ("the file's scale of exactly 1 µm/px may be a placeholder: check it",))
+            return DecidedScale(
+                1.0, "file", ("the file's scale of exactly 1 µm/px may be a placeholder: check it",)
+            )
     if from_file:
-        return Scale(from_file, "file")
+        return DecidedScale(from_file, "file")
     if mpp:
         is_false = stated is not None and stated.mpp_x != 0
         notes = (f"{scale_fault(stated)}, so --mpp was used",) if is_false else ()
-        return Scale(_checked(path, mpp, "--mpp"), "--mpp", notes)
-    raise InputError(
-        f"{path}: {scale_fault(stated)}. Give the true one in µm per pixel with --mpp, or in a list's mpp "
+        return DecidedScale(_checked(mpp, "--mpp"), "--mpp", notes)
+    raise Unsuitable(
+        f"{scale_fault(stated)}. Give the true one in µm per pixel with --mpp, or in a list's mpp "
         "column (usually about 0.25 at 40x and 0.5 at 20x)."
     )
 
 
-def _checked(path: Path, mpp: float, given_as: str) -> float:
+def _checked(mpp: float, given_as: str) -> float:
     if not FINEST_MPP <= mpp <= COARSEST_MPP:
-        raise InputError(
-            f"{path}: {given_as} of {mpp:g} cannot be a microscope's scale. --mpp and a list's mpp are in µm "
+        raise Unsuitable(
+            f"{given_as} of {mpp:g} cannot be a microscope's scale. --mpp and a list's mpp are in µm "
             f"per pixel, from {FINEST_MPP:g} to {COARSEST_MPP:g}."
         )
     return float(mpp)

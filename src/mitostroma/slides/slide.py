@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides.fingerprint import fingerprint_of
+from mitostroma.slides.pyramid import GLASS, Level, Patch, Pyramid
 from mitostroma.slides.resample import SLACK, resample
-from mitostroma.slides.scale import Scale
-from mitostroma.slides.source import GLASS, Level, Patch, Source
+from mitostroma.slides.scale import DecidedScale
 from mitostroma.slides.unscanned import ends_in_zeros, read_as_glass
 
 FINE_MPP = 0.95  # up to here, pixels come from the full resolution if that can be decoded at a reduced size
@@ -34,20 +34,20 @@ class Slide:
     """
 
     def __init__(
-        self, path: Path, scene: str | None, source: Source, scale: Scale, resources: ExitStack
+        self, path: Path, scene: str | None, pyramid: Pyramid, scale: DecidedScale, resources: ExitStack
     ) -> None:
         self.path = path
         self.scene = scene  # None unless the file holds several
-        self.format = source.format
-        self.width_px = source.levels[0].width_px
-        self.height_px = source.levels[0].height_px
-        self.origin_px = source.origin_px  # what QuPath, and so every box here, cuts off the top left
+        self.format = pyramid.format
+        self.width_px = pyramid.levels[0].width_px
+        self.height_px = pyramid.levels[0].height_px
+        self.origin_px = pyramid.origin_px  # what QuPath, and so every box here, cuts off the top left
         self.mpp = scale.mpp
         self.mpp_source = scale.source
-        self.notes = scale.notes + source.notes
-        self._source, self._resources = source, resources
+        self.notes = scale.notes + pyramid.notes
+        self._pyramid, self._resources = pyramid, resources
         self._correct: Correction | None = None
-        self._may_be_unfinished = ends_in_zeros(path, source.padding_bytes)
+        self._may_be_unfinished = ends_in_zeros(path, pyramid.padding_bytes)
 
     def __enter__(self) -> Self:
         return self
@@ -91,7 +91,7 @@ class Slide:
         inside = box.intersection(self.extent(mpp))
         if inside.is_empty:
             return np.full((max(box.height, 0), max(box.width, 0), 3), GLASS, np.uint8), None
-        part, damaged = self._read_inside(inside, mpp, self._source.levels[-1].index)
+        part, damaged = self._read_inside(inside, mpp, self._pyramid.levels[-1].index)
         if self._correct:
             part = self._correct(part, inside, mpp)
         if inside == box:
@@ -114,7 +114,7 @@ class Slide:
     def _read_inside(self, box: PixelBox, mpp: float, coarsest_index: int) -> Patch:
         """Read from the cheapest level that is fine enough, and mend its damage from the finer ones."""
         downsample = mpp / self.mpp
-        levels = [level for level in self._source.levels if level.index <= coarsest_index]
+        levels = [level for level in self._pyramid.levels if level.index <= coarsest_index]
         # A second JPEG at the very scale of a network moves its results. Reduced decoding is nearly as quick.
         if mpp <= FINE_MPP and any(level.reduction > 1 for level in levels):
             levels = [level for level in levels if level.index == 0]
@@ -133,14 +133,9 @@ class Slide:
         return rgb, still_damaged
 
     def _read_level(self, level: Level, box: PixelBox) -> Patch:
+        read, mpp = partial(self._pyramid.read, level), self.mpp * level.downsample
         try:
-            return read_as_glass(
-                partial(self._source.read, level),
-                level.extent,
-                self.mpp * level.downsample,
-                box,
-                is_lost=self._may_be_unfinished,
-            )
+            return read_as_glass(read, level.extent, mpp, box, is_lost=self._may_be_unfinished)
         except OSError as error:
             raise InputError(
                 f"{self.path}: reading failed ({error}). Check the drive and run again."

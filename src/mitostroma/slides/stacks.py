@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.geometry import PixelBox
-from mitostroma.slides.source import Level, Source
+from mitostroma.slides.pyramid import Level, Pyramid
 
 _WINDOW_PX = 256
 _LATTICES = (5, 20)  # windows a side: the second is for sparse tissue
@@ -18,9 +18,9 @@ _ALIKE = 0.6  # a correlation
 _OVERVIEW_PIXELS = 20_000_000
 
 
-def show_the_same(larger: Source, smaller: Source, downsample: float) -> bool:
+def show_the_same(larger: Pyramid, smaller: Pyramid, downsample: float) -> bool:
     """Tell another plane or level from another scene. `downsample` is from `larger`'s full resolution."""
-    level = [level for level in larger.levels if level.reduction == 1][-1]
+    level = larger.stored_levels[-1]
     ratio = downsample / level.downsample
     width = min(int(level.width_px / ratio), smaller.levels[0].width_px)
     height = min(int(level.height_px / ratio), smaller.levels[0].height_px)
@@ -29,7 +29,7 @@ def show_the_same(larger: Source, smaller: Source, downsample: float) -> bool:
     for box in dict.fromkeys(box for count in _LATTICES for box in _lattice(width, height, window_px, count)):
         if len(votes) == _ENOUGH_WINDOWS:
             break
-        same_box = PixelBox.covering(box.bounds_um(ratio), 1).intersection(level.extent)
+        same_box = box.scaled(ratio).intersection(level.extent)
         first, second = (
             cv2.resize(green, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA).ravel()
             for green in (_green(larger, level, same_box), _green(smaller, smaller.levels[0], box))
@@ -39,13 +39,13 @@ def show_the_same(larger: Source, smaller: Source, downsample: float) -> bool:
     return sum(votes) >= 0.7 * len(votes)
 
 
-def sharpest(planes: Sequence[Source]) -> int:
+def sharpest(planes: Sequence[Pyramid]) -> int:
     """Return the index of the plane with the most fine detail, at places where there is tissue."""
     if len(planes) == 1:
         return 0
     boxes = _on_tissue(planes[len(planes) // 2])
 
-    def detail(plane: Source) -> float:
+    def detail(plane: Pyramid) -> float:
         # The blur keeps noise from passing for detail.
         greens = (cv2.GaussianBlur(_green(plane, plane.levels[0], box), (0, 0), 1) for box in boxes)
         return sum(float(np.abs(cv2.Laplacian(green, -1)).mean()) for green in greens)
@@ -53,13 +53,13 @@ def sharpest(planes: Sequence[Source]) -> int:
     return int(np.argmax([detail(plane) for plane in planes]))
 
 
-def _on_tissue(source: Source) -> list[PixelBox]:
-    full, coarsest = source.levels[0], source.levels[-1]
+def _on_tissue(pyramid: Pyramid) -> list[PixelBox]:
+    full, coarsest = pyramid.levels[0], pyramid.levels[-1]
     anywhere = _lattice(full.width_px, full.height_px, _WINDOW_PX, 8)
     if coarsest.width_px * coarsest.height_px > _OVERVIEW_PIXELS:
         return anywhere
     size = [max(side // _WINDOW_PX, 1) for side in (full.width_px, full.height_px)]
-    green = cv2.resize(_green(source, coarsest, coarsest.extent), size, interpolation=cv2.INTER_AREA)
+    green = cv2.resize(_green(pyramid, coarsest, coarsest.extent), size, interpolation=cv2.INTER_AREA)
     places = np.argwhere((green > 30) & (green < np.percentile(green, 90) - 20))  # black was not scanned
     return [
         PixelBox(column * _WINDOW_PX, row * _WINDOW_PX, _WINDOW_PX, _WINDOW_PX).intersection(full.extent)
@@ -77,5 +77,5 @@ def _lattice(width_px: int, height_px: int, window_px: int, count: int) -> list[
     ]
 
 
-def _green(source: Source, level: Level, box: PixelBox) -> NDArray[np.float32]:
-    return source.read(level, box)[0][..., 1].astype(np.float32)
+def _green(pyramid: Pyramid, level: Level, box: PixelBox) -> NDArray[np.float32]:
+    return pyramid.read(level, box)[0][..., 1].astype(np.float32)

@@ -14,9 +14,9 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from mitostroma.errors import InputError
 from mitostroma.slides import color, limits
-from mitostroma.slides.source import PHOTOGRAPH_NAME, StatedScale
+from mitostroma.slides.limits import Unsuitable
+from mitostroma.slides.pyramid import PHOTOGRAPH_NAME, StatedScale
 from mitostroma.slides.tiff_scale import stated_scale
 
 Page = tifffile.TiffPage | tifffile.TiffFrame
@@ -34,7 +34,7 @@ _PHOTOMETRICS = (
 
 
 @dataclass(frozen=True)
-class Picture:
+class TiffPicture:
     """One level of one focal plane of one scene, or a photograph that is not named as one."""
 
     pages: Sequence[Page]  # three if red, green and blue are stored apart
@@ -63,32 +63,32 @@ def is_aperio_ycbcr_jpeg2000(path: Path) -> bool:
         return tiff.pages.first.compression == COMPRESSION.APERIO_JP2000_YCBC
 
 
-def pictures_in(path: Path, tiff: tifffile.TiffFile) -> list[Picture]:
+def pictures_in(path: Path, tiff: tifffile.TiffFile) -> list[TiffPicture]:
     """Return them in the file's order, without the photographs of the glass and its label."""
     if not len(tiff.pages):
-        raise InputError(f"{path}: the file is truncated: it holds no image. Copy it again.")
-    limits.check_planes(path, len(tiff.pages))
+        raise Unsuitable("the file is truncated: it holds no image. Copy it again.")
+    limits.check_planes(len(tiff.pages))
     is_by_series = not tiff.is_svs and (tiff.is_ome or tiff.is_qpi or tiff.pages.first.samplesperpixel == 1)
     if pictures := list(_by_series(path, tiff) if is_by_series else _by_page(tiff)):
         return pictures
-    raise InputError(f"{path}: it holds only a label or an overview photograph. Export the scan itself.")
+    raise Unsuitable("it holds only a label or an overview photograph. Export the scan itself.")
 
 
-def _by_page(tiff: tifffile.TiffFile) -> Iterator[Picture]:
+def _by_page(tiff: tifffile.TiffFile) -> Iterator[TiffPicture]:
     first = tiff.pages.first
     for page in map(tags_of, tiff.pages):
         if _PHOTOGRAPH_TEXT.search(f"{page.description}\n{page.tags.valueof('PageName', '')}"):
             continue
-        picture = Picture([page], stated_scale(page, None), page.is_reduced and page.index > 0)
+        picture = TiffPicture([page], stated_scale(page, None), page.is_reduced and page.index > 0)
         if not tiff.is_svs:
             yield picture
-            yield from (Picture([level], None, is_level=True) for level in page.pages or ())
+            yield from (TiffPicture([level], None, is_level=True) for level in page.pages or ())
         elif page.is_tiled or page.index == 0:
             scale = stated_scale(first, None)
             yield replace(picture, scale=scale, is_level=page.shape != first.shape, scene=0)
 
 
-def _by_series(path: Path, tiff: tifffile.TiffFile) -> Iterator[Picture]:
+def _by_series(path: Path, tiff: tifffile.TiffFile) -> Iterator[TiffPicture]:
     described = _ome_pixels(path, tiff)
     labels = (tiff.imagej_metadata or {}).get("Labels", [])
     for number, series in enumerate(tiff.series):
@@ -102,9 +102,9 @@ def _by_series(path: Path, tiff: tifffile.TiffFile) -> Iterator[Picture]:
             continue
         order = color.rgb_order(labels[:3], []) if pixels is None else _ome_order(pixels)
         scale, scene = stated_scale(key, pixels), number if series.kind == "ome" else None
-        for levels in zip(*(_planes(path, level) for level in series.levels), strict=False):
+        for levels in zip(*(_planes(level) for level in series.levels), strict=False):
             for index, pages in enumerate(levels):
-                yield Picture(pages, scale, index > 0 or (number > 0 and key.is_reduced), scene, order)
+                yield TiffPicture(pages, scale, index > 0 or (number > 0 and key.is_reduced), scene, order)
 
 
 def _ome_pixels(path: Path, tiff: tifffile.TiffFile) -> list[Element]:
@@ -113,14 +113,12 @@ def _ome_pixels(path: Path, tiff: tifffile.TiffFile) -> list[Element]:
         ome = defusedxml.ElementTree.fromstring(tiff.ome_metadata or "<none/>")
         images = ome.findall("{*}Image/{*}Pixels") or _in_companion(path, ome)
     except defusedxml.DefusedXmlException as error:
-        raise InputError(
-            f"{path}: its OME-XML declares entities, which are not expanded. Export it again."
-        ) from error
+        raise Unsuitable("its OME-XML declares entities, which are not expanded. Export it again.") from error
     except defusedxml.ElementTree.ParseError:
         return []  # the pixels may still be sound; the scale then has to be given
     planes = sum(math.prod(abs(int(pixels.get(f"Size{axis}", 1))) for axis in "ZTC") for pixels in images)
     runs = [int(each.get(key, 0)) for each in ome.iter() for key in ("PlaneCount", "NumPlanes")]
-    limits.check_planes(path, max(planes, *runs))
+    limits.check_planes(max(planes, *runs))
     return images
 
 
@@ -143,27 +141,27 @@ def _ome_order(pixels: Element) -> list[int] | None:
     return color.rgb_order([channel.get("Name") for channel in channels], colors)
 
 
-def _planes(path: Path, series: tifffile.TiffPageSeries) -> list[list[Page]]:
+def _planes(series: tifffile.TiffPageSeries) -> list[list[Page]]:
     """Return the page of each plane, or its three."""
     key = series.keyframe
     axes = series.axes[: len(series.axes) - len(key.axes)]
     shape = series.shape[: len(axes)]
-    limits.check_planes(path, math.prod(shape))
+    limits.check_planes(math.prod(shape))
     indices = np.arange(math.prod(shape)).reshape(shape)
     if "C" in axes and key.samplesperpixel == 1:
         indices = np.moveaxis(indices, axes.index("C"), -1).reshape(-1, shape[axes.index("C")])
-        limits.check_channels(path, indices.shape[1])
+        limits.check_channels(indices.shape[1])
     else:
         indices = indices.reshape(-1, 1)
     planes = [[series.pages[index] for index in plane] for plane in indices.tolist()]
     if whole := [pages for pages in planes if all(page is not None for page in pages)]:
         return cast(list[list[Page]], whole)
-    raise InputError(f"{path}: its pixels are missing or kept in other files. Export it as one file.")
+    raise Unsuitable("its pixels are missing or kept in other files. Export it as one file.")
 
 
-def check_pixel_format(path: Path, page: tifffile.TiffPage) -> None:
+def check_pixel_format(page: tifffile.TiffPage) -> None:
     if page.photometric == PHOTOMETRIC.MINISBLACK and page.samplesperpixel > 4:
-        limits.check_channels(path, page.samplesperpixel)
+        limits.check_channels(page.samplesperpixel)
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
         what = f"compression {getattr(page.compression, 'name', page.compression)}"
     elif page.photometric not in _PHOTOMETRICS or _is_doubtful_ycbcr(page):
@@ -172,7 +170,7 @@ def check_pixel_format(path: Path, page: tifffile.TiffPage) -> None:
         what = "kind of samples"
     else:
         return
-    raise InputError(f"{path}: its {what} is not supported. Export it as RGB with JPEG or LZW compression.")
+    raise Unsuitable(f"its {what} is not supported. Export it as RGB with JPEG or LZW compression.")
 
 
 def _is_doubtful_ycbcr(page: tifffile.TiffPage) -> bool:

@@ -1,113 +1,77 @@
 """The tiles or strips of one TIFF page, decoded one at a time."""
 
-import threading
-from pathlib import Path
+import math
 
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from mitostroma.errors import InputError
 from mitostroma.slides import jpeg, limits
+from mitostroma.slides.limits import Unsuitable
 from mitostroma.slides.tiff_pages import Page, tags_of
 from mitostroma.slides.tiles import DamagedTile
 
 _RAW_TILE_PX = 512
 
 
-class SharedFile:
-    """A file that many threads read from."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.size = path.stat().st_size
-        self._file = path.open("rb", buffering=0)
-        self._lock = threading.Lock()
-
-    def read(self, offset: int, count: int) -> bytes:
-        with self._lock:
-            self._file.seek(offset)
-            return self._file.read(count)
-
-    def close(self) -> None:
-        self._file.close()
-
-
 class TiffPlane:
-    def __init__(self, file: SharedFile, page: Page) -> None:
-        self._file = file
+    def __init__(self, page: Page) -> None:
         self.page = key = tags_of(page)
+        self._file = key.parent.filehandle
         self._offsets = np.array(page.dataoffsets, np.int64)
         self._counts = np.array(page.databytecounts, np.int64)
-        if key.is_tiled:
-            self.tile_size_px = key.tilewidth, key.tilelength
-        else:
-            self.tile_size_px = key.imagewidth, min(key.rowsperstrip or key.imagelength, key.imagelength)
-        self._planes = key.samplesperpixel if key.planarconfig == tifffile.PLANARCONFIG.SEPARATE else 1
-        if len(self._offsets) < self._planes * self.rows * self.columns or self._ends_early():
-            raise InputError(f"{file.path}: the file is truncated: its pixels end early. Copy it again.")
+        self._planes = key.shaped[0]  # those of samples that are stored apart
+        strip_px = key.imagewidth, min(key.rowsperstrip or key.imagelength, key.imagelength)
+        stored_px = (key.tilewidth, key.tilelength) if key.is_tiled else strip_px
         # Uncompressed pixels in one run can be cut anywhere, though many programs write them as one strip.
         self._is_raw = not key.is_tiled and key.is_final and key.photometric != PHOTOMETRIC.YCBCR
-        if self._is_raw:
-            if self._offsets[0] + key.nbytes > file.size:
-                raise InputError(f"{file.path}: the file is truncated: its pixels end early. Copy it again.")
-            self.tile_size_px = _RAW_TILE_PX, _RAW_TILE_PX
-        limits.check_untiled_pixels(file.path, *self.tile_size_px, bytes_per_sample=_depth_bytes(key))
-        self._decode_jpeg = None
-        if _is_plain_jpeg(key):
-            is_rgb = key.photometric == PHOTOMETRIC.RGB
-            self._decode_jpeg = jpeg.TileDecoder(
-                self.tile_size_px, key.jpegtables, is_rgb=is_rgb, trusts_tiff=key.is_svs
-            )
-        self._decode = key.decode
-
-    @property
-    def columns(self) -> int:
-        return -(-self.page.imagewidth // self.tile_size_px[0])
-
-    @property
-    def rows(self) -> int:
-        return -(-self.page.imagelength // self.tile_size_px[1])
-
-    @property
-    def decodes_to_rgb(self) -> bool:
-        return self._decode_jpeg is not None
-
-    @property
-    def reductions(self) -> list[int]:
-        """The fractions of their size at which tiles can be decoded."""
-        if not self.decodes_to_rgb or not self.page.is_tiled:
-            return [1]
-        return [by for by in jpeg.REDUCTIONS if all(side % by == 0 for side in self.tile_size_px)]
+        self.tile_size_px = width, height = (_RAW_TILE_PX, _RAW_TILE_PX) if self._is_raw else stored_px
+        self._columns, self._rows = -(-key.imagewidth // width), -(-key.imagelength // height)
+        ends = (
+            self._offsets[:1] + key.nbytes
+            if self._is_raw
+            else (self._offsets + self._counts)[self._counts > 0]
+        )
+        count = 1 if self._is_raw else self._planes * self._rows * self._columns
+        if len(self._offsets) < count or (ends > self._file.size).any():
+            raise Unsuitable("the file is truncated: its pixels end early. Copy it again.")
+        limits.check_untiled_pixels(width * height, np.dtype(key.dtype).itemsize)
+        self._decode, self.decodes_to_rgb = key.decode, _is_plain_jpeg(key)
+        self._decode_jpeg = jpeg.TileDecoder(
+            stored_px, key.jpegtables, is_rgb=key.photometric == PHOTOMETRIC.RGB, trusts_tiff=key.is_svs
+        )
+        # The fractions of their size at which tiles can be decoded.
+        reductions = jpeg.REDUCTIONS if self.decodes_to_rgb and key.is_tiled else (1,)
+        self.reductions = [by for by in reductions if math.gcd(width, height) % by == 0]
 
     def scanned(self) -> NDArray[np.bool_]:
         """Return which tiles hold pixels, by row and column."""
         if self._is_raw:
-            return np.ones((self.rows, self.columns), bool)
+            return np.ones((self._rows, self._columns), bool)
         stored = (self._counts > 0) & (self._offsets > 0)
-        return stored[: self.rows * self.columns].reshape(self.rows, self.columns)
+        return stored[: self._rows * self._columns].reshape(self._rows, self._columns)
 
     def address(self, column: int, row: int) -> tuple[int, ...]:
         """Return what tells a tile's pixels apart. Some writers store one blank tile for all the glass."""
         if self._is_raw:
             return self._offsets.item(0), column, row
-        return (self._offsets.item(row * self.columns + column),)
+        return (self._offsets.item(row * self._columns + column),)
 
     def samples(self, column: int, row: int, reduction: int) -> NDArray:
         """Return a tile as (height, width, samples)."""
         if self._is_raw:
             return self._raw_samples(column, row)
-        indices = [(plane * self.rows + row) * self.columns + column for plane in range(self._planes)]
-        stored = [self._file.read(self._offsets.item(i), self._counts.item(i)) for i in indices]
+        indices = [(plane * self._rows + row) * self._columns + column for plane in range(self._planes)]
+        stored = {index: self._read(index) for index in indices}
         try:
-            if self._decode_jpeg:
-                samples = self._decode_jpeg(stored[0], reduction)
+            if self.decodes_to_rgb:
+                samples = self._decode_jpeg(stored[indices[0]], reduction)
             else:
-                planes = [
-                    self._decode_plane(data, index) for data, index in zip(stored, indices, strict=True)
-                ]
-                samples = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+                decoded = (
+                    self._decode(data, at, jpegtables=self.page.jpegtables) for at, data in stored.items()
+                )
+                samples = np.dstack([np.asarray(plane)[0] for plane, _, _ in decoded])
         except (ValueError, RuntimeError, IndexError, tifffile.TiffFileError) as error:
             raise DamagedTile(error) from error
         width, height = self.tile_size_px
@@ -117,8 +81,10 @@ class TiffPlane:
             raise DamagedTile("too few pixels")
         return samples
 
-    def _decode_plane(self, data: bytes, index: int) -> NDArray:
-        return np.asarray(self._decode(data, index, jpegtables=self.page.jpegtables)[0])[0]
+    def _read(self, index: int) -> bytes:
+        with self._file.lock:
+            self._file.seek(self._offsets.item(index))
+            return self._file.read(self._counts.item(index))
 
     def _raw_samples(self, column: int, row: int) -> NDArray:
         """Only the tile's rows are mapped, and anew each time, so that they do not stay in the process."""
@@ -129,13 +95,6 @@ class TiffPlane:
         starts = self._offsets[0] + (np.arange(planes) * height + top) * width * samples * dtype.itemsize
         bands = (np.memmap(self._file.path, dtype, "r", start, shape) for start in starts.tolist())
         return np.dstack([np.array(band[:, left : left + _RAW_TILE_PX], self.page.dtype) for band in bands])
-
-    def _ends_early(self) -> bool:
-        return bool(((self._offsets + self._counts)[self._counts > 0] > self._file.size).any())
-
-
-def _depth_bytes(page: tifffile.TiffPage) -> int:
-    return np.dtype(page.dtype).itemsize
 
 
 def _is_plain_jpeg(page: tifffile.TiffPage) -> bool:

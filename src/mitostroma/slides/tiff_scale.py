@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 import tifffile
 
-from mitostroma.slides.source import StatedScale
+from mitostroma.slides.pyramid import StatedScale
 
 UM_PER_UNIT = {
     **dict.fromkeys(("µm", "μm", "um", "\\u00B5m", "micron", "microns", "micrometer"), 1.0),

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import tifffile
 
+from mitostroma.slides.pyramid import Scenes
 from mitostroma.slides.scale import file_mpp
-from mitostroma.slides.source import Scenes
 from mitostroma.slides.stacks import show_the_same
-from mitostroma.slides.tiff_pages import Picture, pictures_in
-from mitostroma.slides.tiff_plane import SharedFile
-from mitostroma.slides.tiff_source import TiffSource
-from mitostroma.slides.tiles import CACHE_BYTES, TileCache
+from mitostroma.slides.tiff_pages import TiffPicture, pictures_in
+from mitostroma.slides.tiff_pyramid import TiffPyramid
+from mitostroma.slides.tiles import CACHE_BYTES, tile_cache
 
 _STRIP_CACHE_BYTES = 256 << 20  # strips span the image, and a window needs a thousand rows of them
 _SCENE_SCALES = 4.5  # scans on one slide differ by less in µm/px; a photograph of the glass is far coarser
@@ -25,14 +24,12 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what matters 
 def open_tiff(path: Path, resources: ExitStack) -> Scenes:
     # `_multifile` would let OME-XML name other files to open.
     tiff = resources.enter_context(tifffile.TiffFile(path, _multifile=False))
+    tiff.filehandle.set_lock(True)  # many threads read from it
     pictures = pictures_in(path, tiff)
     largest = max(pictures, key=lambda picture: math.prod(picture.size_px))
-    file = SharedFile(path)
-    cache = TileCache(CACHE_BYTES if largest.tags.is_tiled else _STRIP_CACHE_BYTES)
-    resources.callback(file.close)
-    resources.callback(cache.clear)
+    cache = tile_cache(resources, CACHE_BYTES if largest.tags.is_tiled else _STRIP_CACHE_BYTES)
 
-    scenes: list[list[TiffSource]] = []
+    scenes: list[list[TiffPyramid]] = []
     passed_over = 0
     for picture in pictures:
         planes = scenes[-1] if scenes else []
@@ -45,27 +42,27 @@ def open_tiff(path: Path, resources: ExitStack) -> Scenes:
             if picture.tags.is_tiled or not plane.picture.tags.is_tiled:  # else it is a thumbnail
                 plane.add_level(picture, downsample)
         elif picture is largest or (not picture.is_level and _is_scan(picture, largest)):
-            source = TiffSource(file, cache, picture)
-            if planes and _is_same_scene(planes[0], source):
-                planes.append(source)
+            pyramid = TiffPyramid(cache, picture)
+            if planes and _is_same_scene(planes[0], pyramid):
+                planes.append(pyramid)
             else:
-                scenes.append([source])
+                scenes.append([pyramid])
         else:
             passed_over += not picture.is_level
     if passed_over:
-        for source in (source for planes in scenes for source in planes):
-            source.notes = (f"images in the file that seem to be no scans were not read ({passed_over})",)
+        for pyramid in (pyramid for planes in scenes for pyramid in planes):
+            pyramid.notes = (f"images in the file that seem to be no scans were not read ({passed_over})",)
     return scenes
 
 
-def _lacks(plane: TiffSource, picture: Picture) -> bool:
+def _lacks(plane: TiffPyramid, picture: TiffPicture) -> bool:
     """Tell whether a picture may be a plane's next level. Padding gives the last few the same size."""
     if picture.size_px == plane.smallest.size_px:
         return not picture.is_level and plane.smallest is not plane.picture
     return all(map(int.__le__, picture.size_px, plane.smallest.size_px))
 
 
-def _is_scan(picture: Picture, largest: Picture) -> bool:
+def _is_scan(picture: TiffPicture, largest: TiffPicture) -> bool:
     """A label or an overview that has no name lacks the scans' scale, or else their tiles."""
     mpp, usual = file_mpp(picture.scale), file_mpp(largest.scale)
     if picture.size_px == largest.size_px:
@@ -75,22 +72,22 @@ def _is_scan(picture: Picture, largest: Picture) -> bool:
     return mpp is not None and mpp < _SCENE_SCALES * usual
 
 
-def _is_same_scene(first: TiffSource, other: TiffSource) -> bool:
+def _is_same_scene(first: TiffPyramid, other: TiffPyramid) -> bool:
     if first.picture.scene is not None:
         return first.picture.scene == other.picture.scene
     return first.picture.size_px == other.picture.size_px and show_the_same(other, first, 1)
 
 
-def _downsample(plane: TiffSource, picture: Picture) -> tuple[float, float] | None:
+def _downsample(plane: TiffPyramid, picture: TiffPicture) -> tuple[float, float] | None:
     """Return the factors in x and y by which `picture` is a smaller copy of `plane`, if it is one."""
     factors = _possible_factors(plane, picture)
     if not factors or (picture.is_level and len(factors) == 1):
         return next(iter(factors), None)
-    source = TiffSource(plane.file, plane.cache, picture)
-    return next((pair for pair in factors if show_the_same(plane, source, max(pair))), None)
+    pyramid = TiffPyramid(plane.cache, picture)
+    return next((pair for pair in factors if show_the_same(plane, pyramid, max(pair))), None)
 
 
-def _possible_factors(plane: TiffSource, picture: Picture) -> list[tuple[float, float]]:
+def _possible_factors(plane: TiffPyramid, picture: TiffPicture) -> list[tuple[float, float]]:
     """Writers divide by a whole number and round the size, some up to whole tiles."""
     sides = list(zip(plane.picture.size_px, picture.size_px, strict=True))
     (full_width, width), (full_height, height) = sides

@@ -2,35 +2,29 @@
 
 import threading
 from collections.abc import Callable, Hashable
+from contextlib import ExitStack
 
 import cachetools
 import numpy as np
 
 from mitostroma.geometry import PixelBox, Rgb
-from mitostroma.slides.source import GLASS, Patch
+from mitostroma.slides.pyramid import GLASS, Patch
 
 CACHE_BYTES = 48 << 20  # about 4 mm² at 0.5 µm/px
+
+TileCache = Callable[[Hashable, Callable[[], Rgb]], Rgb]  # gives a tile by its key, or else decodes it
 
 
 class DamagedTile(Exception):
     """One tile cannot be decoded; the rest of the file may be sound."""
 
 
-class TileCache:
-    """The most recently used tiles, up to a size in bytes."""
-
-    def __init__(self, capacity_bytes: int = CACHE_BYTES) -> None:
-        # A tile larger than the cache is kept too, alone.
-        tiles = cachetools.LRUCache[Hashable, Rgb](
-            capacity_bytes, lambda rgb: min(rgb.nbytes, capacity_bytes)
-        )
-        cached = cachetools.cached(tiles, key=lambda key, _: key, lock=threading.Lock())
-        self.get = cached(self._decoded)  # threads decode side by side, outside the lock
-        self.clear = self.get.cache_clear
-
-    @staticmethod
-    def _decoded(_key: Hashable, decode: Callable[[], Rgb]) -> Rgb:
-        return decode()
+def tile_cache(resources: ExitStack, capacity_bytes: int = CACHE_BYTES) -> TileCache:
+    """Keep the most recently used tiles, or a larger one alone. Threads decode outside the lock."""
+    tiles = cachetools.LRUCache[Hashable, Rgb](capacity_bytes, lambda rgb: min(rgb.nbytes, capacity_bytes))
+    cached = cachetools.cached(tiles, lambda key, _: key, threading.Lock())(lambda _, decode: decode())
+    resources.callback(cached.cache_clear)
+    return cached
 
 
 def assemble(
@@ -38,8 +32,7 @@ def assemble(
 ) -> Patch:
     """Fill `box` from `tile_at(column, row)`, which gives None for a tile that was not scanned."""
     width, height = tile_size_px
-    rgb = np.full((box.height, box.width, 3), GLASS, np.uint8)
-    damaged = []
+    rgb, damaged = np.empty((box.height, box.width, 3), np.uint8), []
     columns = range(box.x // width, (box.right - 1) // width + 1)
     for row in range(box.y // height, (box.bottom - 1) // height + 1):
         top = row * height - box.y
@@ -48,10 +41,9 @@ def assemble(
             try:
                 tile = tile_at(column, row)
             except DamagedTile:
+                tile = None
                 damaged.append(PixelBox(column * width, row * height, width, height).intersection(box))
-                continue
-            if tile is not None:
-                part = tile[max(-top, 0) : box.height - top, max(-left, 0) : box.width - left]
-                y, x = max(top, 0), max(left, 0)
-                rgb[y : y + part.shape[0], x : x + part.shape[1]] = part
+            part = rgb[max(top, 0) : top + height, max(left, 0) : left + width]
+            y, x = max(-top, 0), max(-left, 0)
+            part[:] = GLASS if tile is None else tile[y : y + part.shape[0], x : x + part.shape[1]]
     return rgb, damaged

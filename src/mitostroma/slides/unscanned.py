@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.geometry import PixelBox, Rgb
+from mitostroma.slides.pyramid import GLASS, Patch
 from mitostroma.slides.resample import Reader
-from mitostroma.slides.source import GLASS, Patch
 
 _SIDE_UM = 16.0  # no nucleus holds a pure black square this large
 _BLACK = 4
@@ -56,9 +56,8 @@ def _squares(rgb: Rgb, brightest: int, side_px: int) -> NDArray:
 
 
 def _may_hold_square(rgb: Rgb, side_px: int) -> bool:
-    """Whatever part of a square lies in the box meets this lattice, which includes the box's four edges."""
-    stride = side_px // 2  # a square may be cut in half by the edge of the slide
-    lattice = rgb[::stride, ::stride], rgb[-1:, ::stride], rgb[::stride, -1:], rgb[-1:, -1:]
-    return any(
-        np.maximum(np.maximum(part[..., 0], part[..., 1]), part[..., 2]).min() <= _RINGING for part in lattice
-    )
+    """A square holds two by two points of this lattice, which goes along the box's edges and just outside."""
+    rows, columns = (np.append(np.arange(0, side, side_px // 2), side - 1) for side in rgb.shape[:2])
+    is_dark = cv2.inRange(rgb.take(rows, axis=0).take(columns, axis=1), (0, 0, 0), (_RINGING,) * 3)
+    is_dark = cv2.copyMakeBorder(is_dark, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=255)
+    return bool((is_dark[1:, 1:] & is_dark[1:, :-1] & is_dark[:-1, 1:] & is_dark[:-1, :-1]).any())

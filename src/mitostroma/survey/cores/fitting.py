@@ -18,8 +18,10 @@ from mitostroma.survey.cores.lattice import Indices, numberings
 from mitostroma.survey.cores.maps import Layout, Position, TmaMap
 from mitostroma.survey.cores.spots import Spots
 
-_OUTSIDE, _INSIDE = 1, 2  # what a stray counts
-_MOST_STRAYS = 4  # or a tenth of the cores
+_OUTSIDE, _INSIDE = 1, 2  # A stray counts this much at the map's edge or outside it, and this much within.
+_MOST_STRAYS, _MOST_STRAY_SHARE = 4, 0.1  # A map fits with so many strays, or with this share of the cores.
+_NEVER_STRAY_SHARE = 1 / 3  # However small the array, it does not fit with more than this share.
+_LEAD, _LEAST_LEAD = 3, 2  # A rival is ruled out if its own strays count so many times more, and this much.
 _TURNS = {
     "turned by 180°": ((-1, 0), (0, -1)),
     "mirrored left to right": ((-1, 0), (0, 1)),
@@ -51,8 +53,7 @@ class Placement:
 
 def fit_map(tma_map: TmaMap, spots: Spots, slide_name: str) -> Placement:
     """Return the placement of the spots that are on the lattice, or raise."""
-    is_placed = ~np.isnan(spots.places[:, 0])
-    places, is_core = spots.places[is_placed], spots.is_core[is_placed]
+    places, is_core = spots.places[spots.placed], spots.is_core[spots.placed]
     grids = [np.column_stack(pair) for pair in itertools.product(*map(numberings, places.T))]
     misfit = f"{tma_map.path} does not fit {slide_name}"
 
@@ -72,13 +73,11 @@ def fit_map(tma_map: TmaMap, spots: Spots, slide_name: str) -> Placement:
             f"{misfit} as well as it would {turn}. Write the map as the image shows the array, with "
             f"every orientation core in it as '(marker)', {_BY_HAND}."
         )
-    unmapped = np.count_nonzero(best.strays) + np.count_nonzero(spots.is_core[~is_placed])
-    count = np.count_nonzero(spots.is_core)
-    if unmapped > max(_MOST_STRAYS, count / 10) or unmapped > count / 3:
-        (columns, rows), (across, down) = (
-            np.ptp(list(best.layout), axis=0) + 1,
-            np.ptp(best.indices, axis=0) + 1,
-        )
+    count = spots.is_core.sum()
+    unmapped = np.count_nonzero(best.strays) + count - is_core.sum()
+    if unmapped > min(max(_MOST_STRAYS, _MOST_STRAY_SHARE * count), _NEVER_STRAY_SHARE * count):
+        columns, rows = np.ptp(list(best.layout), axis=0) + 1
+        across, down = np.ptp(best.indices, axis=0) + 1
         raise InputError(
             f"{misfit}: {unmapped} of the {count} cores found have no place in it. It has {rows} rows "
             f"and {columns} columns, and the slide {down} and {across}. Check that it is this slide's map "
@@ -90,7 +89,7 @@ def fit_map(tma_map: TmaMap, spots: Spots, slide_name: str) -> Placement:
         cells, others = _cells(best), _cells(rival)
         at = next(at for at in np.lexsort(best.indices.T) if cells[at] != others[at])
         first, second = (_described(each.positions[at]) for each in (best, rival))
-        x_mm, y_mm = spots.centres_um[is_placed][at] / 1000
+        x_mm, y_mm = spots.centres_um[spots.placed][at] / 1000
         raise InputError(
             f"{tma_map.path} fits {slide_name} in more than one placement, so no core was given a case: the "
             f"core at x = {x_mm:.1f} mm, y = {y_mm:.1f} mm may be {first} or {second}. Mark the lost cores "
@@ -111,9 +110,9 @@ def _likeliest(layout: Layout, grid: Indices, is_core: NDArray[np.bool_]) -> Ite
     totals = np.zeros((width, height), np.int64)
     for x, y in grid[is_core]:
         totals += costs[x : x + width, y : y + height]
-    for shift in np.argwhere(
-        totals <= min(3 * totals.min() + 1, totals.min() + 4 * _MOST_STRAYS + len(grid) / 5)
-    ):
+    # The second bound spares listing the rivals of a placement with so many strays that it is refused anyway.
+    least, most = totals.min(), _MOST_STRAYS + _MOST_STRAY_SHARE * len(grid)
+    for shift in np.argwhere(totals <= min(_LEAD * least + _LEAST_LEAD - 1, least + (_LEAD + 1) * most)):
         yield Placement(layout, grid + shift + corner - margin, costs[*(grid + shift).T] * is_core)
 
 
@@ -128,7 +127,7 @@ def _cells(placement: Placement) -> list[tuple[int, int] | None]:
 def _beats(best: Placement, rival: Placement) -> bool:
     """Strays that both have say nothing. An almost complete array needs less of a lead."""
     own, others = (int(np.maximum(a.strays - b.strays, 0).sum()) for a, b in ((best, rival), (rival, best)))
-    if others >= max(2, 3 * own) or _cells(best) == _cells(rival):
+    if others >= max(_LEAST_LEAD, _LEAD * own) or _cells(best) == _cells(rival):
         return True
     return others > own and own <= 1 and len(best.lost) <= 1
 
@@ -144,12 +143,11 @@ def _contradiction(tma_map: TmaMap, best: Placement, slide_name: str) -> InputEr
     if position := best.layout.get((x, y)):
         cause = f"it is marked as lost, but {slide_name} has a core there. Correct the map, {_BY_HAND}."
         return cell_error(tma_map.path, position.cell, cause)
-    (near_x, near_y), near = min(
-        best.layout.items(), key=lambda item: abs(item[0][0] - x) + abs(item[0][1] - y)
-    )
+    right, down = min(np.subtract((x, y), list(best.layout)).tolist(), key=lambda step: np.abs(step).sum())
+    row, column = best.layout[x - right, y - down].cell
     return cell_error(
         tma_map.path,
-        (near.cell[0] + y - near_y, near.cell[1] + x - near_x),
+        (row + down, column + right),
         f"it is empty, but {slide_name} has a core there. Check that it is this slide's map. "
         "Enter a core that is no patient's in brackets, as '(control)' or '(withdrawn)'.",
     )

@@ -11,8 +11,9 @@ from mitostroma.geometry import PixelBox
 from mitostroma.slides import Slide
 from mitostroma.survey.cores.placing import Core
 
-_PITCH_PX = 170
-_MOST_PX = 5000
+_PITCH_PX, _MOST_PX = 170, 5000  # Cores are shown this far apart, unless the picture would be wider.
+_WIDEST_PITCH_UM = 4000  # Cores that lie further apart are shown at this pitch's scale, and with its margin.
+_MARGIN, _LOST_RADIUS = 0.7, 0.36  # The margin, and the ring of a lost core, are these shares of the pitch.
 _FOUND, _LOST, _NO_CASE, _COVERED = "#00652e", "#c01818", "#555555", "#d0d0d0"
 
 
@@ -20,8 +21,8 @@ def draw_array(slide: Slide, cores: Sequence[Core]) -> bytes:
     """Return a JPEG of the cores, which leaves out the rest of the slide."""
     centres = np.array([core.centre_um for core in cores])
     distances = np.linalg.norm(centres - centres[:, None], axis=-1)
-    pitch_um = min(float(np.median(np.where(distances > 0, distances, np.inf).min(axis=1))), 4000)
-    near, far = centres.min(axis=0) - 0.7 * pitch_um, centres.max(axis=0) + 0.7 * pitch_um
+    pitch_um = min(float(np.median(np.where(distances > 0, distances, np.inf).min(axis=1))), _WIDEST_PITCH_UM)
+    near, far = centres.min(axis=0) - _MARGIN * pitch_um, centres.max(axis=0) + _MARGIN * pitch_um
     mpp = max(pitch_um / _PITCH_PX, (far - near).max() / _MOST_PX, slide.mpp)
     box = PixelBox.covering((*near, *far), mpp)
     image = Image.fromarray(slide.read_marked(box, mpp)[0])
@@ -32,7 +33,7 @@ def draw_array(slide: Slide, cores: Sequence[Core]) -> bytes:
         if core.outline_um is None:
             color = _LOST
             lines.append("lost")
-            pen.circle((x, y), 0.36 * pitch_px, outline=color, width=2)
+            pen.circle((x, y), _LOST_RADIUS * pitch_px, outline=color, width=2)
         else:
             color = _FOUND if core.case or not has_cases else _NO_CASE
             for ring in shapely.get_rings(shapely.get_parts(core.outline_um)):

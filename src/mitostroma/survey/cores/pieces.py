@@ -6,37 +6,32 @@ import shapely
 from numpy.typing import NDArray
 
 from mitostroma.geometry import Points
-from mitostroma.raster import CHUNK_PX, SparseMap
+from mitostroma.measure.bed import reduced, squares_over
+from mitostroma.raster import SparseMap
 
 Shapes = NDArray[np.object_]
 
-SIZE_SPREAD = 0.2
-_DIAMETERS_UM = (400, 3300)  # punches are 0.6 to 3 mm wide, and sections shrink
-_ROUNDNESS = 0.72  # of the enclosing circle that a core's hull fills; a square fills 0.64
-_SHRINK = 4
-_CRUMB_UM2 = 5000
+SIZE_SPREAD = 0.2  # The width of a whole core differs from the usual one by at most this share.
+_DIAMETERS_UM = (400, 3300)  # Punches are 0.6 to 3 mm wide, and sections shrink.
+_ROUNDNESS = 0.72  # A core's hull fills this share of the enclosing circle. A square fills 0.64.
+_LEAST_ROUND = 0.15  # If round pieces hold less of the tissue than this, the cores may touch.
+_NECK = 0.35  # Cores that touch come apart once this share of a core's width is taken off all round.
+_SQUARE_PX = 4  # Pieces are outlined in squares of so many of the mask's pixels a side.
+_CRUMB_UM2 = 5000  # Smaller pieces are ignored.
 
 
 def find_pieces(mask: SparseMap) -> Shapes:
     """Return the outer outline of each separate piece of tissue, from a coarser copy of the mask."""
     if not mask.chunks:
         return np.empty(0, object)
-    left, top = min(box.x for box in mask.chunks), min(box.y for box in mask.chunks)
-    right, bottom = max(box.right for box in mask.chunks), max(box.bottom for box in mask.chunks)
-    coarse = np.zeros(((bottom - top) // _SHRINK, (right - left) // _SHRINK), np.uint8)
-    side = CHUNK_PX // _SHRINK
-    for box, chunk in mask.chunks.items():
-        x, y = (box.x - left) // _SHRINK, (box.y - top) // _SHRINK
-        coarse[y : y + side, x : x + side] = cv2.resize(chunk, (side, side), interpolation=cv2.INTER_AREA)
-    contours, _ = cv2.findContours(coarse, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    rings = (((contour[:, 0] + 0.5) * _SHRINK + (left, top)) * mask.mpp for contour in contours)
+    box = squares_over(mask, _SQUARE_PX)
+    is_tissue = reduced(mask, box, _SQUARE_PX, lambda chunk: chunk) > 0.5
+    contours, _ = cv2.findContours(is_tissue.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    rings = ((contour[:, 0] + 0.5 + (box.x, box.y)) * _SQUARE_PX * mask.mpp for contour in contours)
     pieces = np.array([shapely.Polygon(ring) for ring in rings if len(ring) >= 3], object)
+    pieces = pieces[shapely.area(pieces) >= _CRUMB_UM2]
     # A contour touches itself where the tissue is one pixel wide.
-    return np.asarray(
-        shapely.make_valid(
-            pieces[shapely.area(pieces) >= _CRUMB_UM2], method="structure", keep_collapsed=False
-        )
-    )
+    return np.asarray(shapely.make_valid(pieces, method="structure", keep_collapsed=False))
 
 
 def centres_of(shapes: Shapes) -> Points:
@@ -51,7 +46,7 @@ def core_diameter_um(pieces: Shapes) -> float | None:
     """Return the usual width of the round pieces or, where cores touch and few are round, the thickness."""
     areas, widths = shapely.area(pieces), widths_of(pieces)
     is_round = _is_round(pieces, widths)
-    if areas[is_round].sum() > 0.15 * areas.sum():
+    if areas[is_round].sum() > _LEAST_ROUND * areas.sum():
         areas, widths = areas[is_round], widths[is_round]
     else:
         widths = 2 * shapely.length(shapely.maximum_inscribed_circle(pieces, tolerance=10))
@@ -71,7 +66,7 @@ def parted(pieces: Shapes, diameter_um: float) -> Shapes:
     parts = []
     for piece, width in zip(pieces, widths_of(pieces), strict=True):
         is_wide = width > (1 + SIZE_SPREAD) * diameter_um
-        if is_wide and len(middles := shapely.get_parts(piece.buffer(-0.35 * diameter_um))) > 1:
+        if is_wide and len(middles := shapely.get_parts(piece.buffer(-_NECK * diameter_um))) > 1:
             cells = shapely.voronoi_polygons(shapely.multipoints(centres_of(middles)), extend_to=piece)
             parts += [piece.intersection(cell) for cell in cells.geoms]
         else:

@@ -18,8 +18,11 @@ from mitostroma.survey.cores.pieces import Shapes, find_pieces
 from mitostroma.survey.cores.spots import LEAST_REMNANT, RIM_UM, Spots, find_spots
 from mitostroma.survey.mask import Survey
 
-_LEAST_TISSUE_MM2 = 0.2  # four of the smallest cores, mostly fat
-_LEAST_SHARE_IN_DRAWN_CORES = 0.7
+_LEAST_TISSUE_MM2 = 0.2  # Even four of the smallest cores hold more, if they are mostly fat.
+_LEAST_DRAWN = 0.7  # QuPath's grid is of this slide if its cores hold this share of the tissue.
+_MOST_MARKERS = 3  # A line of orientation cores has no more than these.
+_MARKERS_SHARE, _APART_SHARE = 1 / 3, 1 / 2  # It has at most this share of a full line, or more if set apart.
+_OWNER = 2  # A piece in two circles belongs to the one that holds this many times as much of it.
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,9 @@ def place_cores(survey: Survey, tma_map: TmaMap | None, slide: Slide) -> list[Co
 def _without_map(survey: Survey) -> list[Core]:
     if survey.tissue_mm2 < _LEAST_TISSUE_MM2:
         return []
-    spots = find_spots(find_pieces(survey.mask), is_known_array=False)
-    if spots is None:
+    if not (spots := find_spots(find_pieces(survey.mask), is_known_array=False)):
         return []
-    placed = np.flatnonzero(~np.isnan(spots.places[:, 0]))
+    placed = spots.placed
     indices = np.column_stack([numberings(positions)[0] for positions in spots.places[placed].T])
     indices -= [_first_line(indices[spots.is_core[placed]], axis) for axis in (0, 1)]
     named = {
@@ -72,7 +74,9 @@ def _first_line(indices: Indices, axis: int) -> int:
     counts, crossing = (np.bincount(indices[:, each]) for each in (axis, 1 - axis))
     for line in np.flatnonzero(counts):
         is_apart = line + 1 < len(counts) and not counts[line + 1]
-        is_sparse = counts[line] <= min(3, counts.max() / (2 if is_apart else 3))
+        is_sparse = counts[line] <= min(
+            _MOST_MARKERS, counts.max() * (_APART_SHARE if is_apart else _MARKERS_SHARE)
+        )
         is_alone = counts[line] == 1 and crossing[indices[indices[:, axis] == line, 1 - axis]] == 1
         if not (is_sparse or is_alone):
             return int(line)
@@ -80,8 +84,7 @@ def _first_line(indices: Indices, axis: int) -> int:
 
 
 def _as_mapped(tma_map: TmaMap, spots: Spots, slide_name: str) -> list[Core]:
-    placement = fit_map(tma_map, spots, slide_name)
-    placed = np.flatnonzero(~np.isnan(spots.places[:, 0]))
+    placement, placed = fit_map(tma_map, spots, slide_name), spots.placed
     spot_at = {
         position: int(spot)
         for position, spot in zip(placement.positions, placed, strict=True)
@@ -104,9 +107,7 @@ def _as_drawn(tma_map: TmaMap, pieces: Shapes, slide: Slide) -> list[Core]:
     """QuPath's grid was laid over this very slide, and is taken as it is."""
     shapes = shapely.transform([core.shape_px for core in tma_map.drawn], lambda points: points * slide.mpp)
     tissue = shapely.union_all(pieces)
-    if (share := tissue.intersection(shapely.union_all(shapes)).area / (tissue.area or 1)) < (
-        _LEAST_SHARE_IN_DRAWN_CORES
-    ):
+    if (share := tissue.intersection(shapely.union_all(shapes)).area / (tissue.area or 1)) < _LEAST_DRAWN:
         raise InputError(
             f"{tma_map.path} does not fit {slide.path.name}: its cores hold {share:.0%} of the tissue. "
             "Check that it was exported from this slide, and that the grid lies on the cores."
@@ -119,14 +120,9 @@ def _as_drawn(tma_map: TmaMap, pieces: Shapes, slide: Slide) -> list[Core]:
         tissue_um2 = shapely.area(shapely.intersection(pieces[near_tissue.query(outline)], outline)).sum()
         is_lost = drawn.is_missing or tissue_um2 < LEAST_REMNANT * shape.area
         names[name := drawn.name or f"core-{at + 1}"] += 1
-        cores.append(
-            Core(
-                name if names[name] == 1 else f"{name} ({names[name]})",
-                spellings.first(drawn.case) if drawn.case else None,
-                None if is_lost else outline,
-                _point(shapely.get_coordinates(shape.centroid)[0]),
-            )
-        )
+        unique = name if names[name] == 1 else f"{name} ({names[name]})"
+        case = spellings.first(drawn.case) if drawn.case else None
+        cores.append(Core(unique, case, None if is_lost else outline, _point(shape.centroid.coords[0])))
     return cores
 
 
@@ -137,9 +133,9 @@ def _own_part(at: int, shapes: Shapes, pieces: Shapes, tree: shapely.STRtree) ->
         others = [other for other in tree.query(piece, predicate="intersects") if other != at]
         most = shapely.area(shapely.intersection(shapes[others], piece)).max(initial=0)
         inside = shapes[at].intersection(piece).area
-        if most > 2 * inside:
+        if most > _OWNER * inside:
             own = own.difference(piece.buffer(RIM_UM))
-        elif 2 * most > inside:  # cores that touch
+        elif _OWNER * most > inside:  # cores that touch
             own = own.difference(shapely.union_all(shapes[others]))
     return own
 

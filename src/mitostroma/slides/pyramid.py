@@ -35,13 +35,9 @@ class Level:
 
     def reduced(self, reduction: int) -> "Level":
         """A last, partial pixel is dropped, since it would be mixed with the padding of its tile."""
+        size = max(self.width_px // reduction, 1), max(self.height_px // reduction, 1)
         return Level(
-            self.index,
-            max(self.width_px // reduction, 1),
-            max(self.height_px // reduction, 1),
-            self.downsample_x * reduction,
-            self.downsample_y * reduction,
-            reduction,
+            self.index, *size, self.downsample_x * reduction, self.downsample_y * reduction, reduction
         )
 
 
@@ -55,7 +51,7 @@ class StatedScale:
     is_generic: bool = False  # written by any program, not by the scanner
 
 
-class Source(ABC):
+class Pyramid(ABC):
     """One focal plane of one scene of an open file. `read` may be called from many threads."""
 
     format: str
@@ -66,9 +62,13 @@ class Source(ABC):
     notes: tuple[str, ...] = ()
     padding_bytes = 0  # how many zeros a sound file may end in
 
+    @property
+    def stored_levels(self) -> list[Level]:
+        return [level for level in self.levels if level.reduction == 1]
+
     @abstractmethod
     def read(self, level: Level, box: PixelBox) -> Patch:
         """Return a new array for `box`, which lies within the level."""
 
 
-Scenes = Sequence[Sequence[Source]]  # a file's scenes, each with its focal planes
+Scenes = Sequence[Sequence[Pyramid]]  # a file's scenes, each with its focal planes

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import color, jpeg, limits
-from mitostroma.slides.source import Level, Patch, Source
+from mitostroma.slides.pyramid import Level, Patch, Pyramid
 
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP")
 _BAND_PIXELS = 1 << 20  # converted at a time, so that no second copy of a large image is made
@@ -23,7 +23,7 @@ _PNG_DEPTH_OFFSET = 24
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `limits` decides
 
 
-class ImageSource(Source):
+class WholeImage(Pyramid):
     """It has no scale: these formats' dpi fields hold a size for printing, never the microscope's."""
 
     def __init__(self, path: Path, resources: ExitStack) -> None:
@@ -31,15 +31,11 @@ class ImageSource(Source):
         self._path = path
         self._rgb: Rgb | None = None
         self._lock = threading.Lock()
-        if (size := path.stat().st_size) > limits.MAX_UNTILED_BYTES:
-            raise InputError(
-                f"{path}: too large: {size:,} bytes, and the limit for an untiled image is "
-                f"{limits.MAX_UNTILED_BYTES:,}. {limits.RETILE}"
-            )
-        with self._open() as image:
+        limits.check(path.stat().st_size, limits.MAX_UNTILED_BYTES, "bytes without tiles", limits.RETILE)
+        with Image.open(self._path, formats=_FORMATS) as image:
             self.format = "jpeg" if image.format == "MPO" else str(image.format).lower()
             self._is_deep = self.format == "png" and _png_depth(path) == 16
-            limits.check_untiled_pixels(path, *image.size, bytes_per_sample=2 if self._is_deep else 1)
+            limits.check_untiled_pixels(image.width * image.height, 2 if self._is_deep else 1)
             self.orientation = _orientation(image)
             self.levels = [Level(0, *image.size)]
 
@@ -55,17 +51,8 @@ class ImageSource(Source):
             rgb = self._rgb
         return rgb[box.slices].copy(), []
 
-    def _open(self) -> Image.Image:
-        try:
-            return Image.open(self._path, formats=_FORMATS)
-        except Image.DecompressionBombError as error:
-            raise InputError(
-                f"{self._path}: too large: the limit for an untiled image is {limits.MAX_UNTILED_PIXELS:,} "
-                f"pixels. {limits.RETILE}"
-            ) from error
-
     def _decode(self) -> Rgb:
-        with self._open() as image:
+        with Image.open(self._path, formats=_FORMATS) as image:
             to_srgb = color.srgb_converter(image.info.get("icc_profile"))
             samples = self._samples_without_pillow(image)
             if samples is not None and not self._is_deep and not to_srgb:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -12,12 +13,12 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import color, limits
-from mitostroma.slides.source import PHOTOGRAPH_NAME, Level, Patch, Scenes, Source, StatedScale
+from mitostroma.slides.limits import Unsuitable
+from mitostroma.slides.pyramid import PHOTOGRAPH_NAME, Level, Patch, Pyramid, Scenes, StatedScale
 from mitostroma.slides.tiff_scale import UM_PER_UNIT
-from mitostroma.slides.tiles import CACHE_BYTES, DamagedTile, TileCache, assemble
+from mitostroma.slides.tiles import CACHE_BYTES, DamagedTile, TileCache, assemble, tile_cache
 
 # Of format 2, whose header may name any codec; one of them, pickle, would run the file as a program.
 _CODECS = {"blosc", "bz2", "delta", "gzip", "lz4", "lzma", "shuffle", "zlib", "zstd"}
@@ -30,17 +31,16 @@ def open_zarr(path: Path, resources: ExitStack) -> Scenes:
     if "multiscales" not in _described(root):
         numbers = sorted((child.name for child in path.iterdir() if child.name.isdecimal()), key=int)
         groups = [zarr.open_group(path / number, mode="r", use_consolidated=False) for number in numbers]
-    cache = TileCache(4 * CACHE_BYTES)  # chunks are far larger than a scanner's tiles
-    resources.callback(cache.clear)
+    cache = tile_cache(resources, 4 * CACHE_BYTES)  # chunks are far larger than a scanner's tiles
     scenes = [
-        _planes(path, group, cache)
+        _planes(group, cache)
         for group in groups
         for image in _described(group).get("multiscales", [])[:1]
         if not PHOTOGRAPH_NAME.fullmatch(image.get("name") or "")
     ]
     if not scenes:
-        raise InputError(
-            f"{path}: the folder holds no OME-Zarr image, or a plate of them. Copy it again with its hidden "
+        raise Unsuitable(
+            "the folder holds no OME-Zarr image, or a plate of them. Copy it again with its hidden "
             "files, or name one image's folder."
         )
     return [planes for planes in scenes if planes[0].scale] or scenes  # a photograph has no scale
@@ -51,24 +51,23 @@ def _described(group: zarr.Group) -> dict[str, Any]:
     return attributes.get("ome", attributes)
 
 
-def _planes(path: Path, group: zarr.Group, cache: TileCache) -> list[Source]:
+def _planes(group: zarr.Group, cache: TileCache) -> list[Pyramid]:
     described = _described(group)
     image = described["multiscales"][0]
     arrays: list[Any] = [group[dataset["path"]] for dataset in image["datasets"]]
     axes = _axes(image)
     kinds = "".join("c" if axis.get("type") == "channel" else axis["name"].lower()[0] for axis in axes)
     sizes = dict(zip(kinds, arrays[0].shape, strict=True))
-    limits.check_channels(path, sizes.get("c", 1))
-    others = [size for kind, size in sizes.items() if kind not in "cyx"]
-    limits.check_planes(path, math.prod(others))
+    limits.check_channels(sizes.get("c", 1))
+    others = {kind: size for kind, size in sizes.items() if kind not in "cyx"}
+    limits.check_planes(math.prod(others.values()))
     for array in arrays:
-        chunk = dict(zip(kinds, array.chunks, strict=True))
-        rows = math.prod(size for kind, size in chunk.items() if kind not in "cx")
-        limits.check_untiled_pixels(path, chunk["x"], rows, bytes_per_sample=array.dtype.itemsize)
+        chunk_px = math.prod(side for kind, side in zip(kinds, array.chunks, strict=True) if kind != "c")
+        limits.check_untiled_pixels(chunk_px, array.dtype.itemsize)
         if array.metadata.zarr_format == 2:
             named = {codec.codec_id for codec in (*array.filters, *array.compressors)}
             if unknown := named - _CODECS:
-                raise InputError(f"{path}: its codec {min(unknown)} is not supported. Export it with Blosc.")
+                raise Unsuitable(f"its codec {min(unknown)} is not supported. Export it with Blosc.")
 
     whole = _scale_of(image, len(axes))
     steps = [_scale_of(dataset, len(axes)) * whole for dataset in image["datasets"]]
@@ -85,7 +84,8 @@ def _planes(path: Path, group: zarr.Group, cache: TileCache) -> list[Source]:
     scale = StatedScale(mpp_x, mpp_y, is_generic=True) if mpp_x else None
     if "coordinateSystems" in image and (whole != 1).any():
         scale = None  # that leads on to another system, and which of the two is the glass's is not said
-    return [ZarrSource(arrays, kinds, place, levels, scale, order, cache) for place in np.ndindex(*others)]
+    places = (dict(zip(others, place, strict=True)) for place in np.ndindex(*others.values()))
+    return [ZarrPyramid(levels, arrays, kinds, place, order, cache, scale) for place in places]
 
 
 def _axes(image: dict[str, Any]) -> list[dict[str, Any]]:
@@ -119,24 +119,16 @@ def _absent_chunks(array: Any, wanted: Sequence[slice]) -> Iterator[list[slice]]
             ]
 
 
-class ZarrSource(Source):
-    """The plane at `place` on the axes other than channel, y and x."""
-
+@dataclass(eq=False)
+class ZarrPyramid(Pyramid):
+    levels: Sequence[Level]
+    _arrays: list[Any]  # by level
+    _kinds: str  # a letter for each axis
+    _place: dict[str, int]  # of this plane, on the axes other than channel, y and x
+    _rgb_order: list[int] | None
+    _cache: TileCache
+    scale: StatedScale | None = None
     format = "ome-zarr"
-
-    def __init__(
-        self,
-        arrays: list[Any],
-        kinds: str,
-        place: tuple[int, ...],
-        levels: list[Level],
-        scale: StatedScale | None,
-        rgb_order: list[int] | None,
-        cache: TileCache,
-    ) -> None:
-        self.levels, self.scale = levels, scale
-        self._arrays, self._kinds, self._rgb_order, self._cache = arrays, kinds, rgb_order, cache
-        self._place = dict(zip((kind for kind in kinds if kind not in "cyx"), place, strict=True))
 
     def read(self, level: Level, box: PixelBox) -> Patch:
         def decode(column: int, row: int) -> Rgb:
@@ -145,7 +137,7 @@ class ZarrSource(Source):
             return color.on_glass(np.ascontiguousarray(values[..., self._rgb_order or slice(None)]))
 
         def tile_at(column: int, row: int) -> Rgb:
-            return self._cache.get((self, level.index, column, row), lambda: decode(column, row))
+            return self._cache((self, level.index, column, row), lambda: decode(column, row))
 
         return assemble(box, self._tile_size_px(level), tile_at)
 
@@ -156,8 +148,8 @@ class ZarrSource(Source):
     def _samples(self, level: Level, column: int, row: int) -> NDArray:
         width, height = self._tile_size_px(level)
         rows, columns = PixelBox(column * width, row * height, width, height).slices
-        by_kind = {"c": slice(None), "y": rows, "x": columns}
-        by_kind |= {kind: slice(at, at + 1) for kind, at in self._place.items()}
+        by_kind = {kind: slice(at, at + 1) for kind, at in self._place.items()}
+        by_kind |= {"c": slice(None), "y": rows, "x": columns}
         array, wanted = self._arrays[level.index], tuple(by_kind[kind] for kind in self._kinds)
         try:
             if any(self._is_lost(level, part) for part in _absent_chunks(array, wanted)):

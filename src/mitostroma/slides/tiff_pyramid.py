@@ -11,18 +11,18 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import color, limits
-from mitostroma.slides.source import Level, Patch, Source
-from mitostroma.slides.tiff_pages import Picture, check_pixel_format
-from mitostroma.slides.tiff_plane import SharedFile, TiffPlane
+from mitostroma.slides.pyramid import Level, Patch, Pyramid
+from mitostroma.slides.tiff_pages import TiffPicture, check_pixel_format
+from mitostroma.slides.tiff_plane import TiffPlane
 from mitostroma.slides.tiles import DamagedTile, TileCache, assemble
 
 
-class TiffSource(Source):
-    def __init__(self, file: SharedFile, cache: TileCache, picture: Picture) -> None:
-        self.file, self.cache, self.picture, self.scale = file, cache, picture, picture.scale
+class TiffPyramid(Pyramid):
+    def __init__(self, cache: TileCache, picture: TiffPicture) -> None:
+        self.cache, self.picture, self.scale = cache, picture, picture.scale
         tags = picture.tags
-        limits.check_sides(file.path, *picture.size_px)
-        check_pixel_format(file.path, tags)
+        limits.check_sides(*picture.size_px)
+        check_pixel_format(tags)
         self.format = "aperio" if tags.parent.is_svs else "ome-tiff" if tags.parent.is_ome else "tiff"
         # Scanners' tiles keep their stored colors and orientation, as in OpenSlide and QuPath.
         self._to_srgb = None if tags.is_tiled else color.srgb_converter(tags.iccprofile)
@@ -33,9 +33,9 @@ class TiffSource(Source):
         self._scanned: list[NDArray[np.bool_]] = []
         self.add_level(picture, (1, 1))
 
-    def add_level(self, picture: Picture, downsample: tuple[float, float]) -> None:
+    def add_level(self, picture: TiffPicture, downsample: tuple[float, float]) -> None:
         """Add the next smaller one, less the padding that it may have."""
-        planes = [TiffPlane(self.file, page) for page in picture.pages]
+        planes = [TiffPlane(page) for page in picture.pages]
         width, height = (
             min(side, math.ceil(full / by))
             for side, full, by in zip(picture.size_px, self.picture.size_px, downsample, strict=True)
@@ -55,7 +55,7 @@ class TiffSource(Source):
                     raise DamagedTile
                 return None
             key = self, level.index, level.reduction, plane.address(column, row)
-            return self.cache.get(key, lambda: self._decode(level, column, row))
+            return self.cache(key, lambda: self._decode(level, column, row))
 
         width, height = plane.tile_size_px
         return assemble(box, (width // level.reduction, height // level.reduction), tile_at)
@@ -96,9 +96,8 @@ class TiffSource(Source):
         if page.photometric == PHOTOMETRIC.MINISWHITE:
             values = 255 - values[..., :1]
         elif page.photometric == PHOTOMETRIC.SEPARATED:
-            values = ((255 - values[..., :3]).astype(np.uint16) * (255 - values[..., 3:4]) // 255).astype(
-                np.uint8
-            )
+            lacking = 255 - values.astype(np.uint16)
+            values = (lacking[..., :3] * lacking[..., 3:4] // 255).astype(np.uint8)
         elif page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG:
             values = np.asarray(cv2.cvtColor(values[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB), np.uint8)
         elif page.photometric == PHOTOMETRIC.RGB and page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import openslide
 
-from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import color
 from mitostroma.slides.czi_canvas import CziCanvas, open_planes
-from mitostroma.slides.source import GLASS, Level, Patch, Scenes, Source, StatedScale
-from mitostroma.slides.tiles import DamagedTile, TileCache, assemble
+from mitostroma.slides.limits import Unsuitable
+from mitostroma.slides.pyramid import GLASS, Level, Patch, Pyramid, Scenes, StatedScale
+from mitostroma.slides.tiles import DamagedTile, TileCache, assemble, tile_cache
 
 _TILE_PX = 256
 _OPENSLIDE_CACHE_BYTES = 32 << 20
@@ -68,8 +68,7 @@ class Handles:
 
 def open_scanner_file(path: Path, vendor: str, resources: ExitStack, *, by_scene: bool) -> Scenes:
     """OpenSlide lays a CZI file's scenes on one canvas, and QuPath opens each as an image of its own."""
-    planes, cache = _open_planes(path, vendor, resources), TileCache()
-    resources.callback(cache.clear)
+    planes, cache = _open_planes(path, vendor, resources), tile_cache(resources)
     properties = planes[0].properties
     boxes: list[PixelBox] = []
     while by_scene and vendor == "zeiss":
@@ -77,9 +76,10 @@ def open_scanner_file(path: Path, vendor: str, resources: ExitStack, *, by_scene
             break
         boxes.append(box)
     if len(boxes) < 2:
-        boxes = [_bounds(properties, planes[0].levels[0][1])]
+        bounds = _box(properties, "openslide.bounds-")  # QuPath shows only these, where the format has them
+        boxes = [PixelBox(0, 0, *planes[0].levels[0][1]) if bounds is None or bounds.is_empty else bounds]
     return [
-        [OpenSlideSource(plane, cache, box, boxes[:at]) for plane in planes] for at, box in enumerate(boxes)
+        [OpenSlidePyramid(plane, cache, box, boxes[:at]) for plane in planes] for at, box in enumerate(boxes)
     ]
 
 
@@ -90,14 +90,14 @@ def _open_planes(path: Path, vendor: str, resources: ExitStack) -> Sequence[Hand
         if vendor == "zeiss" and _UNSUPPORTED.search(str(error)):
             return open_planes(path, resources)
         if vendor == "dicom" and _SEVERAL_PLANES.search(str(error)):
-            raise InputError(
-                f"{path}: this DICOM series has several focal planes, or several files for one level, which "
+            raise Unsuitable(
+                "this DICOM series has several focal planes, or several files for one level, which "
                 "cannot be read. Export the plane that is in focus, as DICOM or OME-TIFF."
             ) from error
         raise
 
 
-class OpenSlideSource(Source):
+class OpenSlidePyramid(Pyramid):
     """`bounds` of the canvas, without what it shares with the `earlier` scenes, so that none counts twice."""
 
     def __init__(
@@ -111,25 +111,19 @@ class OpenSlideSource(Source):
         if "aperio.OffsetZ" in handles.properties:
             self.notes = ("of a z-stack in this kind of JPEG 2000, only the first focal plane is read",)
         self.format = handles.properties[openslide.PROPERTY_NAME_VENDOR]
-        self.scale = _stated_scale(handles.properties)
+        if mpp_x := handles.properties.get(openslide.PROPERTY_NAME_MPP_X):
+            mpp_y = handles.properties.get(openslide.PROPERTY_NAME_MPP_Y, mpp_x)
+            self.scale = StatedScale(float(mpp_x), float(mpp_y))
         self.origin_px = bounds.x, bounds.y
-        self.levels = [
-            Level(
-                index,
-                max(min(round(self._bounds.width / downsample), width), 1),
-                max(min(round(self._bounds.height / downsample), height), 1),
-                downsample,
-                downsample,
-            )
-            for index, (downsample, (width, height)) in enumerate(handles.levels)
-        ]
+        self.levels = []
+        for index, (by, (width, height)) in enumerate(handles.levels):
+            width, height = min(round(bounds.width / by), width), min(round(bounds.height / by), height)
+            self.levels = [*self.levels, Level(index, max(width, 1), max(height, 1), by, by)]
 
     def read(self, level: Level, box: PixelBox) -> Patch:
         # OpenSlide interpolates at fractional positions, so only fixed tiles give the same pixels each time.
         def tile_at(column: int, row: int) -> Rgb:
-            return self._cache.get(
-                (self, level.index, column, row), lambda: self._read_tile(level, column, row)
-            )
+            return self._cache((self, level.index, column, row), lambda: self._read_tile(level, column, row))
 
         return assemble(box, (_TILE_PX, _TILE_PX), tile_at)
 
@@ -139,28 +133,11 @@ class OpenSlideSource(Source):
         y = self._bounds.y + round(tile.y * level.downsample)
         rgb = self._handles.read((x, y), level.index, (tile.width, tile.height))
         for box in self._shared:
-            taken = PixelBox.covering(box.bounds_um(1), level.downsample).intersection(tile)
+            taken = box.scaled(1 / level.downsample).intersection(tile)
             rgb[taken.relative_to(tile).slices] = GLASS
         return rgb
-
-
-def _bounds(properties: Mapping[str, str], size_px: tuple[int, int]) -> PixelBox:
-    """Return the part of level 0 that QuPath shows: the scanned bounds, where the format has them."""
-    bounds = _box(properties, "openslide.bounds-")
-    # OpenSlide gives bounds to sparse generic TIFF too, and QuPath does not crop those.
-    if bounds is None or bounds.is_empty or properties[openslide.PROPERTY_NAME_VENDOR] == "generic-tiff":
-        return PixelBox(0, 0, *size_px)
-    return bounds
 
 
 def _box(properties: Mapping[str, str], prefix: str) -> PixelBox | None:
     edges = [properties.get(prefix + name) for name in ("x", "y", "width", "height")]
     return None if None in edges else PixelBox(*(int(str(edge)) for edge in edges))
-
-
-def _stated_scale(properties: Mapping[str, str]) -> StatedScale | None:
-    mpp_x = properties.get(openslide.PROPERTY_NAME_MPP_X)
-    if mpp_x is None:
-        return None
-    mpp_y = properties.get(openslide.PROPERTY_NAME_MPP_Y, mpp_x)
-    return StatedScale(float(mpp_x), float(mpp_y))
