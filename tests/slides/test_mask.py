@@ -104,6 +104,13 @@ def test_ink_is_left_out_and_reported(as_slide, pen, opacity):
     assert found.tissue_mm2 + found.excluded_mm2()["ink"] == pytest.approx(0.48, rel=0.002)
 
 
+@pytest.mark.parametrize("pen", [(30, 140, 70), (30, 60, 190), (25, 25, 25), (210, 30, 35)])
+def test_a_line_of_ink_too_thin_for_the_search_of_gaps_is_left_out(as_slide, pen):
+    rgb = FIELD.astype(float)
+    rgb[200:248] += 0.85 * (pen - rgb[200:248])
+    assert survey(as_slide(rgb)).mask.read(PixelBox(0, 50, 200, 12)).mean() < 0.02
+
+
 @pytest.mark.parametrize(
     "pen",
     [(60, 150, 120), (130, 200, 170), (50, 90, 190), (110, 160, 220), (40, 50, 130), (40, 40, 45)],

@@ -1,6 +1,7 @@
 """Pixels at any scale: the same as OpenSlide's, the same in any box, and in the right place."""
 
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import cv2
 import imagecodecs
@@ -15,6 +16,7 @@ from made_scanner_files import write_leica, write_mirax
 
 from mitostroma.geometry import PixelBox
 from mitostroma.slides import GLASS, UnreadableRegion, open_slide
+from mitostroma.slides.tiff_plane import TiffPlane
 
 FIELD = made_slides.tissue(768, 512)
 
@@ -78,6 +80,16 @@ def test_rgb_tiles_that_call_themselves_ycbcr_follow_the_svs_header(tmp_path):
     with open_slide(path) as slide:
         assert slide.mpp == 0.5
         assert error(whole(slide), FIELD[:256, :256]) < 3
+
+
+@pytest.mark.parametrize("scanned_mpp", [0.2527, 0.45])
+def test_the_same_jpeg_pixels_read_alike_with_and_without_a_half_size_level(tmp_path, scanned_mpp):
+    with_level, without = (
+        open_slide(made_slides.write_svs(tmp_path / f"{len(by)}.svs", FIELD, mpp=scanned_mpp, downsamples=by))
+        for by in ((1, 2), (1,))
+    )
+    assert np.array_equal(whole(with_level, 0.9), whole(without, 0.9))
+    assert 0 < error(whole(with_level, 1), whole(without, 1)) < 8  # from here on, the level is used
 
 
 @pytest.fixture(scope="module")
@@ -169,6 +181,19 @@ def test_a_black_nucleus_is_not_glass(tmp_path):
     rgb = cv2.circle(FIELD.copy(), (100, 100), 12, (0, 0, 0), -1)
     with open_slide(made_slides.write_image(tmp_path / "field.png", rgb), mpp=0.5) as slide:
         assert np.array_equal(whole(slide), rgb)
+
+
+def test_black_nuclei_do_not_make_a_tile_be_decoded_twice(tmp_path, monkeypatch):
+    rgb = FIELD.copy()
+    for x in range(32, 768, 100):
+        cv2.circle(rgb, (x, 96), 6, (0, 0, 0), -1)
+    monkeypatch.setattr("mitostroma.slides.tiff_scenes.CACHE_BYTES", 1)
+    with (
+        open_slide(made_slides.write_svs(tmp_path / "slide.svs", rgb)) as slide,
+        mock.patch.object(TiffPlane, "samples", autospec=True, side_effect=TiffPlane.samples) as decoded,
+    ):
+        whole(slide)
+    assert decoded.call_count == 6
 
 
 @pytest.mark.parametrize("name", ["slide.svs", "slide.scn"], ids=["direct", "through OpenSlide"])

@@ -8,7 +8,7 @@ from scipy import ndimage
 from mitostroma.geometry import PixelBox
 from mitostroma.slides import GLASS
 from mitostroma.survey.facts import Levels
-from mitostroma.survey.filters import FLAT_PX, Mask, flat_pixels, grown, within
+from mitostroma.survey.filters import BRIGHTEST, FLAT_PX, Mask, flat_pixels, grown, within
 from mitostroma.survey.overview import LowPower
 
 LEAST_GLASS_PX = 16  # Fewer flat pixels than this say nothing of the glass.
@@ -25,7 +25,7 @@ _CELLS, _LATTICE = 24, 9  # The image has so many cells a side, and the surface 
 _TOLERANCES = np.geomspace(0.2, 0.025, 8)  # Each refit drops the cells that lie this share below the last.
 _STIFFNESS = 1e-3  # This penalty keeps the surface level where no glass shows otherwise.
 _LEAST_CELLS, _UNEVEN = 30, 1.06  # The surface counts if so many cells fit it, and it varies by this factor.
-_MOST_MISFIT = 0.12  # Three quarters of them must lie within this share of that variation from it.
+_FITTING, _MOST_MISFIT = 75, 0.12  # This percentage of them must lie within this share of that variation.
 _AROUND = 0.6  # If glass encloses this share of the image, the surface may rise under the tissue.
 _LOWEST, _HIGHEST = 0.9, 1.4  # It stays within these factors of the darkest and the brightest glass.
 _CLEAREST = 90  # The cells around this percentile give the brightness of even light, and the tint of any.
@@ -35,8 +35,9 @@ _SAME_TINT = 0.01  # Their share of green may be this much less.
 _PINK, _PINKEST_LIGHT = 0.96, 0.84  # Below the first it is looked at closely, and below the second is tissue.
 _CLOSE_MPP, _CLOSE_UPS = 1.0, 8  # The close look is at this scale, in so many squares.
 _GRAIN_PX, _GRAIN_AREA_PX = (2, 6), 15  # Grain is the detail between these sizes, averaged over this width.
-_GRAIN_LEVELS = 0.6  # Tissue has more than this, even in the smoothest quarter of each square.
+_GRAIN_LEVELS, _SMOOTHEST = 0.6, 25  # Tissue has more than this, even at this percentile of each square.
 _GAPS, _WHITER_GAPS = 99.7, 1.05  # The pink is a haze if this percentile of the tissue is this much greener.
+_WITH_GAPS = 75  # This percentile of the squares counts for that, since dense ones show no gap.
 
 
 def find_white(overview: LowPower) -> list[list[Levels]] | None:
@@ -92,8 +93,8 @@ def _upper_surface(places: NDArray, brightness: NDArray) -> tuple[NDArray[np.flo
         kept = terms[is_glass]
         weights = np.linalg.solve(kept.T @ kept + stiffness, kept.T @ brightness[is_glass])
         is_glass = brightness >= (1 - tolerance) * (terms @ weights)
-    least, most = np.percentile(terms[is_glass] @ weights, [1, 99])
-    misfit = np.percentile(np.abs(brightness - terms @ weights)[is_glass], 75)
+    least, most = np.percentile(terms[is_glass] @ weights, [100 - BRIGHTEST, BRIGHTEST])
+    misfit = np.percentile(np.abs(brightness - terms @ weights)[is_glass], _FITTING)
     if is_glass.sum() < _LEAST_CELLS or most < _UNEVEN * least or misfit > _MOST_MISFIT * (most - least):
         is_glass = brightness >= (1 - tolerance) * np.percentile(brightness, _CLEAREST, method="higher")
         return np.full((1, 1), np.median(brightness[is_glass])), is_glass
@@ -112,12 +113,11 @@ def _has_grain(overview: LowPower, is_clear: Mask) -> bool:
     grains = []
     for patch in overview.close_ups(is_clear, _CLOSE_MPP, count=_CLOSE_UPS):
         fine, coarse = (cv2.blur(patch[..., 1].astype(np.float32), (side, side)) for side in _GRAIN_PX)
-        grains.append(np.percentile(cv2.blur(np.abs(fine - coarse), (_GRAIN_AREA_PX,) * 2), 25))
+        grains.append(np.percentile(cv2.blur(np.abs(fine - coarse), (_GRAIN_AREA_PX,) * 2), _SMOOTHEST))
     return bool(min(grains, default=0) > _GRAIN_LEVELS)
 
 
 def _green_of_gaps(overview: LowPower, is_tissue: Mask) -> float:
-    """Return what the gaps reach in the whiter quarter of the squares."""
     patches = overview.close_ups(is_tissue, _CLOSE_MPP, count=_CLOSE_UPS)
     tops = [np.percentile(patch[..., 1][patch.min(axis=2) < GLASS], _GAPS) for patch in patches]
-    return float(np.percentile(tops or [0], 75))
+    return float(np.percentile(tops or [0], _WITH_GAPS))

@@ -26,7 +26,7 @@ def seen(slide: Slide, facts: Facts) -> Slide:
 
 def correct(slide: Slide, facts: Facts, rgb: Rgb, box: PixelBox, mpp: float) -> Rgb:
     """Return the pixels of `box` as `seen` shows them. None depends on the box that it is read in."""
-    white = np.array(facts.white or [[[USUAL_WHITE] * 3]], np.float32)
+    white = np.array(facts.white or np.full((1, 1, 3), USUAL_WHITE), np.float32)
     gains = max(USUAL_WHITE, white.max()) / white  # none under 1, so that what was not scanned stays white
     table = np.rint(np.arange(256)[:, None] * gains[0, 0]).clip(0, 255).astype(np.uint8)[None]
     y, x = ((axis.ravel() + 0.5) * mpp / slide.mpp for axis in np.ogrid[box.slices])
