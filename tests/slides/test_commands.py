@@ -15,8 +15,11 @@ from made_scanner_files import write_czi, write_mirax, write_zarr
 from outputs import summary_rows
 from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
 
-FIGURES_UM = [(60, 60), (190, 190), (440, 60), (440, 320)]
-FIELD = draw_figures(made_slides.tissue(1024, 768), FIGURES_UM, 0.5)
+MITOSES_UM = [(60, 60), (190, 190), (440, 60), (440, 320)]
+FIELD = made_slides.tissue(1024, 768)
+for x, y in 2 * np.array(MITOSES_UM):  # a mitosis counts only amid what the tiny model takes for epithelium
+    FIELD[y - 50 : y + 50, x - 50 : x + 50, 1] = 0.7 * FIELD[y - 50 : y + 50, x - 50 : x + 50, 1]
+draw_figures(FIELD, MITOSES_UM, 0.5)
 FIELD_MM2 = 0.512 * 0.384
 PATIENT = "Patient-Name-4711"
 
@@ -67,7 +70,7 @@ def batch(run, models, tmp_path_factory):
     return out, rows
 
 
-def figures(batch, name):
+def measured(batch, name):
     (row,) = batch[1][name]
     assert row["status"] == "ok", row["error"]
     return int(row["mitoses"]), float(row["tissue_mm2"]), float(row["excluded_mm2"])
@@ -92,8 +95,8 @@ def test_a_bad_slide_fails_with_its_cause_and_no_number(batch, name, message):
 @pytest.mark.parametrize(
     "name", ["one/slide.svs", "bounded.mrxs", "unscanned.svs", "dim.svs", "stack.ome.zarr"]
 )
-def test_a_sound_slide_has_its_figures_in_place_whatever_surrounds_the_scan(batch, name):
-    assert figures(batch, name) == (4, pytest.approx(FIELD_MM2, rel=0.02), 0)
+def test_a_sound_slide_has_its_mitoses_in_place_whatever_surrounds_the_scan(batch, name):
+    assert measured(batch, name) == (4, pytest.approx(FIELD_MM2, rel=0.02), 0)
     features = json.loads((batch[0] / batch[1][name][0]["folder"] / "mitoses.geojson").read_text())[
         "features"
     ]
@@ -102,11 +105,11 @@ def test_a_sound_slide_has_its_figures_in_place_whatever_surrounds_the_scan(batc
         for feature in features
         if feature["properties"]["classification"]["name"] == "Mitosis"
     ]
-    assert all(np.linalg.norm(np.subtract(places, known), axis=1).min() < 3 for known in FIGURES_UM)
+    assert all(np.linalg.norm(np.subtract(places, known), axis=1).min() < 3 for known in MITOSES_UM)
 
 
 def test_slides_of_one_name_stay_apart_and_a_mirax_folder_is_one_slide(batch):
-    assert figures(batch, "two/slide.svs") == (2, pytest.approx(FIELD_MM2 / 2, rel=0.02), 0)
+    assert measured(batch, "two/slide.svs") == (2, pytest.approx(FIELD_MM2 / 2, rel=0.02), 0)
     assert [name for name in batch[1] if "bounded" in name] == ["bounded.mrxs"]
 
 
@@ -118,7 +121,7 @@ def test_damage_ink_and_blur_are_left_out_and_reported(batch, name, mitoses, sha
     areas = [
         pytest.approx(part * FIELD_MM2, abs=0.07 * share * FIELD_MM2 + 0.002) for part in (1 - share, share)
     ]
-    assert figures(batch, name) == (mitoses, *areas)
+    assert measured(batch, name) == (mitoses, *areas)
 
 
 def test_each_scene_has_a_row(batch):
