@@ -58,6 +58,6 @@ def _squares(rgb: Rgb, brightest: int, side_px: int) -> NDArray:
 def _may_hold_square(rgb: Rgb, side_px: int) -> bool:
     """A square holds two by two points of this lattice, which goes along the box's edges and just outside."""
     rows, columns = (np.append(np.arange(0, side, side_px // 2), side - 1) for side in rgb.shape[:2])
-    is_dark = cv2.inRange(rgb.take(rows, axis=0).take(columns, axis=1), (0, 0, 0), (_RINGING,) * 3)
-    is_dark = cv2.copyMakeBorder(is_dark, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=255) > 0
+    dark = cv2.inRange(rgb.take(rows, axis=0).take(columns, axis=1), (0, 0, 0), (_RINGING,) * 3)
+    is_dark = cv2.copyMakeBorder(dark, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=255) > 0
     return bool((is_dark[1:, 1:] & is_dark[1:, :-1] & is_dark[:-1, 1:] & is_dark[:-1, :-1]).any())
