@@ -73,6 +73,12 @@ def test_tupac16_is_row_then_column_and_no_file_means_no_mitosis(tupac):
     assert not problems
 
 
+def test_a_case_pattern_holds_for_a_public_set_too(run, tupac):
+    run("import", "tupac16", tupac, "-o", tupac / "m.csv", "--case-pattern", r"/(\d+)\.tif")
+    cases = {(sample.image.stem, sample.case) for sample in read_manifests([tupac / "m.csv"])}
+    assert cases == {("01", "01"), ("02", "02")}
+
+
 def test_tupac16_without_its_ground_truth_is_not_a_set_of_negatives(folder):
     picture(folder / "01/01.tif")
     with pytest.raises(InputError, match="ground truth"):
@@ -111,7 +117,7 @@ def test_an_import_replaces_only_its_own_untouched_files(tupac):
     assert sorted(path.name for path in files.glob("[!.]*")) == ["01_01.csv", "02_01.csv", "notes.txt"]
 
 
-def test_icpr2012_lists_each_figures_pixels(folder):
+def test_icpr2012_lists_each_mitosis_by_its_pixels(folder):
     for name in ("A00_v2/A00_01", "H00_v2/H00_01"):
         picture(folder / f"{name}.bmp")
         picture(folder / f"{name}.jpg", color="yellow")
@@ -149,7 +155,7 @@ def test_midog_has_corner_boxes_lookalikes_and_unlabelled_images(folder):
         picture(folder / f"{number:03}.tiff")
     boxes = [(1, 1, [10, 20, 30, 40]), (1, 2, [0, 0, 10, 10]), (2, 1, [0, 0, 9, 9]), (3, 7, [0, 0, 9, 9])]
     content = {
-        "images": [{"id": number, "file_name": f"{number:03}.tiff"} for number in numbers],
+        "images": [{"id": number, "file_name": f"{number:03}.tiff"} for number in (*numbers, 1)],
         "annotations": [{"image_id": image, "category_id": kind, "bbox": box} for image, kind, box in boxes],
         "categories": [{"id": 7, "name": "apoptosis"}],
     }
@@ -159,6 +165,7 @@ def test_midog_has_corner_boxes_lookalikes_and_unlabelled_images(folder):
         "001.tiff": (0.23, [[[20, 30]], [[5, 5]]]),
         "101.tiff": (0.25, [[], []]),
     }
+    assert len(read_manifests([folder.parent / "out/manifest.csv"])) == 2  # none for the repeated entry
     assert "002.tiff is missing" in problems
     assert "'apoptosis'" in problems
     assert "151.tiff" in notes

@@ -56,7 +56,7 @@ def test_a_moved_slide_gives_the_figures_that_were_kept_and_names_the_rest(tmp_p
     (tmp_path / "a.svs").unlink()
     imported = import_dataset("reviews", tmp_path / "out", tmp_path / "reviews.csv")
     assert len(imported.samples) == 1
-    assert "1 of its decided figures were not kept" in imported.problems[0]
+    assert "1 of its decided candidates were not kept" in imported.problems[0]
 
 
 def test_overlapping_regions_give_a_figure_once_and_none_that_they_disagree_on(tmp_path):

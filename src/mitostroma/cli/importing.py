@@ -1,7 +1,6 @@
 """`mitostroma import`"""
 
 import sys
-from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
@@ -46,7 +45,7 @@ def import_labels(
 
     \b
     qupath    slides, each with NAME.geojson beside it
-    reviews   the OUT of analyze, with figures decided in view
+    reviews   the OUT of analyze, after a review in view
     folders   a folder of tiles per class; needs --mpp
     icpr2012  A00_01.bmp beside A00_01.csv
     atypia14  A03_00Aa.tiff with A03_00Aa_mitosis.csv
@@ -67,13 +66,11 @@ def import_labels(
         class_names=class_names or (),
         overwrite=overwrite,
     )
-    cases = defaultdict(list)
-    for sample in imported.samples:
-        cases[sample.split].append(sample.case)
     for note in imported.notes:
         print(note, file=sys.stderr)
     print(f"Wrote {manifest}")
     for split in ("train", "val", "test"):
-        print(f"  {split:<5} {len(cases[split]):>7,} images {len(set(cases[split])):>5,} cases")
+        cases = [sample.case for sample in imported.samples if sample.split == split]
+        print(f"  {split:<5} {len(cases):>7,} images {len(set(cases)):>5,} cases")
     if imported.problems:
         raise InputError("\n".join(["the manifest lacks some of the labels.", *imported.problems]))

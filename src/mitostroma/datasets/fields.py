@@ -44,15 +44,12 @@ def fields_of(sample: Sample, side_um: float, most: int, random: np.random.Gener
 def _labelled(sample: Sample, extent: PixelBox, shape: tuple[int, ...]) -> NDArray[np.float64] | None:
     """Return which share of each pixel of a small picture of the slide has labels, if they are in files."""
     shares = []
-    marks = [
-        *(read_points(sample) if sample.points else ()),
-        *(read_cells(sample).values() if sample.cells else ()),
-    ]
+    marks = list(read_points(sample)) if sample.points else []
+    marks += read_cells(sample).values() if sample.cells else []
     if marks:
         x_px, y_px = np.concatenate(marks).T
-        shares.append(
-            np.histogram2d(y_px, x_px, shape, [(0, extent.height), (0, extent.width)])[0].clip(0, 1)
-        )
+        counts = np.histogram2d(y_px, x_px, shape, [(0, extent.height), (0, extent.width)])[0]
+        shares.append(counts.clip(0, 1))
     for path, read in ((sample.mask, read_mask), (sample.outlines, read_outlines)):
         if path:
             plane = (read(sample) > 0) * np.uint8(255)

@@ -36,7 +36,7 @@ def read_image(sample: Sample, mpp: float | None = None) -> Rgb:
 
 def read_mask(sample: Sample) -> NDArray[np.uint8]:
     """Return a `Tissue` value for each pixel of the image as stored."""
-    values = _aligned_plane(sample, sample.mask, "mask")
+    values = _aligned_plane(sample, "mask")
     if values.min() < 0 or values.max() > max(Tissue):
         found = ", ".join(map(str, np.unique(values)[:10]))
         known = ", ".join(f"{row:d} for {row.key}" for row in Tissue.rows())
@@ -46,18 +46,18 @@ def read_mask(sample: Sample) -> NDArray[np.uint8]:
 
 def read_outlines(sample: Sample) -> NDArray[np.bool_]:
     """Return which pixels of the image as stored belong to a mitosis, or deserve its lesion label."""
-    return _aligned_plane(sample, sample.outlines, "outlines") != 0
+    return _aligned_plane(sample, "outlines") != 0
 
 
 def read_points(sample: Sample) -> tuple[Points, Points]:
     """Return the mitoses and the look-alikes, in pixels of the image as stored."""
-    mitoses, lookalikes = _read_marks(sample, sample.points, "points", (MITOSIS, LOOKALIKE))
+    mitoses, lookalikes = _read_marks(sample, "points", (MITOSIS, LOOKALIKE))
     return mitoses, lookalikes
 
 
 def read_cells(sample: Sample) -> dict[Cell, Points]:
     """Return the nuclei of each class, in pixels of the image as stored."""
-    by_class = _read_marks(sample, sample.cells, "cells", [row.key for row in Cell.rows()])
+    by_class = _read_marks(sample, "cells", [row.key for row in Cell.rows()])
     return dict(zip(Cell.rows(), by_class, strict=True))
 
 
@@ -73,9 +73,7 @@ def image_size(path: Path) -> tuple[int, int]:
 
 
 def check_inside(points_px: Points, size: tuple[int, int], source: Path, image: Path) -> None:
-    outside = points_px[
-        ((points_px < -EDGE_TOLERANCE_PX) | (points_px - size > EDGE_TOLERANCE_PX)).any(axis=1)
-    ]
+    outside = points_px[np.maximum(-points_px, points_px - size).max(axis=1) > EDGE_TOLERANCE_PX]
     if len(outside):
         raise InputError(
             f"{source}: the point x = {outside[0, 0]:g}, y = {outside[0, 1]:g} lies outside {image.name}, "
@@ -110,9 +108,10 @@ def _size_if_readable(image: Path) -> tuple[int, int] | None:
         return None
 
 
-def _read_marks(sample: Sample, path: Path | None, column: str, labels: Sequence[str]) -> list[Points]:
+def _read_marks(sample: Sample, column: str, labels: Sequence[str]) -> list[Points]:
     found: dict[str, list[tuple[float, float]]] = {label: [] for label in labels}
-    for row in read_table(_named(sample, path, column), required=("x", "y", "label")):
+    path = _named(sample, column)
+    for row in read_table(path, required=("x", "y", "label")):
         x, y, label = row.number("x"), row.number("y"), row.text("label").lower().replace("-", "")
         if x is None or y is None:
             raise row.error("x or y is empty. Give both, in the image's pixels.")
@@ -120,15 +119,15 @@ def _read_marks(sample: Sample, path: Path | None, column: str, labels: Sequence
             raise row.error(f"unknown label '{row.text('label')}'. Use {' or '.join(labels)}.")
         found[label].append((x, y))
     marks = [np.reshape(found[label], (-1, 2)) for label in labels]
-    if path and (size := _size_if_readable(sample.image)):
+    if size := _size_if_readable(sample.image):
         check_inside(np.concatenate(marks), size, path, sample.image)
     if field := sample.field_px:
         return [points_px[field.contains(points_px)] - (field.x, field.y) for points_px in marks]
     return marks
 
 
-def _aligned_plane(sample: Sample, path: Path | None, column: str) -> NDArray[np.integer]:
-    values = load_plane(_named(sample, path, column))
+def _aligned_plane(sample: Sample, column: str) -> NDArray[np.integer]:
+    values = load_plane(path := _named(sample, column))
     width_px, height_px = _size_if_readable(sample.image) or values.shape[::-1]
     reduction = width_px / values.shape[1]
     is_reduced = reduction > 1 and abs(height_px / reduction - len(values)) <= 2 and is_whole_slide(sample)
@@ -144,7 +143,7 @@ def _aligned_plane(sample: Sample, path: Path | None, column: str) -> NDArray[np
     return values
 
 
-def _named(sample: Sample, path: Path | None, column: str) -> Path:
-    if path is None:
+def _named(sample: Sample, column: str) -> Path:
+    if (path := getattr(sample, column)) is None:
         raise InputError(f"{sample.image}: its row has no {column}. Fill the manifest's {column} column.")
-    return path
+    return Path(path)

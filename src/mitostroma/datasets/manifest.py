@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import get_args
 
 from mitostroma.datasets.labels import LABELS
 from mitostroma.datasets.sample import Sample, Split
@@ -12,15 +13,8 @@ from mitostroma.errors import InputError
 from mitostroma.inputs.tables import Spellings, TableRow, read_table, write_csv
 
 FILE_COLUMNS = ("mask", "points", "outlines", "cells")
-SPLITS: dict[str, Split] = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
+SPLITS: dict[str, Split] = {split: split for split in get_args(Split)}
+SPLITS |= {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 LABEL_OF_LETTERS = {label.replace("_", ""): label for label in LABELS}  # as in "In situ" and "look-alike"
 MPP_RANGE = (0.02, 50.0)
 FAULTS_SHOWN = 10
@@ -47,7 +41,7 @@ def read_manifests(paths: Iterable[Path]) -> list[Sample]:
         or _leaks(samples, rows, "image", lambda sample: os.path.realpath(sample.image))
     )
     _refuse(missing)
-    return list(dict.fromkeys(samples))  # a repeated row would count twice in every figure
+    return list(dict.fromkeys(samples))  # a repeated row would count twice in every measurement
 
 
 def write_manifest(path: Path, samples: Sequence[Sample]) -> None:
@@ -56,25 +50,21 @@ def write_manifest(path: Path, samples: Sequence[Sample]) -> None:
     used = [name for name in (*FILE_COLUMNS, "label") if any(getattr(sample, name) for sample in samples)]
     columns = ["image", "case", "cohort", "split", "mpp", *used]
     extra = dict.fromkeys(name for sample in samples for name in sample.extra if name not in columns)
-
-    def cell(value: object) -> object:
-        return _relative(value, folder) if isinstance(value, Path) else value
-
-    rows = (sample.extra | {name: cell(getattr(sample, name)) for name in columns} for sample in samples)
+    rows = (each.extra | {name: _cell(getattr(each, name), folder) for name in columns} for each in samples)
     write_csv(path, [*columns, *extra], rows)
 
 
-def _relative(file: Path, folder: Path) -> str:
-    file = file.parent.resolve() / file.name
+def _cell(value: object, folder: Path) -> object:
+    if not isinstance(value, Path):
+        return value
+    file = value.parent.resolve() / value.name
     # On Windows no relative path leads to another drive.
     return (Path(os.path.relpath(file, folder)) if file.anchor == folder.anchor else file).as_posix()
 
 
 def _read_rows(path: Path) -> list[TableRow]:
-    rows = read_table(
-        path, required=("image", "case", "split", "mpp"), optional=("cohort", *FILE_COLUMNS, "label")
-    )
-    if not rows:
+    optional = ("cohort", *FILE_COLUMNS, "label")
+    if not (rows := read_table(path, required=("image", "case", "split", "mpp"), optional=optional)):
         raise InputError(f"{path}: the manifest has a header but no rows. Add a row per image.")
     return rows
 

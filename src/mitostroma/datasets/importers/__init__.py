@@ -2,8 +2,9 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from mitostroma.datasets.importers import folders, mitosis_sets, qupath, reviews, tissue_sets
@@ -12,8 +13,8 @@ from mitostroma.datasets.importers.destination import Destination
 from mitostroma.datasets.importers.job import ImportJob
 from mitostroma.datasets.importers.splitting import split_by_case
 from mitostroma.datasets.manifest import MPP_RANGE
-from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError, UsageError
+from mitostroma.files import PARTIAL_PREFIX
 
 # An importer adds samples to the job, and leaves their split to `split_by_case`.
 FORMATS: Mapping[str, Callable[[ImportJob], None]] = {
@@ -29,13 +30,6 @@ FORMATS: Mapping[str, Callable[[ImportJob], None]] = {
 }
 
 
-@dataclass(frozen=True)
-class Imported:
-    samples: list[Sample]
-    problems: list[str]  # labels or images that should be in the manifest and are not
-    notes: list[str]
-
-
 def import_dataset(
     format_name: str,
     folder: Path,
@@ -46,7 +40,7 @@ def import_dataset(
     case_pattern: str | None = None,
     class_names: Iterable[str] = (),
     overwrite: bool = False,
-) -> Imported:
+) -> ImportJob:
     """Write `manifest`, and beside it a folder of the masks, points and crops that it names."""
     format_name = format_name.lower()
     if format_name not in FORMATS:
@@ -63,13 +57,18 @@ def import_dataset(
 
     folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link keeps the name that the user gave it)
     destination = Destination(manifest, source=f"{format_name} {folder.resolve()}", overwrite=overwrite)
-    with destination.staging() as scratch:
-        job = ImportJob(folder, scratch, manifest, mpp=mpp, case_pattern=pattern, class_names=classes)
+    manifest.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=manifest.parent) as scratch:
+        job = ImportJob(folder, Path(scratch), manifest, mpp=mpp, case_pattern=pattern, class_names=classes)
         FORMATS[format_name](job)
         if not job.samples:
             nothing = f"{folder}: nothing in the layout '{format_name}' could be imported."
             hint = [] if job.problems else ["`mitostroma import --help` shows what each layout holds."]
             raise InputError("\n".join([*job.notes, *job.problems, nothing, *hint]))
+        if example := next(iter(job.guessed_cases.items()), None):
+            job.notes.append(
+                f"Cases were read from names: {job.listed([example[0]])} is case '{example[1]}'. "
+                "If one patient has several cases, val and test will flatter the model: give --case-pattern."
+            )
         samples = [replace(sample, cohort=cohort or sample.cohort) for sample in job.samples]
-        samples = split_by_case(samples, job.notes)
-        return Imported(destination.publish(samples, scratch), job.problems, job.notes)
+        return replace(job, samples=destination.publish(split_by_case(samples, job.notes), job.scratch))

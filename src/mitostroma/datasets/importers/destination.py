@@ -5,9 +5,6 @@ way needs --overwrite.
 """
 
 import hashlib
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from mitostroma.datasets.manifest import FILE_COLUMNS, write_manifest
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import UsageError
-from mitostroma.files import PARTIAL_PREFIX, write_text
+from mitostroma.files import write_text
 
 RECORD_NAME = ".mitostroma-import.json"
 
@@ -45,12 +42,6 @@ class Destination:
         if self.folder.exists() and not self.earlier.source:
             self._claim(self.folder)
 
-    @contextmanager
-    def staging(self) -> Iterator[Path]:
-        self.manifest.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self.manifest.parent) as scratch:
-            yield Path(scratch)
-
     def publish(self, samples: list[Sample], scratch: Path) -> list[Sample]:
         """Move the files that the samples name out of `scratch`, write the manifest and return its rows."""
         moves = [
@@ -63,9 +54,7 @@ class Destination:
         ]
         made = {path.name: _sha256(scratch / path.name) for move in moves for path in move.values()}
         present = {path.name: _sha256(path) for path in self.folder.glob("*")}
-        untouched = {
-            name for name, sha256 in present.items() if self.earlier.files_sha256.get(name) == sha256
-        }
+        untouched = dict(present.items() & self.earlier.files_sha256.items()).keys()
         for name in sorted(made.keys() & present.keys() - untouched):
             if made[name] != present[name]:
                 self._claim(self.folder / name)

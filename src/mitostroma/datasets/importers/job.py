@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from PIL import Image
 from mitostroma.datasets.importers.destination import RECORD_NAME
 from mitostroma.datasets.manifest import SPLITS
 from mitostroma.datasets.sample import Sample, Split
-from mitostroma.errors import InputError, UsageError
+from mitostroma.errors import InputError, MitostromaError, UsageError
 from mitostroma.geometry import Points
 from mitostroma.inputs.tables import write_csv
 
@@ -38,8 +38,9 @@ class ImportJob:
     case_pattern: re.Pattern[str] | None = None
     class_names: Mapping[str, str] = field(default_factory=dict)
     samples: list[Sample] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # labels or images that the manifest should have
     notes: list[str] = field(default_factory=list)
+    guessed_cases: dict[Path, str] = field(default_factory=dict)  # see `case_of`
 
     @cached_property
     def files(self) -> list[Path]:
@@ -52,7 +53,8 @@ class ImportJob:
             visited.add(real)
             folders[:] = sorted(filter(_is_visible, folders))
             found += [Path(parent, name) for name in sorted(filter(_is_visible, names))]
-        return [path for path in found if path.name != self.manifest.name or not self._is_manifest(path)]
+        name, manifest = self.manifest.name, self.manifest.resolve()
+        return [path for path in found if path.name != name or path.resolve() != manifest]
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
@@ -73,14 +75,22 @@ class ImportJob:
             chosen[name] = first
         return chosen
 
-    def pairs(self, images: Mapping[Key, Path], labels: Mapping[Key, Path]) -> Iterator[tuple[Path, Path]]:
-        """Yield each image with its label file, and report those that lack the other."""
-        for key, image in images.items():
-            if key in labels:
-                yield image, labels[key]
+    def pairs(
+        self, images: Iterable[Path], labels: Iterable[Path], key: Callable[[Path], Key]
+    ) -> Iterator[tuple[Path, Path]]:
+        """Yield each image with the label file of the same key, and report those that lack the other."""
+        waiting = self.index(labels, key)
+        for name, image in self.index(images, key).items():
+            if name in waiting:
+                yield image, waiting.pop(name)
             else:
                 self.problems.append(f"{image}: it has no label file, so it was left out.")
-        self.missing_images(path for key, path in labels.items() if key not in images)
+        self.missing_images(waiting.values())
+
+    def add_public(self, image: Path, case: str, cohort: str, mpp: float, **labels: Any) -> None:
+        """Add an image of a public set. Its case and scale hold unless the user gave others."""
+        case = self.case_of(image) if self.case_pattern else case
+        self.samples.append(Sample(image, case, cohort, "train", self.mpp or mpp, **labels))
 
     def missing_images(self, labels: Iterable[Path]) -> None:
         self.problems += [f"{path}: its image is missing, so these labels were left out." for path in labels]
@@ -105,7 +115,9 @@ class ImportJob:
         count = len(self.samples)
         try:
             yield
-        except InputError as error:
+        except UsageError:
+            raise
+        except MitostromaError as error:
             del self.samples[count:]
             self.problems.append(str(error))
 
@@ -122,18 +134,9 @@ class ImportJob:
             if not match or not (case := match[1 if match.re.groups else 0]):
                 raise UsageError(f"--case-pattern finds no case in {self.listed([path])}. Widen the pattern.")
             return case
-        if public := PUBLIC_CASE.search(path.name):
-            return public[0]
-        start = re.split(r"[_ ]", path.stem)[0]
-        return case_folder or (start if re.search(r"\d", start) else path.stem)
-
-    def note_cases(self, cases: Mapping[Path, str]) -> None:
-        if cases and not self.case_pattern:
-            path, case = next(iter(cases.items()))
-            self.notes.append(
-                f"Cases were read from names: {self.listed([path])} is case '{case}'. If one patient has "
-                "several cases, val and test will flatter the model: give --case-pattern."
-            )
+        public, start = PUBLIC_CASE.search(path.name), re.split(r"[_ ]", path.stem)[0]
+        own = case_folder or (start if re.search(r"\d", start) else path.stem)
+        return self.guessed_cases.setdefault(path, public[0] if public else own)
 
     def save_image(self, source: Path, ending: str, pixels: NDArray[np.uint8]) -> Path:
         path = self._new_file(source, f"{ending}.png")
@@ -151,18 +154,13 @@ class ImportJob:
         return path
 
     def _new_file(self, source: Path, ending: str) -> Path:
-        parts = (
-            source.relative_to(self.folder).parts if source.is_relative_to(self.folder) else (source.name,)
-        )
-        stem = re.sub(r"[^\w-]", "_", "_".join((*parts[:-1], source.stem)))[-NAME_CHARACTERS:].lstrip("-")
+        folders = source.parent.relative_to(self.folder).parts if source.is_relative_to(self.folder) else ()
+        stem = re.sub(r"[^\w-]", "_", "_".join((*folders, source.stem)))[-NAME_CHARACTERS:].lstrip("-")
         path, number = self.scratch / f"{stem}{ending}", 1
         while path.exists():
             number += 1
             path = self.scratch / f"{stem}-{number}{ending}"
         return path
-
-    def _is_manifest(self, path: Path) -> bool:
-        return path.resolve() == self.manifest.resolve()
 
     def _unreadable(self, error: OSError) -> None:
         self.problems.append(f"{error.filename}: cannot be read ({error.strerror}). Check its permissions.")

@@ -1,37 +1,30 @@
 """The regions that a review has put into the tumor bed or taken out of it, as images with a lesion label."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from mitostroma.classes import Lesion, Tissue
-from mitostroma.geometry import UM2_PER_MM2, PixelBox, Rgb
+from mitostroma.datasets.importers.job import ImportJob
+from mitostroma.datasets.sample import Sample
+from mitostroma.geometry import UM2_PER_MM2, PixelBox
 from mitostroma.measure.outlines import Stencil
 from mitostroma.raster import SparseMap
-from mitostroma.results.folder import ResultFolder, open_slide_of
+from mitostroma.results.folder import open_slide_of
+from mitostroma.results.result import Result
 from mitostroma.results.session import ReviewSession
 from mitostroma.review import Draw
 
+COHORT = "reviews"
 MPP = 1.0  # finer than the tissue model and the lesion model run
 CORE_UM, CONTEXT_UM = 512, 128
 MIN_REGION_EPITHELIUM_MM2 = 0.001  # about one small duct
 MOST_CORRECTED, MOST_CONFIRMED = 48, 12  # images per label and review, so that no large tumor drowns the rest
 
 
-@dataclass(frozen=True)
-class LesionImage:
-    label: str
-    corner_px: tuple[int, int]  # on the slide
-    mpp: float
-    rgb: Rgb
-    holds: NDArray[np.bool_]  # where the label applies; the rest is context
-
-
-def corrected_regions(folder: ResultFolder) -> Iterator[LesionImage]:
-    session = ReviewSession(folder)
+def add_regions(job: ImportJob, session: ReviewSession, case_of: Callable[[Result], str]) -> None:
+    """Add squares with their surroundings, each with outlines of where its label holds."""
     result, review = session.on_disk()
     kinds = [row.key for row in Lesion.rows()]
     if not (draws := [draw for draw in review.all_of(Draw) if draw.kind in kinds]):
@@ -43,16 +36,13 @@ def corrected_regions(folder: ResultFolder) -> Iterator[LesionImage]:
             for kind, shape in shapes_um.items()
         }
     labelled = [(kind, shape_um, MOST_CORRECTED) for kind, shape_um in shapes_um.items()]
-    if "bed" in folder.result().review.figures:
+    if "bed" in session.folder.result().review.figures:
         # A reader who corrected some regions and then signed agrees with the others.
         layout, corrected_um = session.current().layout, shapely.union_all(list(shapes_um.values()))
-        out_um, bed_um = (
-            shapely.union_all([region.shape_um for region in layout.lesions]),
-            layout.bed.envelope_um,
-        )
+        out_um = shapely.union_all([region.shape_um for region in layout.lesions])
         labelled += [
-            ("invasive", bed_um - (corrected_um | out_um), MOST_CONFIRMED),
-            ("not_invasive", out_um - (corrected_um | bed_um), MOST_CONFIRMED),
+            ("invasive", layout.bed.envelope_um - (corrected_um | out_um), MOST_CONFIRMED),
+            ("not_invasive", out_um - (corrected_um | layout.bed.envelope_um), MOST_CONFIRMED),
         ]
     labels, mpp = session.measurer(result).findings.labels, max(result.run.mpp, MPP)
     with open_slide_of(result) as slide:
@@ -61,9 +51,12 @@ def corrected_regions(folder: ResultFolder) -> Iterator[LesionImage]:
                 core_um = core.bounds_um(labels.mpp)
                 box = PixelBox.covering(core_um, mpp).grown(round(CONTEXT_UM / mpp))
                 box = box.intersection(slide.extent(mpp))
-                x_px, y_px = (round(edge * mpp / slide.mpp) for edge in (box.x, box.y))
-                holds = Stencil(shape_um & shapely.box(*core_um), mpp).mask(box)
-                yield LesionImage(label, (x_px, y_px), mpp, slide.read_marked(box, mpp)[0], holds)
+                ending = f"_{label}_x{round(box.x * mpp / slide.mpp)}_y{round(box.y * mpp / slide.mpp)}"
+                image = job.save_image(result.path, ending, slide.read_marked(box, mpp)[0])
+                holds = Stencil(shape_um & shapely.box(*core_um), mpp).mask(box) * np.uint8(255)
+                saved = job.save_image(result.path, f"{ending}_outlines", holds)
+                sample = Sample(image, case_of(result), COHORT, "train", mpp, outlines=saved, label=label)
+                job.samples.append(sample)
 
 
 def _cores(labels: SparseMap, shape_um: shapely.Geometry, most: int) -> list[PixelBox]:

@@ -1,21 +1,20 @@
-"""What reviews have decided: figures as patches, whose pixels the results keep, and corrected regions."""
+"""What reviews have decided: candidates as patches, whose pixels the results keep, and corrected regions."""
 
 import io
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
 from mitostroma.datasets.importers.job import ImportJob
-from mitostroma.datasets.importers.review_regions import corrected_regions
+from mitostroma.datasets.importers.review_regions import COHORT, add_regions
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.sample import Sample
-from mitostroma.errors import InputError, MitostromaError
+from mitostroma.errors import InputError
 from mitostroma.measure.mitoses import SAME_FIGURE_UM
 from mitostroma.results.crops import figure_crops
 from mitostroma.results.folder import REVIEW, ResultFolder, open_slide_of
@@ -23,72 +22,51 @@ from mitostroma.results.result import Result
 from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide
 
-COHORT = "reviews"
 
-
-@dataclass(frozen=True)
-class Figure:
+class Decided(NamedTuple):
     result: Result
-    point_um: tuple[float, float]
+    point_um: list[float]
     label: str
     jpeg: bytes
 
 
 def import_reviews(job: ImportJob) -> None:
-    by_slide: defaultdict[Path, list[tuple[Result, ResultFolder]]] = defaultdict(list)
-    for review in (
-        path for path in job.files if path.name == REVIEW and ResultFolder(path.parent).is_in_tables
-    ):
-        with _failing_alone(job):
-            folder = ResultFolder(review.parent)
-            result = folder.result()
-            by_slide[result.path].append((result, folder))
-    guessed = {}
-    for slide, reviewed in by_slide.items():
-        figures, regions = [], []
-        for result, folder in reviewed:
-            with _failing_alone(job):
-                figures += _decided_figures(job, folder)
-                regions += [(result, image) for image in corrected_regions(folder)]
-        if not (figures or regions):
-            continue
-        named = job.folder / slide.name
-        slide_case = next((result.case for result, _ in reviewed if result.case), None)
-        if slide_case is None:  # all regions and cores of the slide stay together: they may be one patient's
-            slide_case = guessed[named] = job.case_of(named)
-        for figure in _once_each(job, figures) if figures else []:
-            mpp = figure.result.run.mpp
-            x_px, y_px = (round(value / mpp) for value in figure.point_um)
-            rgb = np.asarray(Image.open(io.BytesIO(figure.jpeg), formats=["JPEG"]))
-            image = job.save_image(slide, f"_figure_x{x_px}_y{y_px}", rgb)
-            case = figure.result.case or slide_case
-            job.samples.append(Sample(image, case, COHORT, "train", mpp, label=figure.label))
-        for result, region in regions:
-            ending = "_{}_x{}_y{}".format(region.label, *region.corner_px)
-            image = job.save_image(slide, ending, region.rgb)
-            holds = job.save_image(slide, f"{ending}_outlines", region.holds * np.uint8(255))
-            case = result.case or slide_case
-            job.samples.append(
-                Sample(image, case, COHORT, "train", region.mpp, outlines=holds, label=region.label)
-            )
+    by_slide: defaultdict[Path, list[Result]] = defaultdict(list)
+    for folder in (ResultFolder(path.parent) for path in job.files if path.name == REVIEW):
+        with job.reporting():
+            if folder.is_in_tables:
+                result = folder.result()
+                by_slide[result.path].append(result)
+    for results in by_slide.values():
+        _import_slide(job, results)
     if not job.samples and not job.problems:
         raise InputError(
-            f"{job.folder}: no figure has been decided, and no region corrected. Give the folder that "
+            f"{job.folder}: no candidate has been decided, and no region corrected. Give the folder that "
             "`mitostroma analyze -o` wrote, after reviewing some slides in `mitostroma view`."
         )
-    job.note_cases(guessed)
 
 
-@contextmanager
-def _failing_alone(job: ImportJob) -> Iterator[None]:
-    try:
-        yield
-    except MitostromaError as error:
-        job.problems.append(str(error))
+def _import_slide(job: ImportJob, results: list[Result]) -> None:
+    """Regions and cores without a case stay with the rest of their slide: they may be one patient's."""
+    slide, listed = results[0].path, next((result.case for result in results if result.case), None)
+
+    def case_of(result: Result) -> str:
+        return result.case or listed or job.case_of(job.folder / slide.name)
+
+    decided = []
+    for result in results:
+        with job.reporting():
+            session = ReviewSession(ResultFolder(result.folder))
+            decided += _decided(job, session)
+            add_regions(job, session, case_of)
+    for result, point_um, label, jpeg in _once_each(job, decided) if decided else []:
+        x_px, y_px = (round(value / result.run.mpp) for value in point_um)
+        rgb = np.asarray(Image.open(io.BytesIO(jpeg), formats=["JPEG"]))
+        image = job.save_image(slide, f"_figure_x{x_px}_y{y_px}", rgb)
+        job.samples.append(Sample(image, case_of(result), COHORT, "train", result.run.mpp, label=label))
 
 
-def _decided_figures(job: ImportJob, folder: ResultFolder) -> list[Figure]:
-    session = ReviewSession(folder)
+def _decided(job: ImportJob, session: ReviewSession) -> list[Decided]:
     result, review = session.on_disk()
     if not review.all_of(Decide):
         return []
@@ -101,23 +79,22 @@ def _decided_figures(job: ImportJob, folder: ResultFolder) -> list[Figure]:
             crops = figure_crops(result.files, points_um, slide)
     if lost := crops.count(None):
         job.problems.append(
-            f"{result.path} has moved or changed, and {lost} of its decided figures were not kept in "
-            f"{folder.path}. Put the slide back, and import again."
+            f"{result.path} has moved or changed, and {lost} of its decided candidates were not kept in "
+            f"{result.folder}. Put the slide back, and import again."
         )
     return [
-        Figure(result, (x_um, y_um), LOOKALIKE if verdict == "rejected" else MITOSIS, jpeg)
-        for (x_um, y_um), verdict, jpeg in zip(points_um.tolist(), verdicts, crops, strict=True)
+        Decided(result, point_um, LOOKALIKE if verdict == "rejected" else MITOSIS, jpeg)
+        for point_um, verdict, jpeg in zip(points_um.tolist(), verdicts, crops, strict=True)
         if jpeg
     ]
 
 
-def _once_each(job: ImportJob, figures: list[Figure]) -> list[Figure]:
-    """Regions of one slide may overlap. A figure that two of their reviews disagree on teaches nothing."""
-    pairs = KDTree([figure.point_um for figure in figures]).query_pairs(SAME_FIGURE_UM)
-    twins = [(a, b) for a, b in pairs if figures[a].result.folder != figures[b].result.folder]
-    disputed = {first for first, second in twins if figures[first].label != figures[second].label}
+def _once_each(job: ImportJob, decided: list[Decided]) -> list[Decided]:
+    """Regions of one slide may overlap. A candidate that two of their reviews disagree on teaches nothing."""
+    pairs = KDTree([each.point_um for each in decided]).query_pairs(SAME_FIGURE_UM)
+    twins = [(a, b) for a, b in pairs if decided[a].result.folder != decided[b].result.folder]
+    if disputed := {first for first, second in twins if decided[first].label != decided[second].label}:
+        name = decided[0].result.path.name
+        job.notes.append(f"{name}: {len(disputed)} candidates that two reviews disagree on were left out.")
     dropped = disputed | {second for _, second in twins}
-    if disputed:
-        name = figures[0].result.path.name
-        job.notes.append(f"{name}: {len(disputed)} figures that two reviews disagree on were left out.")
-    return [figure for index, figure in enumerate(figures) if index not in dropped]
+    return [each for index, each in enumerate(decided) if index not in dropped]

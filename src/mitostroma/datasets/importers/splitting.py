@@ -23,7 +23,8 @@ def split_by_case(samples: list[Sample], notes: list[str]) -> list[Sample]:
         cases[name_key(sample.case)].append(sample)
     splits = {case: _given_split(own) for case, own in cases.items()}
     given = set(splits.values()) - {"train"}
-    free = sorted((case for case in cases if splits[case] == "train"), key=_shuffled)
+    shuffled = sorted(cases, key=lambda case: hashlib.sha256(case.encode(errors="replace")).digest())
+    free = [case for case in shuffled if splits[case] == "train"]
     held = {case: set().union(*map(_kinds, cases[case])) for case in cases}
 
     def hold_out(split: Split, candidates: list[str], count: int) -> None:
@@ -59,19 +60,10 @@ def _given_split(samples: list[Sample]) -> Split:
     return first
 
 
-def _shuffled(case: str) -> bytes:
-    return hashlib.sha256(case.encode(errors="replace")).digest()
-
-
 def _kinds(sample: Sample) -> set[str]:
-    kinds = {sample.label or ""}
-    if sample.mask:
-        kinds.add("mask")
-    if sample.cells:
-        kinds.add("cells")
-    if sample.points and len(read_points(sample)[0]):
-        kinds.add("points")
-    return kinds - {""} | {f"cohort {sample.cohort}"}
+    has_mitoses = sample.points and len(read_points(sample)[0])
+    kinds = (sample.label, sample.mask and "mask", sample.cells and "cells", has_mitoses and "points")
+    return {str(kind) for kind in kinds if kind} | {f"cohort {sample.cohort}"}
 
 
 def _can_spare(case: str, held: dict[str, set[str]], splits: dict[str, Split]) -> bool:

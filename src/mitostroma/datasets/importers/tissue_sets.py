@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from mitostroma.classes import Tissue
 from mitostroma.datasets.importers.job import IMAGE_SUFFIXES, ImportJob
 from mitostroma.datasets.loading import image_size, load_plane
-from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
 from mitostroma.geometry import Rgb
 from mitostroma.slides import read_whole_image
@@ -40,22 +39,15 @@ def import_beck2011(job: ImportJob) -> None:
     labels = {path for path in files if _is_beck_label(job, path)}
 
     def key(path: Path) -> tuple[str, str]:
-        return _beck_cohort(job, path), re.sub(
-            r"^(0\.)?((NKI|VGH)_)?|[._-](LABEL|MASK)$", "", path.stem.upper()
-        )
+        cohorts = re.findall("NKI|VGH", str(path.relative_to(job.folder.parent)).upper()) or ["Beck2011"]
+        return cohorts[-1], re.sub(r"^(0\.)?((NKI|VGH)_)?|[._-](LABEL|MASK)$", "", path.stem.upper())
 
-    images = job.index((path for path in files if path not in labels), key)
-    for image, label in job.pairs(images, job.index(sorted(labels), key)):
+    for image, label in job.pairs((path for path in files if path not in labels), sorted(labels), key):
         with job.reporting():
-            mask = _beck_mask(read_whole_image(label))
-            if mask.shape[::-1] != image_size(image):
-                raise _size_mismatch(label, mask, image)
             cohort, name = key(image)
-            core = BECK_CORE.search(name)
-            case = f"{cohort}-array-{core['array']}" if core else f"{cohort}-{name}"
-            case = job.case_of(image) if job.case_pattern else case
-            saved = job.save_image(image, ".mask", mask)
-            job.samples.append(Sample(image, case, cohort, "train", job.mpp or BECK_MPP, mask=saved))
+            case = f"array-{core['array']}" if (core := BECK_CORE.search(name)) else name
+            mask = _saved(job, image, label, _beck_mask(read_whole_image(label)), size_tolerance=0)
+            job.add_public(image, f"{cohort}-{case}", cohort, BECK_MPP, mask=mask)
     if job.samples and not job.case_pattern:
         job.notes.append("The set's names give no patient, so each microarray is taken as one case.")
 
@@ -72,11 +64,6 @@ def _is_beck_label(job: ImportJob, path: Path) -> bool:
         return False
     distances = np.abs(pixels - [*BECK_COLORS.values(), *BECK_UNLABELLED]).max(axis=2).min(axis=1)
     return bool(np.median(distances) < BECK_COLOR_TOLERANCE)
-
-
-def _beck_cohort(job: ImportJob, path: Path) -> str:
-    found = re.findall("NKI|VGH", str(path.relative_to(job.folder.parent)).upper())
-    return found[-1] if found else "Beck2011"
 
 
 def _beck_mask(colors: Rgb) -> NDArray[np.uint8]:
@@ -97,31 +84,18 @@ def import_bcss(job: ImportJob) -> None:
     def key(path: Path) -> str:
         return re.sub(r"_(MPP|MAG)-[\d.]+", "", path.stem.upper())
 
-    images = job.index((path for path in files if not _in_label_folder(job, path)), key)
-    masks = job.index((path for path in files if _in_label_folder(job, path)), key)
-    for image, label in job.pairs(images, masks):
+    images = (path for path in files if not _in_label_folder(job, path))
+    for image, label in job.pairs(images, (path for path in files if _in_label_folder(job, path)), key):
         with job.reporting():
-            mask, size = _bcss_mask(job, label), image_size(image)
-            if not np.allclose(mask.shape[::-1], size, rtol=BCSS_SIZE_TOLERANCE):
-                raise _size_mismatch(label, mask, image)
-            fitted = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT).astype(
-                np.uint8, copy=False
-            )
-            saved = job.save_image(image, ".mask", fitted)
-            mpp = job.mpp or _bcss_mpp(image)
-            job.samples.append(Sample(image, job.case_of(image), "BCSS", "train", mpp, mask=saved))
+            mask = _saved(job, image, label, _bcss_mask(job, label), size_tolerance=BCSS_SIZE_TOLERANCE)
+            job.add_public(image, job.case_of(image), "BCSS", _bcss_mpp(image), mask=mask)
 
 
 def _bcss_mask(job: ImportJob, label: Path) -> NDArray[np.uint8]:
     codes = load_plane(label)
-    mask = np.zeros(codes.shape, np.uint8)
-    tissue_of = {code: tissue for tissue, own in BCSS_CODES.items() for code in own}
-    for code in np.unique(codes).tolist():
-        if code in tissue_of:
-            mask[codes == code] = tissue_of[code]
-        else:
-            job.problems.append(f"{label}: unknown class {code}, left unlabelled. BCSS's codes are 0 to 21.")
-    return mask
+    for code in np.setdiff1d(codes, np.concatenate([*BCSS_CODES.values()])):
+        job.problems.append(f"{label}: unknown class {code}, left unlabelled. BCSS's codes are 0 to 21.")
+    return np.select([np.isin(codes, own) for own in BCSS_CODES.values()], [*map(np.uint8, BCSS_CODES)])
 
 
 def _bcss_mpp(image: Path) -> float:
@@ -135,9 +109,12 @@ def _in_label_folder(job: ImportJob, path: Path) -> bool:
     return bool(LABEL_FOLDER.search(str(path.parent.relative_to(job.folder))))
 
 
-def _size_mismatch(label: Path, mask: NDArray[np.uint8], image: Path) -> InputError:
-    width, height = image_size(image)
-    return InputError(
-        f"{label}: it is {mask.shape[1]} × {mask.shape[0]} pixels and its image {width} × {height}, "
-        "so both were left out. Use the two at one scale."
-    )
+def _saved(job: ImportJob, image: Path, label: Path, mask: NDArray[np.uint8], size_tolerance: float) -> Path:
+    size = image_size(image)
+    if not np.allclose(mask.shape[::-1], size, rtol=size_tolerance):
+        raise InputError(
+            f"{label}: it is {mask.shape[1]} × {mask.shape[0]} pixels and its image {size[0]} × {size[1]}, "
+            "so both were left out. Use the two at one scale."
+        )
+    fitted = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return job.save_image(image, ".mask", np.asarray(fitted, np.uint8))
