@@ -15,7 +15,8 @@ from mitostroma.evaluation import MATCH_UM, Evaluation, Predictor, Tally, score
 from mitostroma.files import write_text
 from mitostroma.geometry import UM2_PER_MM2
 from mitostroma.models.folder import CARD_NAME, Model, load_model
-from mitostroma.papers.jimenez import blue_ratio, candidate_mask, find_candidates, reinhard_normalize
+from mitostroma.papers.jimenez.candidates import blue_ratio, candidate_mask, find_candidates
+from mitostroma.papers.jimenez.color import reinhard_normalize
 from mitostroma.papers.jimenez.training.fields import Field
 
 METHODS = ("alexnet", "unet")

@@ -21,7 +21,7 @@ from mitostroma.papers.jimenez.training.masks import derive_masks, slic_mask
 from mitostroma.papers.jimenez.training.mosaics import IMAGE_PX as PATCH_PX
 from mitostroma.papers.jimenez.training.patches import Patches, lookalikes, mitoses
 from mitostroma.papers.jimenez.training.unet import SCORE_BLUR_UM, Settings, fit_unet, true_maps
-from mitostroma.papers.jimenez.unet import UNetParameters, find_figures, unet_input
+from mitostroma.papers.jimenez.unet import UNetParameters, find_mitoses, unet_input
 from mitostroma.training.loop import predictor
 from mitostroma.training.store import Pixels
 
@@ -186,7 +186,7 @@ def _outline_table(
 
 def _outlined(mitosis_map: NDArray[np.float32]) -> Masks:
     """Fill the outlines that the detector gives at the centre, whatever their score."""
-    figures = find_figures(np.ascontiguousarray(mitosis_map), mpp=PAPER_MPP, blur_um=SCORE_BLUR_UM)
+    figures = find_mitoses(np.ascontiguousarray(mitosis_map), mpp=PAPER_MPP, blur_um=SCORE_BLUR_UM)
     near = np.hypot(*(figures.points_px - CENTRE_PX).T) * PAPER_MPP <= MATCH_UM
     shapes = [
         shapely.Polygon(outline)

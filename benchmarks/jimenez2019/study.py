@@ -15,8 +15,8 @@ from mitostroma.errors import UsageError
 from mitostroma.evaluation import Estimate
 from mitostroma.files import write_text
 from mitostroma.models.folder import Model
-from mitostroma.papers.jimenez import ColorStatistics
 from mitostroma.papers.jimenez.candidates import PAPER_MPP
+from mitostroma.papers.jimenez.color import ColorStatistics
 from mitostroma.papers.jimenez.training import alexnet, unet
 from mitostroma.papers.jimenez.training.fields import Field, Preparation, color_target
 from mitostroma.papers.jimenez.training.patches import Patches
@@ -65,10 +65,8 @@ class Study:
 
     @cached_property
     def fields(self) -> list[Field]:
-        preparation = Preparation(
-            store=ImageStore(self.out), target=self.target, mpp=PAPER_MPP, with_masks=True
-        )
-        return [preparation.field(sample) for sample in self.samples]
+        preparation, store = Preparation(PAPER_MPP, with_masks=True), ImageStore(self.out)
+        return [preparation.field(sample, store, self.target) for sample in self.samples]
 
     def run(self, name: str) -> Run:
         """Return a run whose checkpoints are kept, so that a finished training is only loaded again."""

@@ -97,5 +97,6 @@ def _train_network(entry: Entry, settings: Settings, manifest: Path, out: Path) 
     if entry.variant == "modern":
         for path in (out / "work" / f"{regions}-paper" / CHECKPOINTS).glob("*-regions.npz"):
             shutil.copy(path, run.scratch)
-    recipe.learn(run, settings, recipe.prepare(run, settings))
+    _, examples, val = recipe.prepare(run, settings)
+    recipe.lesson(run, settings, examples, val).train_network()
     return run.scratch

@@ -30,25 +30,19 @@ _HOMES = {
     "load_model": "models.folder",
     "load_results": "results",
     "open_slide": "slides",
-    "ColorStatistics": "papers.jimenez",
-    "blue_ratio": "papers.jimenez",
-    "candidate_mask": "papers.jimenez",
-    "color_statistics": "papers.jimenez",
-    "find_candidates": "papers.jimenez",
-    "reinhard_normalize": "papers.jimenez",
+    "ColorStatistics": "papers.jimenez.color",
+    "blue_ratio": "papers.jimenez.candidates",
+    "candidate_mask": "papers.jimenez.candidates",
+    "color_statistics": "papers.jimenez.color",
+    "find_candidates": "papers.jimenez.candidates",
+    "reinhard_normalize": "papers.jimenez.color",
 }
 
 if TYPE_CHECKING:
     from mitostroma.analysis import analyze
     from mitostroma.models.folder import load_model
-    from mitostroma.papers.jimenez import (
-        ColorStatistics,
-        blue_ratio,
-        candidate_mask,
-        color_statistics,
-        find_candidates,
-        reinhard_normalize,
-    )
+    from mitostroma.papers.jimenez.candidates import blue_ratio, candidate_mask, find_candidates
+    from mitostroma.papers.jimenez.color import ColorStatistics, color_statistics, reinhard_normalize
     from mitostroma.results.result import Result
     from mitostroma.results.tables import load_results
     from mitostroma.slides import open_slide

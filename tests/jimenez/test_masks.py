@@ -9,7 +9,7 @@ from tiny_models import draw_figures
 
 from mitostroma.datasets import read_image, read_manifests, read_outlines, read_points
 from mitostroma.papers.jimenez.training.masks import derive_masks, slic_mask
-from mitostroma.papers.jimenez.unet import find_figures
+from mitostroma.papers.jimenez.unet import find_mitoses
 
 DOT_UM2 = np.pi * 4**2
 
@@ -21,7 +21,7 @@ def dice(first, second):
 def test_a_figure_is_scored_placed_and_outlined_whatever_its_height():
     heat = np.zeros((100, 160), np.float32)
     heat[20:36, 30:50], heat[60:76, 100:120], heat[80, 20] = 0.9, 0.2, 1
-    found = find_figures(heat, mpp=0.5)
+    found = find_mitoses(heat, mpp=0.5)
     np.testing.assert_allclose(found.scores, [0.9, 0.2], atol=0.01)  # and the speck is no figure
     np.testing.assert_allclose(found.points_px, [(40, 28), (110, 68)], atol=0.01)
     np.testing.assert_allclose(shapely.Polygon(found.outlines_px[1]).bounds, (100, 60, 120, 76), atol=0.3)
@@ -30,7 +30,7 @@ def test_a_figure_is_scored_placed_and_outlined_whatever_its_height():
 @given(st.integers(0, 999), st.integers(1, 70), st.integers(1, 70), st.sampled_from([0.25, 0.5]))
 def test_any_map_gives_valid_outlines_centred_on_their_points(seed, rows, columns, mpp):
     heat = np.random.default_rng(seed).random((rows, columns), np.float32) * 0.9 + 0.1
-    found = find_figures(heat, mpp=mpp)
+    found = find_mitoses(heat, mpp=mpp)
     assert len(found.scores)
     for point_px, outline_px in zip(found.points_px, found.outlines_px, strict=True):
         shape = shapely.Polygon(outline_px)

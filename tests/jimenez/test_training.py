@@ -23,7 +23,7 @@ from mitostroma.geometry import PixelBox
 from mitostroma.models.interfaces import Window
 from mitostroma.models.runners import build_detector
 from mitostroma.papers.jimenez.training.fields import Preparation
-from mitostroma.papers.jimenez.training.mining import false_figures
+from mitostroma.papers.jimenez.training.mining import false_mitoses
 from mitostroma.papers.jimenez.training.mosaics import Mosaics
 from mitostroma.papers.jimenez.training.networks import AlexNet, UNet
 from mitostroma.papers.jimenez.training.patches import balanced, evened_by_case, false_candidates, mitoses
@@ -149,7 +149,7 @@ def test_a_set_without_val_is_refused_before_training(method, tmp_path):
 def prepared_field(folder, mpp):
     sample = read_manifests([write_set(folder, ["train"])])[0]
     target = color_statistics(read_image(sample))
-    return Preparation(store=ImageStore(folder), target=target, mpp=mpp, with_masks=True).field(sample)
+    return Preparation(mpp, with_masks=True).field(sample, ImageStore(folder), target)
 
 
 def test_batches_are_balanced_and_masks_turn_with_their_patches(tmp_path):
@@ -176,7 +176,7 @@ def test_a_patient_with_nine_times_the_mitoses_weighs_three_times_as_much(tmp_pa
 @pytest.mark.parametrize("across", [1, 2, 3, 4])
 def test_masks_stay_on_their_figures_in_a_mosaic(across, tmp_path):
     field, random = prepared_field(tmp_path, MPP), np.random.default_rng(across)
-    mosaics = Mosaics(across=across, shift_px=24, turn=True, zoom=0.2, focus=0.7)
+    mosaics = Mosaics(mosaic=across, color_jitter=0)
     images = mosaics.cut(mitoses([field]).draw(2 * across**2, random), random)
     assert images.shape == (2, 128, 128, 4)
     marked, dark = true_maps(images)[:, 0], images[..., 0] < 60
@@ -185,13 +185,14 @@ def test_masks_stay_on_their_figures_in_a_mosaic(across, tmp_path):
 
 def test_every_negative_is_marked_in_the_second_map(tmp_path):
     field, random = prepared_field(tmp_path, MPP), np.random.default_rng(0)
-    images = Mosaics(across=4).cut(false_candidates([field]).draw(16, random), random)
+    images = Mosaics(shift_px=0).only_shifted().cut(false_candidates([field]).draw(16, random), random)
     assert true_maps(images)[0, 1].reshape(4, 32, 4, 32).any(axis=(1, 3)).all()
 
 
 def test_the_papers_centred_patches_are_not_altered(tmp_path):
     patch = mitoses([prepared_field(tmp_path, 0.25)])[:1]
-    np.testing.assert_array_equal(Mosaics(across=1).cut(patch, np.random.default_rng(0)), patch.cut(128))
+    plain = Mosaics(mosaic=1, shift_px=0).only_shifted()
+    np.testing.assert_array_equal(plain.cut(patch, np.random.default_rng(0)), patch.cut(128))
 
 
 def test_only_unmarked_figures_become_negatives_and_a_resumed_run_keeps_them(tmp_path):
@@ -199,11 +200,11 @@ def test_only_unmarked_figures_become_negatives_and_a_resumed_run_keeps_them(tmp
     field = replace(field, mitoses_px=field.mitoses_px[1:])
     run = Run("unet", [], tmp_path, 0, None, None, Deadline(), Progress(disable=True))
     run.scratch.mkdir()
-    found = false_figures(run, "search", [field], [0], lambda rgb: np.float32(rgb[..., 0] < 45))
+    found = false_mitoses(run, "search", [field], [0], lambda rgb: np.float32(rgb[..., 0] < 45))
     np.testing.assert_allclose(found.rows["xy"] * MPP, DOTS_UM[:1], atol=1)
     assert not found.is_mitosis.any()
-    np.testing.assert_array_equal(false_figures(run, "search", [field], [0], None).rows, found.rows)
-    assert not false_figures(run, "none", [field], [0], lambda rgb: np.zeros(rgb.shape[:2], np.float32))
+    np.testing.assert_array_equal(false_mitoses(run, "search", [field], [0], None).rows, found.rows)
+    assert not false_mitoses(run, "none", [field], [0], lambda rgb: np.zeros(rgb.shape[:2], np.float32))
 
 
 def test_the_networks_have_the_published_layers():

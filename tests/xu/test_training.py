@@ -27,7 +27,7 @@ from mitostroma.models.graph import Graph
 from mitostroma.models.interfaces import Window
 from mitostroma.models.runners import build_segmenter
 from mitostroma.papers.xu.training.classifiers import train_svm
-from mitostroma.papers.xu.training.examples import Examples, folds_by_case
+from mitostroma.papers.xu.training.examples import Examples
 from mitostroma.papers.xu.training.settings import Settings
 from mitostroma.training import job
 from mitostroma.training.clock import Deadline
@@ -158,6 +158,12 @@ def test_a_modern_patch_classifier_without_val_rows_reads_color_and_grey(made, t
         assert predictor(sample).patch_class == predictor(grey).patch_class == sample.label
 
 
+def test_a_mask_on_a_val_row_does_not_make_a_patch_classifier_a_tissue_model(made, tmp_path):
+    masked = replace(read_manifests([made / "fields.csv"])[4], label="epithelium")
+    manifest = changed(made / "patches.csv", tmp_path, lambda rows: [masked, *rows])
+    assert train("color-sw-svm", manifest, tmp_path / "model").card.task == "patch"
+
+
 def test_real_grey_patches_through_train_evaluate_and_analyze(data, run, tmp_path):
     manifest = changed(data / "tissue/ihc.csv", tmp_path, lambda rows: rows[::9])
     model = tmp_path / "model"
@@ -222,7 +228,7 @@ def ring(count=300):
 
 def test_ten_folds_hold_out_every_case_once_and_whole():
     examples, _ = ring()
-    folds = folds_by_case(examples, 10)
+    folds = examples.folds_by_case(10)
     assert len(folds) == 10
     assert sorted(np.concatenate([held for _, held in folds])) == list(range(len(examples)))
     assert not any(set(examples.cases[fit]) & set(examples.cases[held]) for fit, held in folds)

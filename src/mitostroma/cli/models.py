@@ -2,7 +2,7 @@
 
 
 def models() -> None:
-    """List the bundled models with their data, terms, measured figures and limits."""
+    """List the bundled models with their data, terms, measured accuracy and limits."""
     from mitostroma.models.folder import bundled_names, load_model
 
     for name in bundled_names():
@@ -13,9 +13,9 @@ def models() -> None:
         print(f"  Folder: {model.folder}")
         for item in card.training_data:
             print(f"  Data: {item.cohort}, {len(item.cases)} cases. {item.credit} Terms: {item.terms}")
-        for figure in card.figures:
-            interval = "" if figure.low is None else f" ({figure.low:.2f} to {figure.high:.2f})"
-            print(f"  {figure.cohort} {figure.split}, {figure.name}: {figure.value:.3f}{interval}")
+        for each in card.figures:
+            interval = "" if each.low is None else f" ({each.low:.2f} to {each.high:.2f})"
+            print(f"  {each.cohort} {each.split}, {each.name}: {each.value:.3f}{interval}")
         for limit in card.limits:
             print(f"  Limit: {limit}")
         print()

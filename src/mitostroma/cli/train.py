@@ -51,8 +51,8 @@ def train(
             progress=progress,
         )
     verdict = model.card.training_settings.get(job.VERDICT)
-    figures = (f"{each.cohort} {each.split} {each.name}: {each.value:.3f}" for each in model.card.figures)
-    for line in verdict if isinstance(verdict, list) else figures:
+    scores = (f"{each.cohort} {each.split} {each.name}: {each.value:.3f}" for each in model.card.figures)
+    for line in verdict if isinstance(verdict, list) else scores:
         print(line)
     option = f"--{model.card.task.replace('patch', 'tissue')}-model"
     print(f"Saved {out}. To run it: mitostroma analyze SLIDE -o OUT {option} {out.resolve()}")

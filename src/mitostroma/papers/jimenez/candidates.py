@@ -3,15 +3,28 @@
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from mitostroma.geometry import Points, Rgb
 from mitostroma.papers.jimenez.color import checked_rgb
+from mitostroma.strict import Strict
 
 THRESHOLD = 30.0
 OPENING_RADIUS_PX = 1
 PAPER_MPP = 0.25
-PEAK_BLUR_UM = 1.5  # joins the chromosomes of one figure
+PEAK_BLUR_UM = 1.5  # joins the chromosomes of one mitosis
 PEAK_SPACING_UM = 3.0
+
+
+class CandidateRule(Strict):
+    """The paper's T and R, as settings and cards name them."""
+
+    blue_ratio_threshold: float = Field(THRESHOLD, gt=0)
+    opening_radius_px: int = Field(OPENING_RADIUS_PX, ge=0, le=16)
+
+    def candidates(self, rgb: Rgb, mpp: float) -> tuple[Points, NDArray[np.float32]]:
+        threshold, radius_px = self.blue_ratio_threshold, self.opening_radius_px
+        return find_candidates(rgb, mpp=mpp, threshold=threshold, radius_px=radius_px)
 
 
 def blue_ratio(rgb: NDArray[np.uint8]) -> NDArray[np.float32]:

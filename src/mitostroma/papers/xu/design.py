@@ -15,6 +15,7 @@ SizePx = Annotated[int, Field(ge=16, le=256)]
 NETWORK_INPUT_PX = 32
 LBP_RINGS = ((8, 1), (16, 2))  # neighbours, radius in pixels
 VARIANCE_BINS = 8
+BinEdges = Annotated[list[float], Field(min_length=VARIANCE_BINS - 1, max_length=VARIANCE_BINS - 1)]
 
 
 class Design(Strict):
@@ -27,16 +28,12 @@ class Design(Strict):
     step_px: int = Field(ge=4)  # between windows
     overlap: Overlap  # what a pixel takes from the windows that hold it
     grey: bool = False  # trained on grey images, so color is taken out of what it is shown
-    variance_edges: list[list[float]] = Field([])  # lbp: where each ring's bins of local variance meet
+    variance_edges: list[BinEdges] = Field([])  # lbp: where each ring's bins of local variance meet
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.regions == "sw" and self.size_px % self.step_px:
             raise ValueError(f"size_px ({self.size_px}) must be a multiple of step_px ({self.step_px})")
-        if self.variance_edges and list(map(len, self.variance_edges)) != [VARIANCE_BINS - 1] * len(
-            LBP_RINGS
-        ):
-            raise ValueError(f"variance_edges needs {len(LBP_RINGS)} lists of {VARIANCE_BINS - 1} values")
         return self
 
     @property

@@ -1,14 +1,16 @@
-"""The baselines' handcrafted features. Each takes (count, side, side, 3) bytes and gives a row per image.
+"""The features of sub-images. Each function takes (count, side, side, 3) bytes and gives a row per image.
 
 OpenCV sees a batch as one tall image, and the rows where a filter mixes two images are cut away.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mitostroma.models.dense import channels_first
+from mitostroma.models.graph import Graph
 from mitostroma.papers.xu.design import LBP_RINGS, VARIANCE_BINS, Design
 
 Images = NDArray[np.uint8]
@@ -20,15 +22,19 @@ ANGLE_BINS = 12
 LINE_DISTANCE_PX = 4
 
 
-def in_batches(describe: Callable[[Images], Features], images: Images) -> Features:
+def describe(images: Images, design: Design, network: Graph | None) -> Features:
+    """Return the network's features or, without one, the handcrafted ones that `design` names."""
+
+    def of_batch(batch: Images) -> Features:
+        batch = without_color(batch) if design.grey else batch
+        if network:
+            return network(channels_first(batch))
+        if design.features == "lbp":
+            return lbp_features(batch, design.variance_edges)
+        return color_features(batch) if design.features == "color" else perception_features(batch)
+
     size = max(BATCH_PX // images.shape[1] ** 2, 1)
-    return np.concatenate([describe(images[start : start + size]) for start in range(0, len(images), size)])
-
-
-def handcrafted(images: Images, design: Design) -> Features:
-    if design.features == "lbp":
-        return lbp_features(images, design.variance_edges)
-    return color_features(images) if design.features == "color" else perception_features(images)
+    return np.concatenate([of_batch(images[start : start + size]) for start in range(0, len(images), size)])
 
 
 def without_color(images: Images) -> Images:
@@ -118,9 +124,7 @@ def _directions(grey: Features) -> tuple[NDArray[np.floating], NDArray[np.floati
     across, down = (
         cv2.Sobel(tall, -1, *order).reshape(grey.shape)[:, 1:-1, 1:-1] for order in ((1, 0), (0, 1))
     )
-    bins = (np.rint(np.arctan2(down, across) * (ANGLE_BINS / np.pi)).astype(np.int8) % ANGLE_BINS).astype(
-        np.uint8
-    )
+    bins = (np.rint(np.arctan2(down, across) * (ANGLE_BINS / np.pi)) % ANGLE_BINS).astype(np.uint8)
     bins[np.abs(across) + np.abs(down) < 1e-3] = ANGLE_BINS  # flat: no angle
     counts = _row_counts(bins, ANGLE_BINS + 1)[:, :-1] + 1e-9
     shares = counts / counts.sum(axis=1, keepdims=True)

@@ -53,9 +53,7 @@ def find_regions(rgb: Rgb, design: Design) -> Regions:
         return sliding_windows(width, height, design.size_px, design.size_px)
     coarse = (slic_superpixels if design.regions == "slic" else ncut_superpixels)(rgb, count)
     numbered = np.unique(coarse, return_inverse=True)[1].astype(np.int32)
-    labels = np.asarray(
-        cv2.resize(numbered, (width, height), interpolation=cv2.INTER_NEAREST_EXACT), np.int32
-    )
+    labels = cv2.resize(numbered, (width, height), interpolation=cv2.INTER_NEAREST_EXACT).astype(np.int32)
     boxes = [(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(labels + 1)]
     return Regions(np.array(boxes), labels, np.arange(len(boxes))[:, None])
 

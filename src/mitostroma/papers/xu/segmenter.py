@@ -1,18 +1,14 @@
 """The runner `xu2016`: regions, then their features, then a classifier."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.errors import ModelError
-from mitostroma.models.dense import channels_first
 from mitostroma.models.folder import CARD_NAME, Model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import Segmenter, SlideState, Window
-from mitostroma.papers.xu.design import Design
-from mitostroma.papers.xu.features import Features, Images, handcrafted, in_batches, without_color
+from mitostroma.papers.xu.design import LBP_RINGS, Design
+from mitostroma.papers.xu.features import Images, describe
 from mitostroma.papers.xu.regions import find_regions, sub_images
 
 CLASSES = ["epithelium", "stroma"]
@@ -24,37 +20,22 @@ class RegionSegmenter(Segmenter):
 
     def __init__(self, model: Model, device: Device) -> None:
         self.design = model.parameters(Design)
-        if model.card.classes != CLASSES or (
-            self.design.features == "lbp" and not self.design.variance_edges
-        ):
+        lacks_edges = self.design.features == "lbp" and len(self.design.variance_edges) != len(LBP_RINGS)
+        if model.card.classes != CLASSES or lacks_edges:
             raise ModelError(
                 f"{model.folder / CARD_NAME} has other classes or variance_edges than training wrote. "
                 "Restore it from a copy."
             )
-        self._describe = describer(model, device)
+        self._network = model.graph("features", device) if self.design.features == "dcnn" else None
         self._classifier = model.graph("classifier", device)
 
     def segment(self, window: Window, state: SlideState) -> NDArray[np.float32]:
         regions = find_regions(window.rgb, self.design)
         batches = np.array_split(regions.boxes_px, len(regions.boxes_px) // REGIONS_IN_HAND + 1)
-        by_region = [
-            self.classify(sub_images(window.rgb, boxes, self.design.sub_image_px)) for boxes in batches
-        ]
-        epithelium = regions.paint(np.concatenate(by_region), self.design.overlap)
+        images = (sub_images(window.rgb, boxes, self.design.sub_image_px) for boxes in batches)
+        epithelium = regions.paint(np.concatenate([*map(self.classify, images)]), self.design.overlap)
         return np.dstack([epithelium, 1 - epithelium])
 
     def classify(self, images: Images) -> NDArray[np.float32]:
         """Return each sub-image's probability of epithelium."""
-        return self._classifier(self._describe(images))[:, 0]
-
-
-def describer(model: Model, device: Device = "cpu") -> Callable[[Images], Features]:
-    """Return the function from sub-images to this model's features."""
-    design = model.parameters(Design)
-    network = model.graph("features", device) if design.features == "dcnn" else None
-
-    def describe(images: Images) -> Features:
-        images = without_color(images) if design.grey else images
-        return network(channels_first(images)) if network else handcrafted(images, design)
-
-    return partial(in_batches, describe)
+        return self._classifier(describe(images, self.design, self._network))[:, 0]

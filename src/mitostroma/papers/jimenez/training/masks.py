@@ -7,8 +7,8 @@ from scipy.ndimage import binary_fill_holes
 from skimage.segmentation import slic
 
 from mitostroma.geometry import PixelBox, Points, Rgb
-from mitostroma.papers.jimenez import blue_ratio
-from mitostroma.papers.jimenez.unet import FIGURE_RADIUS_UM
+from mitostroma.papers.jimenez.candidates import blue_ratio
+from mitostroma.papers.jimenez.unet import MITOSIS_RADIUS_UM, around
 
 NEAR_UM = 3.5  # how far a point may lie from its chromatin
 BLUR_UM = 0.6
@@ -18,12 +18,10 @@ SLIC_COMPACTNESS = 10
 
 def derive_masks(rgb: Rgb, points_px: Points, *, mpp: float) -> NDArray[np.bool_]:
     """Mark the chromatin at each point: where the blue ratio is nearer its peak than its surroundings'."""
-    image = PixelBox(0, 0, rgb.shape[1], rgb.shape[0])
     mask = np.zeros(rgb.shape[:2], bool)
-    for x_px, y_px in points_px[image.contains(points_px)]:
-        box = PixelBox(int(x_px), int(y_px), 1, 1).grown(round(FIGURE_RADIUS_UM / mpp)).intersection(image)
-        y, x = np.ogrid[box.slices]
-        mask[box.slices] |= _chromatin(rgb[box.slices], mpp * np.hypot(x + 0.5 - x_px, y + 0.5 - y_px), mpp)
+    for point_px in points_px[PixelBox(0, 0, *rgb.shape[1::-1]).contains(points_px)]:
+        box, distance_px = around(point_px, MITOSIS_RADIUS_UM / mpp, rgb)
+        mask[box.slices] |= _chromatin(rgb[box.slices], mpp * distance_px, mpp)
     return mask
 
 
@@ -33,11 +31,11 @@ def _chromatin(rgb: Rgb, distance_um: NDArray[np.float64], mpp: float) -> NDArra
     surroundings = np.quantile(stain, 0.4)
     near, wider = distance_um <= NEAR_UM, distance_um <= 2 * NEAR_UM
     peak, wider_peak = np.quantile(stain[near], 0.9), np.quantile(stain[wider], 0.95)
-    if peak - surroundings < (wider_peak - surroundings) / 3:  # as between the two halves of a late figure
+    if peak - surroundings < (wider_peak - surroundings) / 3:  # as between the two halves of a late mitosis
         near, peak = wider, wider_peak
     if peak <= surroundings:
         return distance_um <= LEAST_RADIUS_UM
-    dark = (stain >= (peak + surroundings) / 2) & (distance_um <= FIGURE_RADIUS_UM)
+    dark = (stain >= (peak + surroundings) / 2) & (distance_um <= MITOSIS_RADIUS_UM)
     regions = cv2.connectedComponents(dark.astype(np.uint8), connectivity=4)[1]
     return np.asarray(binary_fill_holes(np.isin(regions, regions[near & dark])))
 

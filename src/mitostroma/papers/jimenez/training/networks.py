@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 MID_TONE, TONE_SPREAD = 150, 50
 U_NET_LEVELS = 5
-RARE_LOGIT = -4.5  # about a figure's share of a patch: starting there saves learning that most is background
+RARE_LOGIT = -4.5  # about a cell's share of a patch: starting there saves learning that most is background
 
 
 def _convolution(

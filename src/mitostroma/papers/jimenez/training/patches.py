@@ -7,7 +7,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
@@ -17,7 +17,7 @@ from mitostroma.papers.jimenez.training.fields import Field
 from mitostroma.training.store import Pixels, View
 
 ANGLES_DEG = (0, 45, 90, 180)
-CLEAR_OF_MITOSIS_UM = 10.0  # a nearer candidate may be a part of the figure
+CLEAR_OF_MITOSIS_UM = 10.0  # a nearer candidate may be a part of the mitosis
 SAME_CELL_UM = 5.0
 BLUEST_SHARE = 0.03  # of the candidates: about half of the mitoses are among them
 MINED_SHARE = 0.7  # of the negatives that are no marked look-alikes
@@ -25,13 +25,6 @@ MINED_SHARE = 0.7  # of the negatives that are no marked look-alikes
 ROW = np.dtype(
     [("field", int), ("xy", float, 2), ("angle_deg", int), ("is_mitosis", bool), ("weight", float)]
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Jitter:
-    shift_px: int = 0
-    symmetries: tuple[tuple[int, bool], ...] = ((0, False),)  # a further angle, and whether to mirror
-    color: float = 0  # the spread of each channel's gain
 
 
 @dataclass(frozen=True)
@@ -76,25 +69,17 @@ class Patches:
         return np.cumsum(self.rows["weight"])
 
     def draw(self, count: int, random: np.random.Generator) -> "Patches":
-        """Draw by weight, at even steps from a random start, so that each batch holds every kind's share."""
+        """Draw one from each equal part of the weight, so that a batch holds every kind's share."""
         places = (np.arange(count) + random.random(count)) / count * self._cumulative[-1]
         return self[np.searchsorted(self._cumulative, places)]
 
-    def cut(
-        self, side_px: int, jitter: Jitter | None = None, random: np.random.Generator | None = None
-    ) -> Pixels:
+    def cut(self, side_px: int, shifts_px: ArrayLike = 0, mirrored: ArrayLike = False) -> Pixels:
         """Return (count, side, side, channels). At right angles the pixels are copied, not interpolated."""
-        jitter, random = jitter or Jitter(), random or np.random.default_rng(0)
-        shifts_px = random.integers(-jitter.shift_px, jitter.shift_px + 1, (len(self), 2))
-        centres_px = np.floor(self.rows["xy"]) + shifts_px + side_px % 2 / 2
-        symmetries = random.integers(len(jitter.symmetries), size=len(self))
-        patches = []
-        for row, (x, y), symmetry in zip(self.rows, centres_px.tolist(), symmetries, strict=True):
-            field, (turn_deg, mirror) = self.fields[row["field"]], jitter.symmetries[symmetry]
-            view = View(x, y, side_px, angle_deg=row["angle_deg"] + turn_deg, mirror=mirror)
+        centres_px, patches = np.floor(self.rows["xy"]) + shifts_px + side_px % 2 / 2, []
+        for row, (x, y), mirror in zip(self.rows, centres_px, np.resize(mirrored, len(self)), strict=True):
+            field, view = self.fields[row["field"]], View(x, y, side_px, 1, row["angle_deg"], mirror)
             interpolation = cv2.INTER_LINEAR if view.angle_deg % 90 else cv2.INTER_NEAREST
-            patch = field.store.crop(field.image, view, interpolation=interpolation)
-            patches.append(tinted(patch, jitter.color, random) if jitter.color else patch)
+            patches.append(field.store.crop(field.image, view, interpolation=interpolation))
         return np.array(patches)
 
 
@@ -109,7 +94,7 @@ def tinted(patch: Pixels, spread: float, random: np.random.Generator) -> Pixels:
 
 
 def mitoses(fields: Sequence[Field], *, on_candidates: bool = False) -> Patches:
-    """With `on_candidates` a patch is centred as in detection, on the figure's candidate if it has one."""
+    """With `on_candidates` a patch is centred as in detection, on the mitosis's candidate if it has one."""
     points_px = [field.mitoses_px.copy() for field in fields]
     for field, moved_px in zip(fields, points_px, strict=True):
         if on_candidates:

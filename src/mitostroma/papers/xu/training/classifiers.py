@@ -15,9 +15,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from torch import nn
 
-from mitostroma.files import atomic_path
+from mitostroma.files import write_bytes
 from mitostroma.papers.xu.features import Features
-from mitostroma.papers.xu.training.examples import Examples, Rows, folds_by_case
+from mitostroma.papers.xu.training.examples import Examples, Rows
 from mitostroma.papers.xu.training.settings import Settings
 from mitostroma.training.export import OPSET
 from mitostroma.training.run import Arrays, Run
@@ -52,10 +52,8 @@ def train_svm(
     scaler = StandardScaler().fit(features)
     scaled = scaler.transform(features).astype(float)
     searched = examples[: settings.search_regions]
-    folds = folds_by_case(searched, settings.folds)
-    search = run.remember(
-        "svm-search", lambda: _search(run, scaled[: len(searched)], searched.classes, folds)
-    )
+    folds = searched.folds_by_case(settings.folds)
+    search = run.remember("svm-search", lambda: _search(run, scaled, searched.classes, folds))
     held_out = np.concatenate([searched.classes[held] for _, held in folds])
     accuracies = ((search["margins"] > 0) == held_out).mean(axis=1)
     best = int(accuracies.argmax())
@@ -92,7 +90,7 @@ def _search(run: Run, features: NDArray[Any], classes: Rows, folds: list[tuple[R
     margins, seconds = [], []
     for cost, gamma in run.deadline.share(0.5).limit(GRID):
         started_s = time.monotonic()
-        kernel = rbf_kernel(features, gamma=gamma / features.shape[1])
+        kernel = rbf_kernel(features[: len(classes)], gamma=gamma / features.shape[1])
         by_fold = []
         for fit, held in folds:
             columns = kernel.take(fit, axis=1)
@@ -113,5 +111,4 @@ def _save(path: Path, feature_count: int, nodes: str, **constants: ArrayLike) ->
     """)
     for name, values in constants.items():
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(model.SerializeToString())
+    write_bytes(path, model.SerializeToString())

@@ -1,7 +1,6 @@
 """Labelled sub-images, cut from a manifest's images just as the segmenter will cut them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -13,7 +12,7 @@ from mitostroma.datasets import TISSUE_OF_LABEL, Sample, Split, read_image, read
 from mitostroma.errors import InputError
 from mitostroma.papers.xu.design import Design
 from mitostroma.papers.xu.features import Images, without_color
-from mitostroma.papers.xu.regions import Regions, find_regions, sub_images
+from mitostroma.papers.xu.regions import find_regions, sub_images
 from mitostroma.papers.xu.segmenter import CLASSES
 from mitostroma.training.run import Arrays, Run
 
@@ -40,6 +39,27 @@ class Examples:
     @property
     def are_grey(self) -> bool:
         return bool((self.images[:1000] == self.images[:1000, ..., :1]).all())
+
+    def greyed(self, *, every: int) -> "Examples":
+        images = self.images.copy()
+        images[::every] = without_color(images[::every])
+        return Examples(images, self.classes, self.cases)
+
+    def check_classes(self, *, min_cases: int) -> None:
+        remedy = "at least two cases, so that one can be held out" if min_cases > 1 else "the train rows"
+        for index, name in enumerate(CLASSES):
+            if (found := len(set(self.cases[self.classes == index]))) < min_cases:
+                raise InputError(
+                    f"Regions labelled {name} were found in {found} of the training cases. "
+                    f"Label both epithelium and stroma (1 and 2 in a mask) in {remedy}."
+                )
+
+    def folds_by_case(self, count: int) -> list[tuple[Rows, Rows]]:
+        """Return the rows to fit and the rows to hold out in each fold. No case is ever on both sides."""
+        self.check_classes(min_cases=2)
+        count = min(count, len(set(self.cases)), np.bincount(self.classes).min())
+        folds = StratifiedGroupKFold(count).split(self.classes, self.classes, self.cases)
+        return [(fit, held) for fit, held in folds if len(held) and len(set(self.classes[fit])) == 2]
 
 
 def usable_samples(run: Run, *, takes_labels: bool) -> list[Sample]:
@@ -79,37 +99,6 @@ def collect(run: Run, split: Split, design: Design, mpp: float, *, limit: int, s
     return Examples(**run.remember(f"{split}-regions", cut_all))
 
 
-def greyed(examples: Examples, *, every: int) -> Examples:
-    images = examples.images.copy()
-    images[::every] = without_color(images[::every])
-    return Examples(images, examples.classes, examples.cases)
-
-
-def check_classes(examples: Examples, *, min_cases: int) -> None:
-    for index, name in enumerate(CLASSES):
-        if (found := len(set(examples.cases[examples.classes == index]))) < min_cases:
-            remedy = "at least two cases, so that one can be held out" if min_cases > 1 else "the train rows"
-            raise InputError(
-                f"Regions labelled {name} were found in {found} of the training cases. "
-                f"Label both epithelium and stroma (1 and 2 in a mask) in {remedy}."
-            )
-
-
-def region_classes(regions: Regions, mask: NDArray[Any]) -> tuple[Rows, Rows]:
-    """Return the regions that are at least half epithelium or stroma, and the commoner of the two in each."""
-    counts = regions.count(mask, len(Tissue))
-    kept = np.flatnonzero(counts[:, TISSUES].sum(axis=1) >= MIN_LABELLED_SHARE * counts.sum(axis=1))
-    return kept, counts[kept][:, TISSUES].argmax(axis=1)
-
-
-def folds_by_case(examples: Examples, count: int) -> list[tuple[Rows, Rows]]:
-    """Return the rows to fit and the rows to hold out in each fold. No case is ever on both sides."""
-    check_classes(examples, min_cases=2)
-    count = min(count, len(set(examples.cases)), np.bincount(examples.classes).min())
-    folds = StratifiedGroupKFold(count).split(examples.classes, examples.classes, examples.cases)
-    return [(fit, held) for fit, held in folds if len(held) and len(set(examples.classes[fit])) == 2]
-
-
 def _cut(sample: Sample, design: Design, mpp: float, limit: int, random: np.random.Generator) -> Examples:
     rgb = read_image(sample, mpp)
     if sample.mask:
@@ -117,7 +106,9 @@ def _cut(sample: Sample, design: Design, mpp: float, limit: int, random: np.rand
     else:
         mask = np.full(rgb.shape[:2], TISSUE_OF_LABEL[str(sample.label)], np.uint8)
     regions = find_regions(rgb, design)
-    kept, classes = region_classes(regions, mask)
-    drawn = random.permutation(len(kept))[:limit]
-    images = sub_images(rgb, regions.boxes_px[kept[drawn]], design.sub_image_px)
-    return Examples(images, classes[drawn], np.full(len(drawn), sample.case))
+    # A region that is at least half epithelium or stroma trains as the commoner of the two.
+    counts = regions.count(np.asarray(mask, np.uint8), len(Tissue))
+    kept = np.flatnonzero(counts[:, TISSUES].sum(axis=1) >= MIN_LABELLED_SHARE * counts.sum(axis=1))
+    kept = kept[random.permutation(len(kept))[:limit]]
+    images = sub_images(rgb, regions.boxes_px[kept], design.sub_image_px)
+    return Examples(images, counts[kept][:, TISSUES].argmax(axis=1), np.full(len(kept), sample.case))

@@ -1,28 +1,20 @@
 """One recipe for all nine methods. A method's name is its three choices: features-regions-classifier."""
 
 import statistics
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from pydantic import JsonValue, ValidationError
-from torch import nn
 
 from mitostroma.errors import UsageError
 from mitostroma.models.card import Card, Figure
 from mitostroma.models.folder import Model
 from mitostroma.papers.xu.design import Design
-from mitostroma.papers.xu.features import variance_edges
-from mitostroma.papers.xu.segmenter import CLASSES, RegionSegmenter, describer
+from mitostroma.papers.xu.features import describe, variance_edges
+from mitostroma.papers.xu.segmenter import CLASSES, RegionSegmenter
 from mitostroma.papers.xu.training.classifiers import save_softmax, train_svm
-from mitostroma.papers.xu.training.examples import (
-    Examples,
-    check_classes,
-    collect,
-    folds_by_case,
-    greyed,
-    usable_samples,
-)
-from mitostroma.papers.xu.training.learning import Lesson, train_network
+from mitostroma.papers.xu.training.examples import Examples, collect, usable_samples
+from mitostroma.papers.xu.training.learning import Lesson
 from mitostroma.papers.xu.training.network import INPUT_SHAPE
 from mitostroma.papers.xu.training.settings import Settings
 from mitostroma.strict import describe_faults
@@ -38,64 +30,51 @@ VAL_REGIONS = 3000
 EXPORT_S = 10
 
 
-@dataclass(frozen=True)
-class Prepared:
-    design: Design
-    mpp: float
-    for_patches: bool
-    train: Examples
-    val: Examples | None
-
-
 def train(run: Run, settings: Settings) -> Card:
-    run.deadline = run.deadline.share(0.93)  # the rest is for the figures, the curves and the card
-    prepared = prepare(run, settings)
-    design, examples = prepared.design, prepared.train[: settings.svm_regions]
-    card = _card(run, prepared)
-    model = Model(run.out, card, "")
-    record: dict[str, JsonValue] = {}
+    run.deadline = run.deadline.share(0.93)  # the rest is for the measurements, the curves and the card
+    card, examples, val = prepare(run, settings)
+    model, record = Model(run.out, card, ""), dict[str, JsonValue]()
+    design, network, path = model.parameters(Design), None, run.out / "classifier.onnx"
     if design.features == "dcnn":
-        layers, softmax, record = learn(run, settings, prepared)
+        layers, softmax, record = lesson(run, settings, examples, val).train_network()
         export(layers, run.out / "features.onnx", INPUT_SHAPE)
+        network = model.graph("features")
     if design.classifier == "smc":
-        save_softmax(softmax, run.out / "classifier.onnx")
+        save_softmax(softmax, path)
     else:
-        features = describer(model)(examples.images)
-        record |= train_svm(run, settings, examples, features, run.out / "classifier.onnx")
-    figures = _val_figures(run, model, prepared.val) if prepared.val else []
-    return card.model_copy(update={"training_settings": record, "figures": figures})
+        examples = examples[: settings.svm_regions]
+        record |= train_svm(run, settings, examples, describe(examples.images, design, network), path)
+    measured = _val_accuracies(run, model, val) if val else []
+    return card.model_copy(update={"training_settings": record, "figures": measured})
 
 
-def prepare(run: Run, settings: Settings) -> Prepared:
-    """Choose the task by the labels that there are, and cut the examples."""
+def prepare(run: Run, settings: Settings) -> tuple[Card, Examples, Examples | None]:
+    """Choose the task by the labels that there are, and cut the examples of train and of val."""
     run.samples = usable_samples(run, takes_labels="-sw-" in run.method)
-    for_patches = run.samples[0].mask is None
+    for_patches = run.split("train")[0].mask is None
     design = _design(run.method, settings, for_patches=for_patches)
     mpp = settings.mpp or max(statistics.median(sample.mpp for sample in run.split("train")), PAPER_MPP)
     limit = settings.network_regions if design.features == "dcnn" else settings.svm_regions
     examples = collect(run, "train", design, mpp, limit=limit, share=0.3)
-    check_classes(examples, min_cases=2 if design.classifier == "svm" else 1)
+    examples.check_classes(min_cases=2 if design.classifier == "svm" else 1)
     val = collect(run, "val", design, mpp, limit=VAL_REGIONS, share=0.08) if run.split("val") else None
     if examples.are_grey:
-        design, val = design.model_copy(update={"grey": True}), val and greyed(val, every=1)
+        design, val = design.model_copy(update={"grey": True}), val and val.greyed(every=1)
     elif for_patches:  # so that a classifier of colored patches can read grey ones too
-        examples = greyed(examples, every=4)
+        examples = examples.greyed(every=4)
     if design.features == "lbp":
         design = design.model_copy(update={"variance_edges": variance_edges(examples.images[:500])})
-    return Prepared(design, mpp, for_patches, examples, val)
+    return _card(run, design, mpp, for_patches=for_patches), examples, val
 
 
-def learn(
-    run: Run, settings: Settings, prepared: Prepared
-) -> tuple[nn.Module, nn.Linear, dict[str, JsonValue]]:
-    """Train the network, which is the same for both classifiers."""
-    examples, val = prepared.train, prepared.val
+def lesson(run: Run, settings: Settings, examples: Examples, val: Examples | None) -> Lesson:
+    """Return what the network learns from, which is the same for both classifiers."""
     if not val:
         run.say("No val row has these labels, so some training cases are held out to tune the network.")
-        fit, held = folds_by_case(examples, 5)[0]
+        fit, held = examples.folds_by_case(5)[0]
         examples, val = examples[fit], examples[held[:VAL_REGIONS]]
-    deadline = run.deadline.sooner(EXPORT_S).share(0.9 if prepared.design.classifier == "smc" else 0.7)
-    return train_network(Lesson(replace(run, deadline=deadline), settings, examples, val))
+    deadline = run.deadline.sooner(EXPORT_S).share(0.9 if run.method.endswith("smc") else 0.7)
+    return Lesson(replace(run, deadline=deadline), settings, examples, val)
 
 
 def _design(method: str, settings: Settings, *, for_patches: bool) -> Design:
@@ -110,22 +89,21 @@ def _design(method: str, settings: Settings, *, for_patches: bool) -> Design:
         raise UsageError(f"Correct the settings file: {describe_faults(error)}") from error
 
 
-def _card(run: Run, prepared: Prepared) -> Card:
-    design = prepared.design
+def _card(run: Run, design: Design, mpp: float, *, for_patches: bool) -> Card:
     # The network sees its regions shrunk, so a scan that is coarser by that much loses nothing.
-    seen_mpp = prepared.mpp * max(design.size_px / design.sub_image_px, 1)
+    seen_mpp = mpp * max(design.size_px / design.sub_image_px, 1)
     return Card(
         name=run.out.resolve().name,
         description=f"Epithelium and stroma by {run.method}, after Xu et al., Neurocomputing 2016.",
-        task="patch" if prepared.for_patches else "tissue",
+        task="patch" if for_patches else "tissue",
         runner="xu2016",
         parameters=design.model_dump(),
-        mpp=prepared.mpp,
+        mpp=mpp,
         max_mpp=round(1.3 * seen_mpp, 3),
         # Both are whole steps, so that the windows of neighbouring tiles lie on one grid.
         tile_px=TILE_PX + -TILE_PX % design.step_px,
         margin_px=design.size_px,
-        stain="any" if prepared.for_patches or design.grey else "H&E",
+        stain="any" if for_patches or design.grey else "H&E",
         classes=CLASSES,
         limits=[
             "Finds epithelium: it cannot tell invasive from in-situ or normal.",
@@ -134,16 +112,12 @@ def _card(run: Run, prepared: Prepared) -> Card:
     )
 
 
-def _val_figures(run: Run, model: Model, val: Examples) -> list[Figure]:
+def _val_accuracies(run: Run, model: Model, val: Examples) -> list[Figure]:
     right = (RegionSegmenter(model, "cpu").classify(val.images) < 0.5) == val.classes
     cohort_of_case = {sample.case: sample.cohort for sample in run.split("val")}
     cohorts = np.array([cohort_of_case[case] for case in val.cases])
-    return [
-        Figure(
-            name="region_accuracy", cohort=name, split="val", value=round(right[cohorts == name].mean(), 4)
-        )
-        for name in sorted(set(cohorts.tolist()))
-    ]
+    shares = {name: round(right[cohorts == name].mean(), 4) for name in np.unique(cohorts).tolist()}
+    return [Figure(name="region_accuracy", cohort=name, split="val", value=shares[name]) for name in shares]
 
 
 RECIPE = Recipe(Settings, train)
