@@ -84,7 +84,9 @@ def test_a_paler_slide_is_analyzed_across_tiles_without_torch(model, run, tmp_pa
     slide = write_svs(tmp_path / "slide.svs", pale.astype(np.uint8), mpp=MPP)
     (tmp_path / "torch.py").write_text("raise ImportError('the plain install has no torch')")
     plain = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
-    options = "--mitosis-model", model.folder, "--tissue-model", tiny_tissue_model(tmp_path / "tissue")
+    # A mitosis counts in tumor cells only, so this model calls everything epithelium.
+    mapper = tiny_tissue_model(tmp_path / "tissue", parameters={"activation": "softmax", "mean": [0, 255, 0]})
+    options = "--mitosis-model", model.folder, "--tissue-model", mapper, "--lesion-model", "none"
     run("analyze", slide, "-o", tmp_path / "out", *options, env=plain)
     features = json.loads(next((tmp_path / "out").glob("*/mitoses.geojson")).read_text())["features"]
     shapes = [
