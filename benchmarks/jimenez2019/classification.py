@@ -8,7 +8,7 @@ from mitostroma.evaluation import Estimate, binary_metrics
 from mitostroma.models.cascade import Logits, judge
 from mitostroma.models.folder import CARD_NAME
 from mitostroma.papers.jimenez.alexnet import PATCH_PX
-from mitostroma.papers.jimenez.training.alexnet import Settings, fit_alexnet, save_alexnet
+from mitostroma.papers.jimenez.training.alexnet import AlexNetSettings, fit_alexnet, save_alexnet
 from mitostroma.papers.jimenez.training.patches import Patches, false_candidates, lookalikes, mitoses
 from mitostroma.training.calibration import calibrate_detector
 from mitostroma.training.job import write_card
@@ -37,7 +37,7 @@ def classification(study: Study) -> str:
     positives = mitoses(study.fields)
     negatives = shuffled(false_candidates(study.fields))[: round(NEGATIVES_PER_MITOSIS * len(positives))]
     pool = (positives + negatives).rotated()
-    settings = Settings(epochs=study.scaled(EPOCHS), shift_px=0, mirror=False, color_jitter=0)
+    settings = AlexNetSettings(epochs=study.scaled(EPOCHS), shift_px=0, mirror=False, color_jitter=0)
 
     def trained(name: str, training: Patches, validation: Patches) -> Logits:
         run = study.run(name)

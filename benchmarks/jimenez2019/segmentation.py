@@ -20,7 +20,7 @@ from mitostroma.papers.jimenez.candidates import PAPER_MPP
 from mitostroma.papers.jimenez.training.masks import derive_masks, slic_mask
 from mitostroma.papers.jimenez.training.mosaics import IMAGE_PX as PATCH_PX
 from mitostroma.papers.jimenez.training.patches import Patches, lookalikes, mitoses
-from mitostroma.papers.jimenez.training.unet import SCORE_BLUR_UM, Settings, fit_unet, true_maps
+from mitostroma.papers.jimenez.training.unet import SCORE_BLUR_UM, UNetSettings, fit_unet, true_maps
 from mitostroma.papers.jimenez.unet import UNetParameters, find_mitoses, unet_input
 from mitostroma.training.loop import predictor
 from mitostroma.training.store import Pixels
@@ -31,7 +31,7 @@ Segment = Callable[[Patches], Maps]
 
 PAPER_TEST_MITOSES, PAPER_TEST_OTHERS, PAPER_MITOSES = 197, 701, 1273  # its §3.4
 PAPER_ROW = ["The paper", "its test", "97.73", "–", "–", "–", "0.58", "–", "–"]  # its Table 6
-PAPER_SETTINGS = Settings(
+PAPER_SETTINGS = UNetSettings(
     mpp=PAPER_MPP,
     batch_norm=False,
     batch=1,

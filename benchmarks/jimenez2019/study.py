@@ -99,9 +99,9 @@ class Study:
     def _trained(self, name: str, method: str, manifest: Path, *, steps_share: float) -> Model:
         settings = self.out / f"{name}.toml"
         if method == "alexnet":
-            write_text(settings, f"epochs = {self.scaled(alexnet.Settings().epochs)}\n")
+            write_text(settings, f"epochs = {self.scaled(alexnet.AlexNetSettings().epochs)}\n")
         else:
-            write_text(settings, f"steps = {self.scaled(round(unet.Settings().steps * steps_share))}\n")
+            write_text(settings, f"steps = {self.scaled(round(unet.UNetSettings().steps * steps_share))}\n")
         return train(method, [manifest], self.out / name, settings_file=settings, seed=SEED)
 
 

@@ -19,7 +19,7 @@ from mitostroma.errors import UsageError
 from mitostroma.files import write_text
 from mitostroma.models.folder import CARD_NAME, Model, load_model
 from mitostroma.papers.xu.training import recipe
-from mitostroma.papers.xu.training.settings import Settings
+from mitostroma.papers.xu.training.settings import XuSettings
 from mitostroma.training import job
 from mitostroma.training.clock import Deadline
 from mitostroma.training.recipes import XU_METHODS
@@ -80,13 +80,13 @@ def trained(entry: Entry, manifest: Path, out: Path, changes: dict[str, Any]) ->
     settings_file.parent.mkdir(parents=True, exist_ok=True)
     write_text(settings_file, text)
     if entry.method.startswith("dcnn"):
-        shared = _train_network(entry, Settings(**values), manifest, out)
+        shared = _train_network(entry, XuSettings(**values), manifest, out)
         shutil.copytree(shared, folder / CHECKPOINTS, dirs_exist_ok=True)
         (folder / CHECKPOINTS / "run").touch()  # marks an unfinished run
     return job.train(entry.method, [manifest], folder, settings_file=settings_file)
 
 
-def _train_network(entry: Entry, settings: Settings, manifest: Path, out: Path) -> Path:
+def _train_network(entry: Entry, settings: XuSettings, manifest: Path, out: Path) -> Path:
     """Return a folder with the checkpoints of the regions and the finished network."""
     regions = f"{entry.data}-{entry.method.split('-')[1]}"
     samples = [sample for sample in read_manifests([manifest]) if sample.split != "test"]

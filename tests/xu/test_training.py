@@ -27,8 +27,8 @@ from mitostroma.models.graph import Graph
 from mitostroma.models.interfaces import Window
 from mitostroma.models.runners import build_segmenter
 from mitostroma.papers.xu.training.classifiers import train_svm
-from mitostroma.papers.xu.training.examples import Examples
-from mitostroma.papers.xu.training.settings import Settings
+from mitostroma.papers.xu.training.examples import SubImages
+from mitostroma.papers.xu.training.settings import XuSettings
 from mitostroma.training import job
 from mitostroma.training.clock import Deadline
 from mitostroma.training.run import Run
@@ -220,7 +220,7 @@ def ring(count=300):
     random = np.random.default_rng(0)
     points = random.normal(size=(count, 2))
     classes = (np.hypot(*points.T) > 1.2).astype(int)
-    examples = Examples(
+    examples = SubImages(
         np.zeros((count, 1, 1, 3), np.uint8), classes, random.integers(25, size=count).astype(str)
     )
     return examples, (points * (40, 0.1) + (200, 3)).astype(np.float32)
@@ -238,7 +238,7 @@ def test_the_saved_graph_is_the_gaussian_svm_that_the_search_chose(tmp_path):
     examples, features = ring()
     run = Run("color-sw-svm", [], tmp_path, 0, None, torch.device("cpu"), Deadline(), Progress(disable=True))
     run.scratch.mkdir()
-    chosen = train_svm(run, Settings(), examples, features, tmp_path / "svm.onnx")["svm"]
+    chosen = train_svm(run, XuSettings(), examples, features, tmp_path / "svm.onnx")["svm"]
     best = max(chosen["search"], key=lambda tried: tried["accuracy"])
     assert (chosen["C"], chosen["gamma"]) == (best["C"], best["gamma"])
     scaled = StandardScaler().fit_transform(features)

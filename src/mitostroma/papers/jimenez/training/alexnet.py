@@ -24,7 +24,7 @@ from mitostroma.training.run import Run
 VAL_PATCHES = 1024
 
 
-class Settings(CandidateRule):
+class AlexNetSettings(CandidateRule):
     width: float = Field(0.25, gt=0, le=1)  # of every layer, as a part of the original's
     epochs: int = Field(40, ge=1)  # one is twice as many patches as there are rotated mitoses
     batch: int = Field(128, ge=2)
@@ -35,7 +35,7 @@ class Settings(CandidateRule):
     color_jitter: float = Field(0.05, ge=0, le=0.2)
 
 
-def train(run: Run, settings: Settings) -> Card:
+def train(run: Run, settings: AlexNetSettings) -> Card:
     target, splits = Preparation(PAPER_MPP, rule=settings).read(run, {"train": 0.27, "val": 0.07})
     training, validation = (
         balanced(mitoses(fields, on_candidates=True), lookalike_share=settings.lookalike_share).rotated()
@@ -45,7 +45,7 @@ def train(run: Run, settings: Settings) -> Card:
     return calibrate_detector(run, save_alexnet(run, settings, network, target))
 
 
-def fit_alexnet(run: Run, settings: Settings, training: Patches, validation: Patches) -> AlexNet:
+def fit_alexnet(run: Run, settings: AlexNetSettings, training: Patches, validation: Patches) -> AlexNet:
     """Return the network of the epoch with the lowest validation loss."""
 
     def draw(random: np.random.Generator) -> Batch:
@@ -66,7 +66,7 @@ def fit_alexnet(run: Run, settings: Settings, training: Patches, validation: Pat
     return network
 
 
-def save_alexnet(run: Run, settings: Settings, network: AlexNet, target: ColorStatistics) -> Card:
+def save_alexnet(run: Run, settings: AlexNetSettings, network: AlexNet, target: ColorStatistics) -> Card:
     """Write the graph, and return its card with a threshold still to be chosen."""
     export(network, run.out / "model.onnx", (1, 3, PATCH_PX, PATCH_PX))
     rule = settings.model_dump(include=set(CandidateRule.model_fields))
@@ -83,4 +83,4 @@ def save_alexnet(run: Run, settings: Settings, network: AlexNet, target: ColorSt
     )
 
 
-RECIPE = Recipe(Settings, train)
+RECIPE = Recipe(AlexNetSettings, train)

@@ -32,7 +32,7 @@ VAL_IMAGES = 48
 VAL_BATCH = 8
 
 
-class Settings(Mosaics):
+class UNetSettings(Mosaics):
     width: int = Field(8, ge=1, le=64)  # channels of the first level; the original has 64
     mpp: float = Field(0.5, ge=0.2, le=0.5)  # the paper's 0.25 costs four times as much per mm²
     blue_ratio: bool = True
@@ -46,7 +46,7 @@ class Settings(Mosaics):
     lookalike_share: float = Field(0.25, ge=0, le=1)  # of the negatives; the rest are candidates
 
 
-def train(run: Run, settings: Settings) -> Card:
+def train(run: Run, settings: UNetSettings) -> Card:
     target, splits = Preparation(settings.mpp, with_masks=True).read(run, {"train": 0.2, "val": 0.05})
     training, validation = (
         balanced(evened_by_case(mitoses(fields)), lookalike_share=settings.lookalike_share)
@@ -66,7 +66,7 @@ def true_maps(patches: Pixels) -> NDArray[np.bool_]:
     return np.stack([patches[..., 3] & bit > 0 for bit in (MITOSIS_BIT, LOOKALIKE_BIT)], axis=1)
 
 
-def fit_unet(run: Run, settings: Settings, training: Patches, validation: Patches) -> UNet:
+def fit_unet(run: Run, settings: UNetSettings, training: Patches, validation: Patches) -> UNet:
     """Train in stages, each with the false mitoses found so far. Val picks the last one's weights."""
     network = UNet(settings.width, channels=3 + settings.blue_ratio, batch_norm=settings.batch_norm)
     fields, pool, mined = training.fields, training, training[:0]
@@ -96,7 +96,7 @@ def fit_unet(run: Run, settings: Settings, training: Patches, validation: Patche
     return network
 
 
-def save_unet(run: Run, settings: Settings, network: UNet, target: ColorStatistics) -> Card:
+def save_unet(run: Run, settings: UNetSettings, network: UNet, target: ColorStatistics) -> Card:
     """Write the graph, and return its card with a threshold still to be chosen."""
     export(network, run.out / "model.onnx", (1, 3 + settings.blue_ratio, IMAGE_PX, IMAGE_PX), any_size=True)
     parameters = UNetParameters(
@@ -116,4 +116,4 @@ def save_unet(run: Run, settings: Settings, network: UNet, target: ColorStatisti
     )
 
 
-RECIPE = Recipe(Settings, train)
+RECIPE = Recipe(UNetSettings, train)

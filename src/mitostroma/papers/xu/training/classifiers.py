@@ -17,8 +17,8 @@ from torch import nn
 
 from mitostroma.files import write_bytes
 from mitostroma.papers.xu.features import Features
-from mitostroma.papers.xu.training.examples import Examples, Rows
-from mitostroma.papers.xu.training.settings import Settings
+from mitostroma.papers.xu.training.examples import Rows, SubImages
+from mitostroma.papers.xu.training.settings import XuSettings
 from mitostroma.training.export import OPSET
 from mitostroma.training.run import Arrays, Run
 
@@ -46,7 +46,7 @@ def save_softmax(layer: nn.Linear, path: Path) -> None:
 
 
 def train_svm(
-    run: Run, settings: Settings, examples: Examples, features: Features, path: Path
+    run: Run, settings: XuSettings, examples: SubImages, features: Features, path: Path
 ) -> dict[str, JsonValue]:
     """Choose C and gamma by cross-validation grouped by case, save the SVM, and return what was chosen."""
     scaler = StandardScaler().fit(features)

@@ -23,7 +23,7 @@ Rows = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Examples:
+class SubImages:
     """In random order, so that the first few stand for all."""
 
     images: Images
@@ -33,17 +33,17 @@ class Examples:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def __getitem__(self, rows: Rows | slice) -> "Examples":
-        return Examples(self.images[rows], self.classes[rows], self.cases[rows])
+    def __getitem__(self, rows: Rows | slice) -> "SubImages":
+        return SubImages(self.images[rows], self.classes[rows], self.cases[rows])
 
     @property
     def are_grey(self) -> bool:
         return bool((self.images[:1000] == self.images[:1000, ..., :1]).all())
 
-    def greyed(self, *, every: int) -> "Examples":
+    def greyed(self, *, every: int) -> "SubImages":
         images = self.images.copy()
         images[::every] = without_color(images[::every])
-        return Examples(images, self.classes, self.cases)
+        return SubImages(images, self.classes, self.cases)
 
     def check_classes(self, *, min_cases: int) -> None:
         remedy = "at least two cases, so that one can be held out" if min_cases > 1 else "the train rows"
@@ -83,7 +83,7 @@ def usable_samples(run: Run, *, takes_labels: bool) -> list[Sample]:
     )
 
 
-def collect(run: Run, split: Split, design: Design, mpp: float, *, limit: int, share: float) -> Examples:
+def collect(run: Run, split: Split, design: Design, mpp: float, *, limit: int, share: float) -> SubImages:
     """Draw about `limit` examples at most, evenly from the images that there is time for."""
     samples = run.split(split)
     per_image = -(-limit // len(samples))
@@ -96,10 +96,10 @@ def collect(run: Run, split: Split, design: Design, mpp: float, *, limit: int, s
         order = random.permutation(sum(len(part["classes"]) for part in parts))
         return {key: np.concatenate([part[key] for part in parts])[order] for key in parts[0]}
 
-    return Examples(**run.remember(f"{split}-regions", cut_all))
+    return SubImages(**run.remember(f"{split}-regions", cut_all))
 
 
-def _cut(sample: Sample, design: Design, mpp: float, limit: int, random: np.random.Generator) -> Examples:
+def _cut(sample: Sample, design: Design, mpp: float, limit: int, random: np.random.Generator) -> SubImages:
     rgb = read_image(sample, mpp)
     if sample.mask:
         mask = cv2.resize(read_mask(sample), rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
@@ -111,4 +111,4 @@ def _cut(sample: Sample, design: Design, mpp: float, limit: int, random: np.rand
     kept = np.flatnonzero(counts[:, TISSUES].sum(axis=1) >= MIN_LABELLED_SHARE * counts.sum(axis=1))
     kept = kept[random.permutation(len(kept))[:limit]]
     images = sub_images(rgb, regions.boxes_px[kept], design.sub_image_px)
-    return Examples(images, counts[kept][:, TISSUES].argmax(axis=1), np.full(len(kept), sample.case))
+    return SubImages(images, counts[kept][:, TISSUES].argmax(axis=1), np.full(len(kept), sample.case))

@@ -12,9 +12,9 @@ from pydantic import JsonValue
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from mitostroma.papers.xu.training.examples import Examples
+from mitostroma.papers.xu.training.examples import SubImages
 from mitostroma.papers.xu.training.network import FEATURE_COUNT, fit_to_inputs, hidden_layers, softmax_layer
-from mitostroma.papers.xu.training.settings import Settings
+from mitostroma.papers.xu.training.settings import XuSettings
 from mitostroma.training.loop import Stage, as_batch, fit, mixed_precision
 from mitostroma.training.run import Arrays, Run
 
@@ -39,9 +39,9 @@ Validate = Callable[[], dict[str, float]]
 @dataclass(frozen=True)
 class Lesson:
     run: Run
-    settings: Settings
-    train: Examples
-    val: Examples
+    settings: XuSettings
+    train: SubImages
+    val: SubImages
 
     def train_network(self) -> tuple[nn.Sequential, nn.Linear, dict[str, JsonValue]]:
         """Return the layers that give the features, the softmax layer on them, and what the sweep found."""
@@ -124,7 +124,7 @@ def _augmented(images: Tensor, random: np.random.Generator) -> Tensor:
     return stained.contiguous(memory_format=torch.channels_last)
 
 
-def _validate(run: Run, network: nn.Module, val: Examples) -> dict[str, float]:
+def _validate(run: Run, network: nn.Module, val: SubImages) -> dict[str, float]:
     with torch.no_grad(), mixed_precision(run.device):
         batches = [as_batch(val.images[start : start + 256], run.device) for start in range(0, len(val), 256)]
         logits = torch.cat([network(batch) for batch in batches]).float().cpu()

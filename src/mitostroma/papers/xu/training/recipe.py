@@ -13,10 +13,10 @@ from mitostroma.papers.xu.design import Design
 from mitostroma.papers.xu.features import describe, variance_edges
 from mitostroma.papers.xu.segmenter import CLASSES, RegionSegmenter
 from mitostroma.papers.xu.training.classifiers import save_softmax, train_svm
-from mitostroma.papers.xu.training.examples import Examples, collect, usable_samples
+from mitostroma.papers.xu.training.examples import SubImages, collect, usable_samples
 from mitostroma.papers.xu.training.learning import Lesson
 from mitostroma.papers.xu.training.network import INPUT_SHAPE
-from mitostroma.papers.xu.training.settings import Settings
+from mitostroma.papers.xu.training.settings import XuSettings
 from mitostroma.strict import describe_faults
 from mitostroma.training.export import export
 from mitostroma.training.recipes import Recipe
@@ -30,7 +30,7 @@ VAL_REGIONS = 3000
 EXPORT_S = 10
 
 
-def train(run: Run, settings: Settings) -> Card:
+def train(run: Run, settings: XuSettings) -> Card:
     run.deadline = run.deadline.share(0.93)  # the rest is for the measurements, the curves and the card
     card, examples, val = prepare(run, settings)
     model, record = Model(run.out, card, ""), dict[str, JsonValue]()
@@ -48,7 +48,7 @@ def train(run: Run, settings: Settings) -> Card:
     return card.model_copy(update={"training_settings": record, "figures": measured})
 
 
-def prepare(run: Run, settings: Settings) -> tuple[Card, Examples, Examples | None]:
+def prepare(run: Run, settings: XuSettings) -> tuple[Card, SubImages, SubImages | None]:
     """Choose the task by the labels that there are, and cut the examples of train and of val."""
     run.samples = usable_samples(run, takes_labels="-sw-" in run.method)
     for_patches = run.split("train")[0].mask is None
@@ -67,7 +67,7 @@ def prepare(run: Run, settings: Settings) -> tuple[Card, Examples, Examples | No
     return _card(run, design, mpp, for_patches=for_patches), examples, val
 
 
-def lesson(run: Run, settings: Settings, examples: Examples, val: Examples | None) -> Lesson:
+def lesson(run: Run, settings: XuSettings, examples: SubImages, val: SubImages | None) -> Lesson:
     """Return what the network learns from, which is the same for both classifiers."""
     if not val:
         run.say("No val row has these labels, so some training cases are held out to tune the network.")
@@ -77,7 +77,7 @@ def lesson(run: Run, settings: Settings, examples: Examples, val: Examples | Non
     return Lesson(replace(run, deadline=deadline), settings, examples, val)
 
 
-def _design(method: str, settings: Settings, *, for_patches: bool) -> Design:
+def _design(method: str, settings: XuSettings, *, for_patches: bool) -> Design:
     choices = dict(zip(("features", "regions", "classifier"), method.split("-"), strict=True))
     window_px = PATCH_WINDOW_PX if for_patches else WINDOW_PX
     size_px = settings.size_px or (window_px if choices["regions"] == "sw" else SUPERPIXEL_PX)
@@ -112,7 +112,7 @@ def _card(run: Run, design: Design, mpp: float, *, for_patches: bool) -> Card:
     )
 
 
-def _val_accuracies(run: Run, model: Model, val: Examples) -> list[Figure]:
+def _val_accuracies(run: Run, model: Model, val: SubImages) -> list[Figure]:
     right = (RegionSegmenter(model, "cpu").classify(val.images) < 0.5) == val.classes
     cohort_of_case = {sample.case: sample.cohort for sample in run.split("val")}
     cohorts = np.array([cohort_of_case[case] for case in val.cases])
@@ -120,4 +120,4 @@ def _val_accuracies(run: Run, model: Model, val: Examples) -> list[Figure]:
     return [Figure(name="region_accuracy", cohort=name, split="val", value=shares[name]) for name in shares]
 
 
-RECIPE = Recipe(Settings, train)
+RECIPE = Recipe(XuSettings, train)

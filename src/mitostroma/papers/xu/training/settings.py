@@ -8,7 +8,7 @@ from mitostroma.papers.xu.design import Overlap, SizePx
 from mitostroma.strict import Strict
 
 
-class Settings(Strict):
+class XuSettings(Strict):
     """Where a default is None, it follows from the method and the data: see recipe.py."""
 
     mpp: float | None = Field(None, ge=0.1, le=32)
