@@ -95,3 +95,11 @@ def draw_figures(rgb, points_um, mpp):
         centre = np.rint((np.array(point_um) / mpp - 0.5) * 16).astype(int)
         cv2.circle(rgb, centre.tolist(), round(4 / mpp * 16), (25, 10, 70), -1, cv2.LINE_AA, shift=4)
     return rgb
+
+
+def draw_in_epithelium(rgb, points_um, mpp):
+    """Paint each dot on a small nest, since only there does it count."""
+    for x, y in np.rint(np.array(points_um).reshape(-1, 2) / mpp).astype(int):
+        half = round(12 / mpp)
+        rgb[y - half : y + half, x - half : x + half] = 130, 90, 170
+    return draw_figures(rgb, points_um, mpp)

@@ -1,7 +1,7 @@
 import made_slides
 import pytest
 from outputs import public_files
-from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
+from tiny_models import draw_figures, draw_in_epithelium, tiny_mitosis_model, tiny_tissue_model
 
 from mitostroma import analyze
 from mitostroma.engine import workers
@@ -26,10 +26,7 @@ def tiny_options(tiny):
 @pytest.fixture
 def field(tmp_path):
     """A small slide with three mitoses."""
-    rgb, points_um = made_slides.tissue(512, 512), [(50, 50), (128, 128), (200, 60)]
-    for x, y in points_um:  # each lies in epithelium, or it would not count
-        rgb[2 * y - 24 : 2 * y + 24, 2 * x - 24 : 2 * x + 24] = 130, 90, 170
-    draw_figures(rgb, points_um, 0.5)
+    rgb = draw_in_epithelium(made_slides.tissue(512, 512), [(50, 50), (128, 128), (200, 60)], 0.5)
     (tmp_path / "slides").mkdir()
     return made_slides.write_svs(tmp_path / "slides" / "field.svs", rgb)
 

@@ -12,7 +12,7 @@ import tifffile
 from made_regions import write_regions
 from outputs import PUBLIC_FILES, summary_rows
 from stored_results import rows, shapes
-from tiny_models import draw_figures
+from tiny_models import draw_figures, draw_in_epithelium
 
 import mitostroma
 from mitostroma import analyze
@@ -188,7 +188,7 @@ def microarray(tmp_path_factory):
     centres = [(600 + 1100 * column, 600 + 1100 * row) for row in range(2) for column in range(3)]
     rgb = made_slides.on_glass(3400, 2300, [(x, y, 450) for x, y in centres])
     for count, (x, y) in enumerate(centres):
-        draw_figures(rgb, [(x / 2 + 30 * i, y / 2) for i in range(count)], 0.5)
+        draw_in_epithelium(rgb, [(x / 2 + 30 * i, y / 2) for i in range(count)], 0.5)
     return made_slides.write_svs(tmp_path_factory.mktemp("tma") / "tma.svs", rgb, mpp=None)
 
 

@@ -10,7 +10,7 @@ import shapely
 from made_regions import write_regions
 from outputs import public_files, summary_rows
 from stored_results import rows
-from tiny_models import draw_figures
+from tiny_models import draw_in_epithelium
 
 from mitostroma import analyze
 from mitostroma.results import load_results
@@ -27,7 +27,7 @@ SHAPES = {
 
 
 def write_slide(path, seed=0, shift_px=0):
-    rgb = draw_figures(made_slides.tissue(512, 512, seed=seed), FIGURES_UM, 0.5)
+    rgb = draw_in_epithelium(made_slides.tissue(512, 512, seed=seed), FIGURES_UM, 0.5)
     return made_slides.write_svs(path, np.roll(rgb, shift_px, axis=1))
 
 
