@@ -13,7 +13,7 @@ from mitostroma.report import publish
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.output import claim_output_folder, stand_in
 from mitostroma.results.result import ModelRecord, Provenance, Result
-from mitostroma.results.roster import Outcome, Row, roster_of
+from mitostroma.results.roster import Outcome, RosterRow, roster_of
 from mitostroma.slides import open_slide
 
 DETECTOR = ModelRecord(
@@ -50,13 +50,15 @@ def store(tmp_path, findings, name="slide.png", *, mpp=3.7, settings=None, **sou
         )
         known = {"fingerprint": slide.fingerprint, "region_wkt_um": shapely.to_wkt(findings.region_um)}
         planned = Result(path=path, folder=folder.path, status="ok", provenance=run, **known, **source)
-        enter(tmp_path / "out", Row(**dict(planned.source), folder=folder.path.name, shapes=""))
+        enter(tmp_path / "out", RosterRow(**dict(planned.source), folder=folder.path.name, shapes=""))
         publish(planned, findings, slide)
     return folder
 
 
 def store_failure(out, path, *, case=None, **outcome):
-    enter(out, stand_in(Row(path=path, case=case, folder="none-0123456789", outcome=Outcome(**outcome))))
+    enter(
+        out, stand_in(RosterRow(path=path, case=case, folder="none-0123456789", outcome=Outcome(**outcome)))
+    )
 
 
 def enter(out, row):

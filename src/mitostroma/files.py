@@ -2,11 +2,14 @@
 
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL_PREFIX = ".partial-"
+DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 @contextmanager
@@ -29,6 +32,21 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
+
+
+def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
+    with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+
+
+def read_archive(path: Path, names: Iterable[str] | None = None) -> dict[str, bytes]:
+    """Return those of `names` that can be read, by default all. It is for what can be made again."""
+    members = {}
+    with suppress(*DAMAGED), zipfile.ZipFile(path) as archive:
+        for name in archive.namelist() if names is None else set(names).intersection(archive.namelist()):
+            members[name] = archive.read(name)
+    return members
 
 
 def remove_leftovers(folder: Path, *names: str) -> None:

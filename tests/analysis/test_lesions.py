@@ -1,6 +1,7 @@
 """The lesion layer through `analyze`, with a model that takes dark tissue for in situ."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import made_slides
@@ -12,10 +13,13 @@ from stored_results import rows, shapes
 from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
 
 from mitostroma import analyze
+from mitostroma.analysis import further
 from mitostroma.errors import ModelError
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Cancel, Draw
+from mitostroma.review import Cancel, Decide, Draw, Open, SignOff
+from mitostroma.slides.tiff_plane import TiffPlane
+from mitostroma.slides.tiles import DamagedTile
 from mitostroma.viewer.opened import OpenResult
 
 CARCINOMA_UM, DUCT_UM = (200, 256), (850, 256)
@@ -91,6 +95,67 @@ def test_a_bed_that_cannot_be_searched_has_no_count_until_the_slide_is_back(mixe
     assert "no longer there" in opened.warnings()["search"]
     moved.rename(slide)
     assert OpenResult(opened.folder, None).snapshot().measurement.figures.mitoses == 2
+
+
+@pytest.fixture(scope="module")
+def drawn(mixed, models, tmp_path_factory):
+    """An output folder in which the reader has put the duct into the bed, and nothing has searched it."""
+    [result] = analyze(mixed, tmp_path_factory.mktemp("drawn"), **models)
+    session = ReviewSession(ResultFolder(result.folder))
+    ring_um = list(session.current().layout.lesions[0].shape_um.exterior.coords)
+    session.apply(Draw(kind="invasive", ring_um=ring_um))
+    return result.folder
+
+
+@pytest.fixture
+def folder(drawn, tmp_path):
+    return ResultFolder(shutil.copytree(drawn.parent, tmp_path / "out") / drawn.name)
+
+
+def count_in(folder):
+    return OpenResult(folder, None).snapshot().measurement.figures.mitoses
+
+
+def test_two_viewers_search_once_and_what_a_kill_left_is_searched_again(folder, blocks_run):
+    (folder.path / ".partial-0-a.further.npz").write_bytes(b"PK")
+    with ThreadPoolExecutor() as viewers:
+        assert list(viewers.map(count_in, [folder, folder])) == [2, 2]
+    assert len(blocks_run) == len(set(blocks_run))
+    (stored,) = folder.path.glob("*further*")
+    stored.write_bytes(stored.read_bytes()[:200])
+    assert count_in(folder) == 2
+
+
+@pytest.mark.parametrize("fault", ["unreadable", "changed"])
+def test_a_further_search_that_could_not_read_the_slide_is_not_kept(folder, monkeypatch, fault):
+    def unreadable(*_):
+        raise DamagedTile
+
+    with monkeypatch.context() as patch:
+        if fault == "changed":
+            patch.setattr(further, "state_of", lambda _: object())
+        else:  # of the duct's tiles only those with the mitosis, so that some tissue is left
+            sound = TiffPlane.samples
+            patch.setattr(TiffPlane, "samples", lambda *at: (unreadable if at[1:3] == (6, 2) else sound)(*at))
+        assert (opened := OpenResult(folder, None)).snapshot().measurement.figures.mitoses is None
+        assert "changed or could not be read" in opened.warnings()["search"]
+    assert count_in(folder) == 2
+
+
+def test_further_findings_go_with_their_analysis_unless_it_is_signed(folder, mixed, models):
+    def stored_after(hotspot_area):
+        analyze(mixed, folder.path.parent, hotspot_area=hotspot_area, **models)
+        return len(list(folder.path.glob("*further*")))
+
+    assert (count_in(folder), stored_after(1)) == (2, 0)
+    opened = OpenResult(folder, None)
+    for point_um in (CARCINOMA_UM, DUCT_UM):
+        act(opened, Decide(kind="accept", point_um=point_um))
+    act(opened, SignOff(part="mitoses", name="A"))
+    assert stored_after(3) == 1
+    assert len(shapes(folder.path / "mitoses.geojson", "Mitosis")) == 2
+    assert act(opened, Open()).figures.mitoses == 2
+    assert stored_after(4) == 1
 
 
 def test_the_detector_does_not_run_on_a_slide_without_carcinoma(models, tmp_path, blocks_run):

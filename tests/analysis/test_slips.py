@@ -25,7 +25,10 @@ from mitostroma.analysis import Progress, batch, placing
 from mitostroma.analysis import slide as one_slide
 from mitostroma.errors import MitostromaError
 from mitostroma.results import load_results
+from mitostroma.results.folder import ResultFolder
+from mitostroma.results.removal import remove_case
 from mitostroma.viewer.cohort import groups
+from mitostroma.viewer.opened import OpenResult
 
 # The real command, killed as it is about to delete or replace its n-th file.
 KILLED_REMOVE = """
@@ -112,6 +115,40 @@ def test_a_slide_that_fails_now_takes_nothing_away(run, study, fault):
     path.write_bytes(content)
     study.run(*LIST)
     assert [row["error"] for row in summary_rows(study.out)] == [""] * 3
+
+
+@pytest.mark.parametrize("missing", ["P1/a.png", "P1"])
+def test_a_slide_that_is_missing_from_a_listed_folder_stays_until_it_is_excluded(study, caplog, missing):
+    (study.home / "P1").mkdir()
+    for name in ("a.png", "b.png"):
+        (study.home / name).rename(study.home / "P1" / name)
+    study.run("P1,P1", "c.png,P2")
+    (study.home / missing).rename(study.home / "away")
+    study.run("P1,P1", "c.png,P2")
+    assert (study.cases("mitoses")["P1"], study.cases()["P1"]) == ("3", "" if missing == "P1" else "3")
+    assert "Missing, but kept until a row excludes it: a.png of case P1" in caplog.text
+    if missing != "P1":
+        study.run("P1/a.png,P1,wrong block", "P1,P1,", header="image,case,exclude")
+        assert study.cases("reviewed_mitoses") == {"P1": "0"}
+
+
+def test_a_missing_region_file_takes_nothing_away(study):
+    (roi := study.home / "regions").mkdir()
+    for name in "abc":
+        write_regions(roi / f"{name}.json", {"all": ("Tumor", shapely.box(0, 0, 160, 160))})
+    for result in study.run(*LIST, roi=roi):
+        sign_all(result.folder)
+    (roi / "a.json").unlink()
+    assert "no region file" in study.run(*LIST, roi=roi)[0].error
+    assert study.cases() == {"P1": "3", "P2": "2"}
+    assert [bool(row["error"]) for row in summary_rows(study.out)] == [True, False, False]
+
+
+def test_a_missing_file_that_the_list_spells_in_capitals_takes_nothing_away(study):
+    study.run("A.PNG,P1", *LIST[1:])
+    (study.home / "a.png").unlink()
+    study.run("A.PNG,P1", *LIST[1:])
+    assert study.cases() == {"P1": "3", "P2": "2"}
 
 
 def test_a_study_that_moves_with_a_file_missing_keeps_its_figures(study, tmp_path_factory):
@@ -263,6 +300,14 @@ def test_remove_follows_a_slide_that_was_given_to_another_case(run, study):
     assert not holds(study, b"c.png")
 
 
+def test_an_open_viewer_brings_nothing_of_a_removed_patient_back(study):
+    opened = OpenResult(ResultFolder(load_results(study.out)[0].folder), None)
+    assert not isinstance(opened.slide(), str)
+    remove_case(study.out, "P1")
+    opened.crop((100, 100))
+    assert not list(study.out.glob("[ab]-*"))
+
+
 def test_remove_is_refused_beside_a_run(run, study):
     class Removing(Progress):
         def input_finished(self, entry):
@@ -359,6 +404,18 @@ def test_nothing_is_kept_of_a_slide_that_is_overwritten_while_it_is_read(study, 
     write_tiff(study.home / "d.tif", picture(3, 68))
     again = study.run("d.tif,P3", name="d.csv")[0]
     assert (again.figures, again.pixels) == (clean.figures, clean.pixels)
+
+
+def test_a_slide_that_is_overwritten_while_it_is_reported_keeps_its_earlier_result(study, monkeypatch):
+    def overwriting(*arguments, publish=one_slide.publish):
+        write_tiff(study.home / "d.tif", picture(0, 75))
+        return publish(*arguments)
+
+    write_tiff(study.home / "d.tif", picture(3, 68))
+    study.run("d.tif,P3", name="d.csv")
+    monkeypatch.setattr(one_slide, "publish", overwriting)
+    assert "changed while it was read" in study.run("d.tif,P3", name="d.csv", hotspot_area=0.2)[0].error
+    assert (study.cases("mitoses")["P3"], study.cases("hotspot_mm2")["P3"]) == ("3", "0.14")
 
 
 def test_a_table_that_a_spreadsheet_holds_stops_no_batch(study, monkeypatch, caplog):

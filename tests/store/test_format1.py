@@ -9,11 +9,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import shapely
 from outputs import summary_rows
 from stored_results import rows
 from tiny_models import tiny_tissue_model
 
 from mitostroma import analyze
+from mitostroma.measure import layout
 from mitostroma.results import load_results
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
@@ -54,6 +56,32 @@ def test_the_tables_are_rebuilt_with_every_figure(study):
     by_slide = {result.slide: result for result in load_results(study / "out")}
     assert [by_slide[name].reviewed_mitoses for name in ("region.jpg", "tma.jpg [B-1]")] == [1, 2]
     assert (by_slide["lapsed.jpg"].review.stage, by_slide["glass.jpg"].reason) == ("lapsed", "no_tissue")
+
+
+def test_signed_numbers_do_not_depend_on_how_this_release_measures(study, monkeypatch):
+    def halved(labels, *_, cut_bed=layout.cut_bed):
+        return cut_bed(labels, shapely.box(0, 0, 130, 2000))
+
+    monkeypatch.setattr(layout, "cut_bed", halved)
+    rebuild_tables(study / "out")
+    assert columns(summary_rows(study / "out"), SIGNED) == columns(THEN.values(), SIGNED)
+
+
+def test_numbers_that_were_stored_for_another_state_of_the_review_are_not_taken(study):
+    path = study / "out" / THEN["signed.jpg"]["folder"] / "review.json"
+    stored = json.loads(path.read_bytes())
+    path.write_text(json.dumps(stored | {"actions": stored["actions"][1:]}))  # the exclusion is undone
+    result = ResultFolder(path.parent).result()
+    assert (result.reviewed_stroma_percent, result.review.stage) == (None, "lapsed")
+
+
+def test_an_old_review_that_is_restored_after_a_new_analysis_opens_on_its_own(study):
+    run_again(study)
+    folder = ResultFolder(study / "out" / THEN["signed.jpg"]["folder"])
+    shutil.copy(folder.path / "before-upgrade/review.json", folder.path)
+    assert (folder.result().grade, folder.result().review.is_of_earlier_analysis) == (3, True)
+    shutil.rmtree(folder.path / "signed")
+    assert (folder.result().review.figures, folder.result().review.stage) == ({}, "lapsed")
 
 
 def test_reading_writes_nothing_and_the_upgrade_keeps_the_old_reviews(study):

@@ -100,6 +100,14 @@ def test_a_signed_figure_outlives_an_interruption_at_any_step(tmp_path, monkeypa
         assert ReviewSession(folder).current().figures.mitoses == 2
 
 
+def test_damaged_findings_of_a_signed_analysis_stop_no_new_one(tmp_path):
+    ReviewSession(folder := store(tmp_path, field(2))).apply(SignOff(part="bed", name="A"))
+    (folder.path / "findings.npz").write_bytes(b"PK")
+    store(tmp_path, field(2))
+    assert store(tmp_path, field(5)).result().mitoses == 5
+    assert ReviewSession(folder).current().figures.mitoses == 2
+
+
 def test_without_flock_the_claim_of_a_killed_run_expires(tmp_path, monkeypatch):
     def no_flock(*_):
         raise OSError(errno.ENOSYS, "Function not implemented")

@@ -5,28 +5,28 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+from mitostroma.analysis.failures import failure
 from mitostroma.analysis.naming import changes, enroll, kept_unlisted
 from mitostroma.analysis.progress import Progress
-from mitostroma.analysis.run import Run
-from mitostroma.analysis.slide import analyze_file
+from mitostroma.analysis.run import AnalysisRun
+from mitostroma.analysis.slide import SlideFile
 from mitostroma.engine import LoadedModel, available_cores, cluster_workers, local_workers
-from mitostroma.errors import MitostromaError, UsageError
+from mitostroma.errors import InputError, MitostromaError, UsageError
 from mitostroma.inputs.collecting import collect_inputs
 from mitostroma.inputs.entries import Input
 from mitostroma.measure.layout import Settings
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device, choose_device, why_gpu_is_idle
-from mitostroma.results.identities import Identities
 from mitostroma.results.locks import among_others
 from mitostroma.results.output import WORK_FOLDER, claim_output_folder, folder_name
 from mitostroma.results.result import Result, Source
-from mitostroma.results.roster import Listing, Roster, Row, roster_of
+from mitostroma.results.roster import Listing, RosterRow, roster_of
 from mitostroma.results.tables import rebuild_tables
 from mitostroma.results.upgrade.step import upgrade
 
@@ -63,75 +63,89 @@ def analyze(
     only a wrong call raises. `mpp` is in µm per pixel and `hotspot_area` in mm². `scheduler` is a Dask
     scheduler's address, a cluster or a client.
     """
-    _check_positive({"--mpp": mpp, "--hotspot-area": hotspot_area, "--workers": workers})
+    check_positive({"--mpp": mpp, "--hotspot-area": hotspot_area, "--workers": workers})
     _check_choice("--only", only, (None, "tissue", "mitosis"))
     _check_choice("--device", device, ("auto", "cpu", "cuda"))
-    is_local, own_share = scheduler is None, _share(shard)
+    is_local, own_share, folder = scheduler is None, _share(shard), Path(out).resolve()
     local_device = choose_device(device) if is_local else "cpu"
-    folder = Path(out).resolve()
     sources = inputs if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]
-    entries, skipped = collect_inputs(sources, out=folder, roi=_path(roi), tma_map=_path(tma_map))
-    if (roi_class or exclude_class or per_region) and not any(
-        entry.roi or entry.error or entry.exclude for entry in entries
-    ):
-        raise UsageError(
-            "--roi-class, --exclude-class and --per-region need --roi, or a list with a roi column."
-        )
-    models = _load_models(tissue_model, lesion_model, mitosis_model, only, local_device)
-
+    entries, skipped = collect_inputs(sources, out=folder, roi=roi, tma_map=tma_map)
     choice = {
         "roi_classes": _names(roi_class),
         "exclude_classes": _names(exclude_class),
         "per_region": per_region,
     }
-    by_file, requests = defaultdict(list), defaultdict(list)
+    if any(choice.values()) and not any(entry.roi or entry.error or entry.exclude for entry in entries):
+        raise UsageError(
+            "--roi-class, --exclude-class and --per-region need --roi, or a list with a roi column."
+        )
+    models = _load_models(tissue_model, lesion_model, mitosis_model, only, local_device)
+
+    requests = {entry: _request(entry, folder, choice if entry.roi else {}) for entry in entries}
+    by_file = defaultdict(list)
     for entry in entries:
         by_file[entry.path].append(entry)
-        requests[entry.path].append(_request(entry, folder, choice if entry.roi else {}))
-    files = list(by_file.values())[own_share]
-    count = workers or available_cores()
+    files, count = list(by_file.values())[own_share], workers or available_cores()
     progress = progress or Progress()
     with (
         local_workers(count) if is_local else cluster_workers(scheduler, device) as block_workers,
         ThreadPoolExecutor(count, "region") as region_threads,
-        ExitStack() as held,
     ):
-        _make_folder(folder)
-        progress.planned([entry for rows in files for entry in rows], skipped)
-        if is_local:
-            progress.running_on(
-                local_device, why_gpu_is_idle() if (device, local_device) == ("auto", "cpu") else None
-            )
         try:
-            held.enter_context(among_others(folder / WORK_FOLDER))
-            upgrade(folder)
-            roster = roster_of(folder)
-            before, everything = roster.rows(), [row for rows in requests.values() for row in rows]
-            held.callback(_tell_changes, progress, before, roster, everything)
-            enroll(roster, everything)
-            run = Run(
-                out=folder,
-                settings=Settings(only=only, hotspot_area_mm2=hotspot_area),
-                mpp=mpp,
-                models=models,
-                identities=Identities(folder / WORK_FOLDER / "fingerprints.json"),
-                roster=roster,
-                requests=dict(requests),
-                unhashed=[row for row in roster.rows() if row.shapes is not None and not row.pixels],
-                workers=block_workers,
-                region_threads=region_threads,
-                threads_per_input=max(count // max(len(files), 1), 1),
-                progress=progress,
-            )
+            claim_output_folder(folder)
+        except OSError as error:
+            raise UsageError(
+                f"-o {folder}: cannot be made a folder ({error.strerror}). Choose another."
+            ) from error
+        progress.planned([entry for own in files for entry in own], skipped)
+        if is_local:
+            is_idle = (device, local_device) == ("auto", "cpu")
+            progress.running_on(local_device, why_gpu_is_idle() if is_idle else None)
+        run = AnalysisRun(
+            out=folder,
+            settings=Settings(only=only, hotspot_area_mm2=hotspot_area),
+            mpp=mpp,
+            models=models,
+            roster=roster_of(folder),
+            requests={path: [requests[entry] for entry in own] for path, own in by_file.items()},
+            workers=block_workers,
+            region_threads=region_threads,
+            threads_per_input=max(count // max(len(files), 1), 1),
+            progress=progress,
+        )
+        with _in_the_roster(run, requests):
             # With a cluster, an input's thread mostly waits.
             results = _run_all(run, files, threads=count if is_local else 2 * count)
-            roster.tidy()
-        except OSError as error:
-            raise MitostromaError(
-                f"{folder} cannot be written ({error}). Finished results are safe. Free some space, or close "
-                "its tables in other programs, then run the same command again."
-            ) from error
     return [result for entry in entries for result in results.get(entry, ())]
+
+
+def check_positive(options: dict[str, float | None]) -> None:
+    for name, value in options.items():
+        if value is not None and not (math.isfinite(value) and value > 0):
+            raise UsageError(f"{name} must be a number above 0, not {value}.")
+
+
+@contextmanager
+def _in_the_roster(run: AnalysisRun, requests: dict[Input, RosterRow]) -> Iterator[None]:
+    """Enter what the lists say. However the run ends, say which cases it has changed."""
+    try:
+        with among_others(run.out / WORK_FOLDER):
+            upgrade(run.out)
+            before = run.roster.rows()
+            try:
+                enroll(run.roster, requests)
+                yield
+                with run.roster.editing():
+                    run.roster.rewrite()
+            finally:
+                after = run.roster.rows()
+                for line in (*changes(before, after), *kept_unlisted(after, list(requests.values()))):
+                    run.progress.notice(line)
+    except OSError as error:
+        raise MitostromaError(
+            f"{run.out} cannot be written ({error}). Finished results are safe. Free some space, or close "
+            "its tables in other programs, then run the same command again."
+        ) from error
 
 
 def _load_models(
@@ -141,7 +155,11 @@ def _load_models(
     only: str | None,
     device: Device,
 ) -> list[LoadedModel]:
-    models = [LoadedModel(_model(tissue), "tissue", device)]
+    def loaded(source: PathLike | Model, layer: str) -> LoadedModel:
+        name = Path(source) if isinstance(source, os.PathLike) else source
+        return LoadedModel(name if isinstance(name, Model) else load_model(name), layer, device)
+
+    models = [loaded(tissue, "tissue")]
     card = models[0].card
     if card.task == "patch":
         if only == "mitosis":
@@ -149,18 +167,24 @@ def _load_models(
         return models
     # The bundled lesion model would refuse the other stains that a user's tissue model is made for.
     if lesion and lesion != "none" and (lesion != "lesion" or card.stain == "H&E"):
-        models.append(LoadedModel(_model(lesion), "lesion", device))
+        models.append(loaded(lesion, "lesion"))
     if only != "tissue":
-        models.append(LoadedModel(_model(mitosis), "mitosis", device))
+        models.append(loaded(mitosis, "mitosis"))
     return models
 
 
-def _run_all(run: Run, files: list[list[Input]], *, threads: int) -> dict[Input, list[Result]]:
+def _run_all(run: AnalysisRun, files: list[list[Input]], *, threads: int) -> dict[Input, list[Result]]:
     """While one slide is surveyed or reported, the blocks of the others keep the cores busy."""
-    pool = ThreadPoolExecutor(threads, "input")
+
+    def analyze_file(entries: list[Input]) -> None:
+        run.workers.raise_if_stopped()
+        results.update(zip(entries, SlideFile(run, entries[0].path).analyze(), strict=True))
+        for entry in entries:
+            run.progress.input_finished(entry)
+
+    pool, results = ThreadPoolExecutor(threads, "input"), dict[Input, list[Result]]()
     try:
-        futures = [pool.submit(analyze_file, run, entries) for entries in files]
-        written_s, waiting = time.monotonic(), set(futures)
+        written_s, waiting = time.monotonic(), {pool.submit(analyze_file, entries) for entries in files}
         while waiting:
             done, waiting = wait(waiting, POLL_S, FIRST_EXCEPTION)
             for future in done:
@@ -176,33 +200,21 @@ def _run_all(run: Run, files: list[list[Input]], *, threads: int) -> dict[Input,
     finally:
         run.workers.stop()
         pool.shutdown(cancel_futures=True)
-        run.identities.save()
         rebuild_tables(run.out)
-    return {
-        entry: results
-        for entries, future in zip(files, futures, strict=True)
-        for entry, results in zip(entries, future.result(), strict=True)
-    }
+    return results
 
 
-def _tell_changes(progress: Progress, before: list[Row], roster: Roster, requests: list[Row]) -> None:
-    after = roster.rows()
-    for line in (*changes(before, after), *kept_unlisted(after, requests)):
-        progress.notice(line)
-
-
-def _request(entry: Input, out: Path, choice: dict[str, Any]) -> Row:
+def _request(entry: Input, out: Path, choice: dict[str, Any]) -> RosterRow:
     """`choice` holds the options that pick the regions."""
-    source = Source(
-        **{name: getattr(entry, name) for name in ("path", "roi", "tma_map", "case", "specimen", "extra")}
-    )
+    source = Source(**{name: value for name, value in vars(entry).items() if name in Source.model_fields})
     said = {"slide": entry.path.name, "gives_case": bool(entry.case or entry.tma_map)}
-    return Row(
+    return RosterRow(
         **dict(source) | choice,
         folder=folder_name(source),
         lists=tuple(Listing.of(path, out, **said) for path in entry.listed_in),
         list_mpp=entry.mpp,
         exclude=entry.exclude,
+        outcome=failure(entry.path, InputError(entry.error), out) if entry.error else None,
     )
 
 
@@ -214,33 +226,8 @@ def _share(shard: str | None) -> slice:
     return slice((int(match[1]) - 1) % int(match[2]), None, int(match[2]))
 
 
-def _make_folder(out: Path) -> None:
-    try:
-        claim_output_folder(out)
-    except OSError as error:
-        raise UsageError(f"-o {out}: cannot be made a folder ({error.strerror}). Choose another.") from error
-
-
-def _path(given: PathLike | None) -> Path | None:
-    return None if given is None else Path(given)
-
-
-def _model(source: PathLike | Model) -> Model:
-    return (
-        source
-        if isinstance(source, Model)
-        else load_model(source if isinstance(source, str) else Path(source))
-    )
-
-
 def _names(classes: str | Iterable[str]) -> tuple[str, ...]:
     return (classes,) if isinstance(classes, str) else tuple(classes)
-
-
-def _check_positive(options: dict[str, float | None]) -> None:
-    for name, value in options.items():
-        if value is not None and not (math.isfinite(value) and value > 0):
-            raise UsageError(f"{name} must be a number above 0, not {value}.")
 
 
 def _check_choice(name: str, value: str | None, choices: tuple[str | None, ...]) -> None:

@@ -54,8 +54,10 @@ def check_inputs(inputs: Sequence[Input], options: Options) -> list[Check]:
 def _check_input(entry: Input, options: Options) -> list[Check]:
     if entry.exclude:
         return [Check(entry.path, entry.case, exclude=entry.exclude)]
+    if entry.error:
+        return [Check(entry.path, entry.case, errors=[entry.error])]
     try:
-        return [_check_scene(entry, scene, options) for scene in scenes_to_analyze(entry, entry.error)]
+        return [_check_scene(entry, scene, options) for scene in scenes_to_analyze(entry)]
     except MitostromaError as error:
         return [Check(entry.path, entry.case, errors=[str(error)])]
 

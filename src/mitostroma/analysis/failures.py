@@ -1,4 +1,4 @@
-"""Whatever goes wrong with an input becomes its result, and stops no other."""
+"""Whatever goes wrong with an input becomes its outcome, and stops no other."""
 
 import errno
 from pathlib import Path
@@ -9,18 +9,16 @@ import cv2
 from mitostroma.analysis.progress import log
 from mitostroma.errors import MitostromaError, OutOfRange
 from mitostroma.measure.columns import Reason
-from mitostroma.results.result import Result, Source
+from mitostroma.results.roster import Outcome
 from mitostroma.survey.mask import NotHE, NoTissue
 
 REASONS: dict[type[Exception], Reason] = {NoTissue: "no_tissue", NotHE: "not_he"}
 
 
-def failure(source: Source, error: Exception, out: Path) -> Result:
-    message = _explain(source.path, error, out).encode(errors="backslashreplace").decode()
-    reason = (
-        cast(Reason, error.reason) if isinstance(error, OutOfRange) else REASONS.get(type(error), "failed")
-    )
-    return Result(**dict(source), status="failed", reason=reason, error=message, folder=out)
+def failure(slide: Path, error: Exception, out: Path) -> Outcome:
+    message = _explain(slide, error, out).encode(errors="backslashreplace").decode()
+    reason = cast(Reason, error.reason) if isinstance(error, OutOfRange) else REASONS.get(type(error))
+    return Outcome(status="failed", reason=reason or "failed", error=message)
 
 
 def _explain(slide: Path, error: Exception, out: Path) -> str:

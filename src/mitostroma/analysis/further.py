@@ -9,10 +9,11 @@ from scipy.spatial import KDTree
 from mitostroma.engine import Finder, LoadedModel, available_cores
 from mitostroma.engine.finder import AROUND_BED_UM
 from mitostroma.engine.workers import local_workers
-from mitostroma.errors import ModelError
+from mitostroma.errors import InputError, ModelError
 from mitostroma.measure.findings import Findings
 from mitostroma.models.folder import load_model
-from mitostroma.results.folder import ResultFolder, load_findings, open_slide_of
+from mitostroma.results.folder import ResultFolder, add_further, load_findings, open_slide_of
+from mitostroma.results.identities import state_of
 from mitostroma.results.result import Result
 from mitostroma.survey.mask import Survey
 
@@ -22,9 +23,9 @@ def search_further(result: Result, unsearched_um: shapely.Geometry) -> None:
     model = load_model(result.detector_folder or "mitosis")
     if all(record.sha256 != model.sha256 for record in result.run.models):
         raise ModelError(
-            f"The mitosis model has changed since {result.slide} was analyzed. Analyze it again."
+            f"The mitosis model has changed. Analyze {result.slide} again, and open that analysis."
         )
-    folder = ResultFolder(result.folder)
+    folder, state = ResultFolder(result.folder), state_of(result.path)
     with folder.lock(), open_slide_of(result) as slide, local_workers(available_cores()) as workers:
         known = load_findings(result)  # another reader may just have searched there
         assert known.candidates is not None
@@ -35,8 +36,12 @@ def search_further(result: Result, unsearched_um: shapely.Geometry) -> None:
         finder.survey = Survey.of_map(known.labels)
         finder.search([place_um], workers)
         found = finder.findings(place_um)
+        if state_of(result.path) != state or found.excluded_mm2.get("unreadable"):
+            raise InputError(
+                f"{result.path}: it changed or could not be read there. Check it, or exclude that part."
+            )
         assert found.candidates is not None
         distances_um = KDTree(known.candidates.points_um).query(found.candidates.points_um)[0]
         new = found.candidates.take(np.flatnonzero(distances_um > model.card.merge_um))
         no_map = replace(known.labels, chunks={})
-        folder.add_further(result, Findings(no_map, new, searched_um=place_um, too_soft=found.too_soft))
+        add_further(result, Findings(no_map, new, searched_um=place_um, too_soft=found.too_soft))

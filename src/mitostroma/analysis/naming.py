@@ -1,41 +1,42 @@
 """What the lists and maps of a call say, entered in the roster before any slide is read."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from mitostroma.errors import MitostromaError
+from mitostroma.inputs.entries import Input
 from mitostroma.inputs.tables import name_key
+from mitostroma.results.folder import ResultFolder
 from mitostroma.results.output import stand_in
-from mitostroma.results.roster import Listing, Roster, Row
+from mitostroma.results.roster import Listing, Roster, RosterRow
 from mitostroma.survey.cores import read_map
 
 NAMED_IN_A_LINE = 10
 
 
-def enroll(roster: Roster, requests: Sequence[Row]) -> None:
+def enroll(roster: Roster, requests: Mapping[Input, RosterRow]) -> None:
     """Take the lists off what they name no more, and give each patient whom they name a row."""
-    by_list: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-    for request in requests:
-        for listing in request.lists:
-            by_list[listing.keys].append(request.but(lists=(listing,)))
+    listed = [request for request in requests.values() if request.lists]
     with roster.editing():
-        for own in by_list.values():
-            roster.save(_as_listed([row for row in roster.rows() if row.in_tables], own))
-        roster.save(
-            row
-            for request in requests
-            if request.lists
-            for row in stand_ins(request, rows_of(roster, request))
-        )
+        for listing in _lists_of(listed):
+            own = {entry: request for entry, request in requests.items() if _is_in(request, [listing])}
+            roster.save(_as_listed(roster, listing, own))
+        roster.save(row for request in listed for row in stand_ins(request, rows_of(roster, request)))
 
 
-def rows_of(roster: Roster, request: Row) -> list[Row]:
-    return [row for row in roster.rows(request.path) if row.in_tables and row.roi == request.roi]
+def rows_of(roster: Roster, request: RosterRow) -> list[RosterRow]:
+    """A list's row whose region file was not found still means the regions that it had."""
+    unsure = request.lists if request.outcome and not request.roi else ()
+    rows = (row for row in roster.rows(request.path) if row.in_tables)
+    return [row for row in rows if row.roi == request.roi or _is_in(row, unsure)]
 
 
-def stand_ins(request: Row, rows: Sequence[Row]) -> list[Row]:
+def has_analysis(roster: Roster, row: RosterRow) -> bool:
+    return row.shapes is not None and ResultFolder(roster.out / row.folder).has_analysis
+
+
+def stand_ins(request: RosterRow, rows: Sequence[RosterRow]) -> list[RosterRow]:
     """Return a row for each patient of an input without one in `rows`, so that no case passes as whole."""
     cases = [request.case]
     if request.tma_map and not request.exclude:
@@ -46,29 +47,29 @@ def stand_ins(request: Row, rows: Sequence[Row]) -> list[Row]:
     return [stand_in(row) for row in wanted if case_key(row) not in known]
 
 
-def inherited(request: Row, rows: Sequence[Row]) -> list[Row]:
+def inherited(request: RosterRow, rows: Sequence[RosterRow], **content: str | None) -> list[RosterRow]:
     """Fill in what a request leaves unsaid from its slide's `rows`: only a list or a map changes a case.
 
     A slide that is named without its list is analyzed as the list has it, which may be as several inputs.
     """
-    inputs = {row.roi: row for row in rows if row.in_tables and row.is_vouched_for}
+    if request.outcome:  # a row that is wrong says nothing of the slide
+        return [request]
+    request = request.but(**content)
+    inputs = {row.roi: _whole(row).but(**content) for row in rows if row.in_tables and row.is_vouched_for}
     if not (request.is_vouched_for or request.roi):
-        return [_whole(row).but(pixels=request.pixels) for row in inputs.values()] or [request]
+        return list(inputs.values()) or [request]
     if request.case or not (known := inputs.get(request.roi)):
         return [request]
     if not request.lists:
         own = {name: getattr(request, name) for name in ("roi_classes", "exclude_classes", "per_region")}
         own |= {"tma_map": request.tma_map, "case": None} if request.tma_map else {}
-        return [_whole(known).but(**own)]
-    if request.tma_map or any(
-        listing.gives_case and listing.is_among(request.lists) for listing in known.lists
-    ):
+        return [known.but(**own)]
+    if request.tma_map or _is_in(request, [listing for listing in known.lists if listing.gives_case]):
         return [request]
-    known = _whole(known)
     return [request.but(case=known.case, specimen=request.specimen or known.specimen, tma_map=known.tma_map)]
 
 
-def changes(before: Iterable[Row], after: Sequence[Row]) -> Iterator[str]:
+def changes(before: Iterable[RosterRow], after: Sequence[RosterRow]) -> Iterator[str]:
     """Say which cases a run has changed."""
     then, now = ({row.folder: row for row in rows if row.has_result} for rows in (before, after))
     known, lines = {case_key(row) for row in then.values()}, defaultdict(list)
@@ -82,67 +83,88 @@ def changes(before: Iterable[Row], after: Sequence[Row]) -> Iterator[str]:
     yield from (_line(words, slides) for words, slides in lines.items())
 
 
-def kept_unlisted(rows: Sequence[Row], requests: Sequence[Row]) -> Iterator[str]:
-    """Say what the call's lists lack of their own cases, or of a list that they may be a copy of."""
+def kept_unlisted(rows: Sequence[RosterRow], requests: Sequence[RosterRow]) -> Iterator[str]:
+    """Say what the call's lists lack of their cases and folders, or of a list that they may be a copy of."""
     ours, rows = _lists_of(requests), [row for row in rows if row.in_tables]
     others = _lists_of([row for row in rows if _is_in(row, ours)])
     cases, lines = {case_key(row) for row in requests if row.lists}, defaultdict(list)
+    names, paths = " or ".join(listing.name for listing in ours), {row.path for row in requests}
     for row in rows:
+        by = " and ".join(listing.name for listing in row.lists) or "an earlier run"
         if row.case and not _is_in(row, ours) and (case_key(row) in cases or _is_in(row, others)):
-            by = " and ".join(listing.name for listing in row.lists) or "an earlier run"
-            lines[by].append(f"{row.slide} of {_whose(row)}")
-    names = " or ".join(listing.name for listing in ours)
-    yield from (_line(f"Not in {names}, but kept because of {by}", slides) for by, slides in lines.items())
+            lines[f"Not in {names}, but kept because of {by}"].append(f"{row.slide} of {_whose(row)}")
+        elif _is_in(row, ours) and not (row.path in paths or row.path.exists()):
+            lines["Missing, but kept until a row excludes it"].append(f"{row.slide} of {_whose(row)}")
+    yield from (_line(words, slides) for words, slides in lines.items())
 
 
-def case_key(row: Row) -> str:
+def case_key(row: RosterRow) -> str:
     return name_key(row.case or "")
 
 
-def without_lists(row: Row, lists: Sequence[Listing]) -> Row:
+def owner(row: RosterRow) -> str:
+    return row.tma_map.name.casefold() if row.tma_map else case_key(row)
+
+
+def with_lists(row: RosterRow, others: Iterable[RosterRow | None]) -> RosterRow:
+    """Add the lists that name any of the others in the tables."""
+    lists = list(row.lists)
+    for listing in (listing for other in others if other and other.in_tables for listing in other.lists):
+        if not listing.is_among(lists):
+            lists.append(listing)
+    return row.but(lists=tuple(sorted(lists, key=lambda listing: (listing.name, listing.keys))))
+
+
+def without_lists(row: RosterRow, lists: Sequence[Listing]) -> RosterRow:
     rest = tuple(listing for listing in row.lists if not listing.is_among(lists))
     return row.but(lists=rest, in_tables=bool(rest))
 
 
-def _as_listed(rows: Sequence[Row], requests: Sequence[Row]) -> Iterator[Row]:
+def _as_listed(roster: Roster, listing: Listing, requests: Mapping[Input, RosterRow]) -> Iterator[RosterRow]:
     """Yield the rows as they are once one list, with these requests, has had its say."""
-    lists = requests[0].lists
-    by_input = {(request.path, request.roi): request for request in requests}
+    rows = [row for row in roster.rows() if row.in_tables]
+    by_input = {(request.path, request.roi): request for request in requests.values()}
     # A study may have moved while one of its files is missing, so that its content cannot tell.
     unknown = by_input.keys() - {(row.path, row.roi) for row in rows}
     moved = {_likeness(by_input[key], key[0].name): by_input[key] for key in by_input if key in unknown}
+    # Nor is a result dropped because its region file is missing, or its slide from the folder that is named.
+    paths = {entry.path for entry in requests}
+    unsure = {entry.path for entry in requests if entry.error and not entry.roi}
+    folders = {entry.found_in or entry.path for entry in requests if not entry.exclude}
     for row in rows:
-        request = by_input.get((row.path, row.roi))
-        own = next((listing for listing in row.lists if listing.is_among(lists)), None)
-        if request:
+        own = next((each for each in row.lists if each.is_among([listing])), None)
+        if request := by_input.get((row.path, row.roi)):
             if not own and (not request.case or case_key(request) == case_key(row)):
-                yield row.but(lists=(*row.lists, *request.lists))
+                yield with_lists(row, [request])
         elif request := moved.get(_likeness(row, (own and own.slide) or row.path.name)):
             if own or (row.case and not row.lists and not row.path.exists()):
                 yield row.but(path=request.path, roi=request.roi)
         elif own:
-            yield without_lists(row, lists)
+            is_meant = row.path in unsure if row.path in paths else folders.intersection(row.path.parents)
+            if not (is_meant and has_analysis(roster, row)):
+                yield without_lists(row, [listing])
 
 
-def _likeness(row: Row, name: str) -> tuple[str | Path, ...]:
-    return name, row.roi.name if row.roi else "", row.tma_map.name if row.tma_map else case_key(row)
+def _likeness(row: RosterRow, name: str) -> tuple[str, ...]:
+    """A list finds a file in another letter case, but only while the file is there."""
+    return name.casefold(), row.roi.name.casefold() if row.roi else "", owner(row)
 
 
-def _whole(row: Row) -> Row:
+def _whole(row: RosterRow) -> RosterRow:
     """Return the request that a row came from."""
     case = None if row.core or row.tma_map else row.case
     return row.but(scene=None, region=None, is_microarray_core=False, case=case, shapes=None, outcome=None)
 
 
-def _whose(row: Row) -> str:
+def _whose(row: RosterRow) -> str:
     return f"case {row.case}" if row.case else "no case"
 
 
-def _lists_of(rows: Iterable[Row]) -> list[Listing]:
+def _lists_of(rows: Iterable[RosterRow]) -> list[Listing]:
     return list({listing.keys: listing for row in rows for listing in row.lists}.values())
 
 
-def _is_in(row: Row, lists: Sequence[Listing]) -> bool:
+def _is_in(row: RosterRow, lists: Sequence[Listing]) -> bool:
     return any(listing.is_among(lists) for listing in row.lists)
 
 

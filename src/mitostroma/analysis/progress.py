@@ -13,26 +13,26 @@ class Progress:
 
     def planned(self, inputs: list[Input], skipped: list[Skipped]) -> None:
         for entry in skipped:
-            log.warning("Skipped %s", entry)
+            self.notice(f"Skipped {entry}")
 
     def running_on(self, device: str, warning: str | None) -> None:
         """`warning` says why a GPU that is there cannot be used."""
         if warning:
-            log.warning("%s", warning)
+            self.notice(warning)
 
     def notice(self, message: str) -> None:
-        """A case has changed, or a table cannot be written for the moment."""
+        """Whatever the user should read, such as a change of a case. The other methods report through it."""
         log.warning("%s", message)
 
     def waiting(self, source: Source) -> None:
-        log.warning("Waiting for another run, which is analyzing %s", source.slide)
+        self.notice(f"Waiting for another run, which is analyzing {source.slide}")
 
     def searched(self, source: Source, done: int, total: int) -> None:
         """The models have seen `done` of `total` pixels. The first call counts those of an earlier run."""
 
     def finished(self, result: Result, *, is_reused: bool) -> None:
         if result.error:
-            log.warning("Failed: %s", result.error)
+            self.notice(f"Failed{f' [{result.region}]' if result.region else ''}: {result.error}")
 
     def input_finished(self, entry: Input) -> None:
         """All results of one input are there: one, or one for each region or core."""

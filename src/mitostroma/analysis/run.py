@@ -1,6 +1,5 @@
 """What the inputs of one call share."""
 
-import hashlib
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -13,23 +12,20 @@ from pathlib import Path
 from mitostroma.analysis.progress import Progress
 from mitostroma.engine import LoadedModel, Workers
 from mitostroma.measure.layout import Settings
-from mitostroma.results.identities import Identities, state_of
+from mitostroma.results.identities import remembered_fingerprint, state_of
 from mitostroma.results.locks import locked
 from mitostroma.results.output import WORK_FOLDER
-from mitostroma.results.result import Source
-from mitostroma.results.roster import Roster, Row
+from mitostroma.results.roster import Roster, RosterRow, path_key
 
 
 @dataclass(frozen=True)
-class Run:
+class AnalysisRun:
     out: Path
     settings: Settings
     mpp: float | None
     models: list[LoadedModel]
-    identities: Identities
     roster: Roster
-    requests: dict[Path, list[Row]]  # of the whole call, whatever the shard
-    unhashed: list[Row]  # the analyses of earlier releases
+    requests: dict[Path, list[RosterRow]]  # of the whole call, whatever the shard
     workers: Workers
     region_threads: Executor
     threads_per_input: int  # for finding the tissue; above 1 only with fewer inputs than cores
@@ -37,15 +33,20 @@ class Run:
     _turns: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
 
     @cached_property
+    def unhashed(self) -> list[RosterRow]:
+        """The analyses of earlier releases."""
+        return [row for row in self.roster.rows() if row.shapes is not None and not row.pixels]
+
+    @cached_property
     def fingerprint_at(self) -> Callable[[Path], str | None]:
         """Remembered, or each of a thousand copies of one file would look at all the others."""
-        return cache(lambda path: self.identities.fingerprint(path, state_of(path)))
+        return cache(lambda path: remembered_fingerprint(self.out / WORK_FOLDER, path, state_of(path)))
 
     @contextmanager
-    def claim(self, source: Source, fingerprint: str | None) -> Iterator[None]:
+    def claim(self, path: Path, fingerprint: str | None) -> Iterator[None]:
         """Keep other runs, and copies in this one, off a slide."""
-        key = fingerprint or hashlib.sha256(ascii(source.path).encode()).hexdigest()[:32]
-        say_once = cache(lambda: self.progress.waiting(source))
+        key = fingerprint or path_key(path)
+        say_once = cache(lambda: self.progress.waiting(self.requests[path][0]))
 
         def wait() -> None:
             say_once()

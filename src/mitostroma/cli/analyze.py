@@ -2,25 +2,13 @@
 
 import os
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
 
 from mitostroma.cli.status import INTERRUPTED, SOME_INPUT_FAILED
-
-
-class Only(StrEnum):
-    TISSUE = "tissue"
-    MITOSIS = "mitosis"
-
-
-class Device(StrEnum):
-    AUTO = "auto"
-    CPU = "cpu"
-    CUDA = "cuda"
 
 
 def analyze(
@@ -32,7 +20,9 @@ def analyze(
     mpp: Annotated[
         float | None, Option(metavar="UM", help="µm per pixel, for inputs whose scale is missing or false.")
     ] = None,
-    only: Annotated[Only | None, Option(help="Measure only the stroma, or only the mitoses.")] = None,
+    only: Annotated[
+        Literal["tissue", "mitosis"] | None, Option(help="Measure only the stroma, or only the mitoses.")
+    ] = None,
     hotspot_area: Annotated[float, Option(metavar="MM2", help="The hot spot's area in mm².")] = 2.0,
     roi: Annotated[
         Path | None,
@@ -60,7 +50,7 @@ def analyze(
         str, Option(metavar="M", help="A bundled name or a model's folder.")
     ] = "mitosis",
     workers: Annotated[int | None, Option(metavar="N", help="Threads to use.  [default: every core]")] = None,
-    device: Annotated[Device, Option(help="Where the networks run.")] = Device.AUTO,
+    device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where the networks run.")] = "auto",
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run the blocks on this Dask scheduler.")
     ] = None,
@@ -72,32 +62,14 @@ def analyze(
 
     The same command again resumes an interrupted run, and keeps the results that are up to date.
     """
+    given = {name: value for name, value in locals().items() if value is not None}  # named as in Python
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers fill the cores; read when numpy loads
     from mitostroma import analysis
     from mitostroma.cli.display import Bars, print_results
 
     try:
         with Bars() as bars:
-            results = analysis.analyze(
-                inputs,
-                out,
-                mpp=mpp,
-                only=only.value if only else None,
-                hotspot_area=hotspot_area,
-                roi=roi,
-                roi_class=roi_class or (),
-                exclude_class=exclude_class or (),
-                per_region=per_region,
-                tma_map=tma_map,
-                tissue_model=tissue_model,
-                lesion_model=lesion_model,
-                mitosis_model=mitosis_model,
-                workers=workers,
-                device=device.value,
-                scheduler=scheduler,
-                shard=shard,
-                progress=bars,
-            )
+            results = analysis.analyze(**given, progress=bars)
     except KeyboardInterrupt:
         print("Interrupted. Run the same command again to go on from here.", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None

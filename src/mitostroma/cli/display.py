@@ -59,19 +59,15 @@ class Bars(Progress):
             self._bars.stop()
 
     def planned(self, inputs: list[Input], skipped: list[Skipped]) -> None:
-        for entry in skipped:
-            self._say(f"Skipped {entry}")
+        super().planned(inputs, skipped)
         self._inputs = len(inputs)
         self._show_overall()
 
     def running_on(self, device: str, warning: str | None) -> None:
-        self._say(warning or f"Device: {device}")
+        self.notice(warning or f"Device: {device}")
 
     def notice(self, message: str) -> None:
-        self._say(message)
-
-    def waiting(self, source: Source) -> None:
-        self._say(f"Waiting for another run, which is analyzing {source.slide}")
+        self._console.print(message, soft_wrap=True)
 
     def searched(self, source: Source, done: int, total: int) -> None:
         with self._lock:
@@ -79,7 +75,7 @@ class Bars(Progress):
                 self._bars.update(bar, completed=done)
                 return
             if done:
-                self._say(f"Resuming {source.slide} at {done / total:.0%}")
+                self.notice(f"Resuming {source.slide} at {done / total:.0%}")
             is_visible = total >= LEAST_PIXELS_FOR_A_BAR
             self._searches[source.path] = self._bars.add_task(
                 source.slide, total=total, completed=done, visible=is_visible
@@ -92,10 +88,9 @@ class Bars(Progress):
             self.reused += is_reused
             if (bar := self._searches.pop(result.path, None)) is not None:
                 self._bars.remove_task(bar)
-        if result.error:
-            self._say(f"Failed{f' [{result.region}]' if result.region else ''}: {result.error}")
-        elif self._bars.disable and not is_reused and result.status == "ok":
-            self._say(f"Done: {result.slide}")
+        super().finished(result, is_reused=is_reused)
+        if self._bars.disable and not (is_reused or result.error) and result.status == "ok":
+            self.notice(f"Done: {result.slide}")
 
     def input_finished(self, entry: Input) -> None:
         with self._lock:
@@ -105,9 +100,6 @@ class Bars(Progress):
     def _show_overall(self) -> None:
         done, total = self._inputs_done, self._inputs
         self._bars.update(self._overall, description=f"Inputs {done}/{total}", completed=done, total=total)
-
-    def _say(self, line: str) -> None:
-        self._console.print(line, soft_wrap=True)
 
 
 def print_results(results: list[Result], out: Path, *, reused: int) -> None:
@@ -126,9 +118,7 @@ def print_results(results: list[Result], out: Path, *, reused: int) -> None:
         "",
         f"{len(done)} done{up_to_date}, {statuses['failed']} failed{skipped}. For research use only.",
     ]
-    arrays = dict.fromkeys(
-        array_picture(out, result) for result in results if result.core and result.status == "ok"
-    )
+    arrays = dict.fromkeys(array_picture(out, result) for result in done if result.core)
     lines += [f"Array:   {picture}" for picture in arrays]
     lines.append(f"Summary: {out / 'summary.csv'}")
     if done:
@@ -148,8 +138,8 @@ def _table(results: list[Result]) -> Table:
             "Hot spot": ("hotspot_count", "d"),
             "Score": ("score_range", ""),
         }
-    figures = (Column(title, justify="right", no_wrap=True) for title in columns)
-    table = Table(Column("Slide", overflow="fold"), *figures, box=box.SIMPLE_HEAD, show_edge=False)
+    numbers = (Column(title, justify="right", no_wrap=True) for title in columns)
+    table = Table(Column("Slide", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False)
     for result in results:
         values = ((getattr(result, name), style) for name, style in columns.values())
         cells = [NOT_MEASURED if value is None else format(value, style) for value, style in values]

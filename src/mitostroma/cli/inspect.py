@@ -1,7 +1,6 @@
 """`mitostroma inspect`."""
 
 import json
-import math
 import os
 from collections import Counter
 from dataclasses import asdict
@@ -12,7 +11,6 @@ import typer
 from typer import Option
 
 from mitostroma.cli.status import SOME_INPUT_FAILED
-from mitostroma.errors import UsageError
 
 if TYPE_CHECKING:
     from mitostroma.analysis.checking import Check
@@ -45,13 +43,13 @@ def inspect(
     if is_plain and not os.path.isdir(paths[0]):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
         return _describe(paths[0], as_json)
 
+    from mitostroma.analysis.batch import check_positive
     from mitostroma.analysis.checking import Options, check_inputs
     from mitostroma.engine import LoadedModel
     from mitostroma.inputs.collecting import collect_inputs
     from mitostroma.models.folder import load_model
 
-    if mpp is not None and not (math.isfinite(mpp) and mpp > 0):
-        raise UsageError(f"--mpp must be a number above 0, not {mpp}.")
+    check_positive({"--mpp": mpp})
     inputs, skipped = collect_inputs(paths, roi=roi, tma_map=tma_map)
     if is_plain and len(inputs) == 1 and not inputs[0].error:  # such as a MIRAX or DICOM folder
         return _describe(inputs[0].path, as_json)

@@ -20,8 +20,8 @@ def collect_inputs(
     sources: Iterable[str | os.PathLike[str]],
     *,
     out: Path | None = None,
-    roi: Path | None = None,
-    tma_map: Path | None = None,
+    roi: str | os.PathLike[str] | None = None,
+    tma_map: str | os.PathLike[str] | None = None,
 ) -> tuple[list[Input], list[Skipped]]:
     """Return each slide and region once, in the order given, and all that was passed over.
 

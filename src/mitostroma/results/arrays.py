@@ -16,7 +16,7 @@ from mitostroma.measure.tumor_cells import LesionRegion, Lesions
 from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.points import PointTable
 from mitostroma.raster import CHUNK_PX, SparseMap
-from mitostroma.results.records import to_json
+from mitostroma.results.records import Fields, to_json
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -91,10 +91,12 @@ def pack_findings(findings: Findings) -> bytes:
 
 def unpack_findings(packed: bytes) -> Findings:
     arrays = unpack(packed)
-    header = json.loads(str(arrays["header"]))
-    values = {name: header[name] for name in _PLAIN} | {
-        name: shapely.from_wkb(header.get(name)) for name in _SHAPES
-    }
+    return findings_from(arrays, json.loads(str(arrays["header"])))
+
+
+def findings_from(arrays: Arrays, header: Fields) -> Findings:
+    values = {name: header[name] for name in _PLAIN}
+    values |= {name: shapely.from_wkb(header.get(name)) for name in _SHAPES}
     values |= {"notes": tuple(header["notes"]), "candidates": None}
     for name in Findings.__dataclass_fields__:
         if f"{name}_chunks" in arrays:

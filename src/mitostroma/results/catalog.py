@@ -10,14 +10,16 @@ import shapely
 from mitostroma.results.folder import REVIEW, ResultFolder
 from mitostroma.results.records import StoreError
 from mitostroma.results.result import Result
-from mitostroma.results.roster import Row
+from mitostroma.results.roster import RosterRow
 
 SAME_REGION_SHARE = 0.98  # of the larger; outlines are stored simplified
 EDITED_REGION_SHARE = 0.5  # of the smaller
 OTHER, EDITED, SAME = range(3)
 
 
-def find_folders(out: Path, planned: Sequence[Result], earlier: Collection[Row]) -> dict[int, Row]:
+def find_folders(
+    out: Path, planned: Sequence[Result], earlier: Collection[RosterRow]
+) -> dict[int, RosterRow]:
     """Return the row, if any, that each planned result of a slide takes over from that slide's `earlier`."""
     unchanged = defaultdict(list)
     for row in sorted(earlier, key=lambda row: (ResultFolder(out / row.folder).holds(REVIEW), row.in_tables)):
@@ -38,8 +40,8 @@ def find_folders(out: Path, planned: Sequence[Result], earlier: Collection[Row])
 
 
 def _fits(
-    out: Path, planned: dict[int, Result], rows: Sequence[Row]
-) -> Iterator[tuple[tuple[int, ...], int, Row]]:
+    out: Path, planned: dict[int, Result], rows: Sequence[RosterRow]
+) -> Iterator[tuple[tuple[int, ...], int, RosterRow]]:
     """Yield how alike each two regions are that touch, and then what tells equal ones apart."""
     stored = []
     for row in rows:
@@ -59,7 +61,7 @@ def _fits(
                 yield (likeness, has_same_shapes, has_same_labels, is_reviewed, row.in_tables), at, row
 
 
-def _labels(source: Result | Row) -> tuple[object, ...]:
+def _labels(source: Result | RosterRow) -> tuple[object, ...]:
     return source.roi and source.roi.name, source.region, sorted(map(str.casefold, source.roi_classes))
 
 

@@ -1,8 +1,6 @@
-"""Full-resolution pictures of figures, stored so that a gallery works once the slide has moved."""
+"""Full-resolution pictures of candidates, stored so that a gallery works once the slide has moved."""
 
 import io
-import zipfile
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from mitostroma.files import atomic_path
+from mitostroma.files import read_archive, write_archive
 from mitostroma.geometry import PixelBox, Points, Rgb
 from mitostroma.measure.measurer import Measured
 from mitostroma.results.locks import locked
@@ -22,7 +20,7 @@ CROP_UM = 40.0
 
 
 def gallery_points_um(measurement: Measured) -> Points:
-    """Return the figures that a review shows or has decided."""
+    """Return the candidates that a review shows or has decided."""
     wanted = measurement.mitoses.verdicts != ""
     for spot in measurement.spots:
         wanted[spot.figures] = wanted[spot.near_misses] = True
@@ -33,13 +31,13 @@ def figure_crops(folder: Path, points_um: Points, slide: Slide | None = None) ->
     """Return a full-resolution JPEG centred on each point. Missing ones are read from `slide`, and kept."""
     path = folder / CROPS
     names = [_name(point_um) for point_um in points_um]
-    crops = _read_archive(path, names)
+    crops = read_archive(path, names)
     if slide is not None:
         pairs = zip(names, points_um, strict=True)
         new = {name: _read_crop(slide, point_um) for name, point_um in pairs if name not in crops}
         if new or not path.exists():
             with suppress(OSError), locked(folder / ".crops.lock"):  # the folder may be read-only
-                _write_archive(path, _read_archive(path) | new)
+                write_archive(path, read_archive(path) | new)
             crops |= new
     return [crops.get(name) for name in names]
 
@@ -62,17 +60,3 @@ def encode_jpeg(rgb: Rgb, *, quality: int) -> bytes:
     encoded = io.BytesIO()
     Image.fromarray(rgb).save(encoded, "JPEG", quality=quality)
     return encoded.getvalue()
-
-
-def _read_archive(path: Path, names: Iterable[str] | None = None) -> dict[str, bytes]:
-    """Return those of `names` that are there, by default all. Lost crops can be read from the slide again."""
-    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        stored = archive.namelist()
-        return {name: archive.read(name) for name in (stored if names is None else set(names) & set(stored))}
-    return {}
-
-
-def _write_archive(path: Path, crops: Mapping[str, bytes]) -> None:
-    with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for name, jpeg in crops.items():
-            archive.writestr(zipfile.ZipInfo(name), jpeg)

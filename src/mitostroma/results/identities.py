@@ -1,7 +1,6 @@
 """The fingerprints of files that have not changed since a run read them."""
 
 import hashlib
-import json
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,20 +17,12 @@ def state_of(slide: Path) -> str | None:
     return None
 
 
-class Identities:
-    def __init__(self, path: Path) -> None:
-        self._path, self._known, self._has_new = path, dict[str, str](), False
-        with suppress(OSError, ValueError):
-            self._known = json.loads(path.read_bytes())
-
-    def fingerprint(self, slide: Path, state: str | None) -> str | None:
-        """Return None for what cannot be read."""
-        if state and state not in self._known:
-            with suppress(OSError, ValueError):
-                self._known[state], self._has_new = fingerprint_of(slide), True
-        return self._known.get(state or "")
-
-    def save(self) -> None:
-        if self._has_new:
-            with suppress(OSError):
-                write_text(self._path, json.dumps(self._known))
+def remembered_fingerprint(folder: Path, slide: Path, state: str | None) -> str | None:
+    """Return None for what cannot be read. It is remembered in `folder`, if that has room."""
+    known, fingerprint = folder / f"{state}.fingerprint", None
+    with suppress(OSError, ValueError):
+        if known.exists():
+            return known.read_text()
+        if state:
+            write_text(known, fingerprint := fingerprint_of(slide))
+    return fingerprint

@@ -1,17 +1,14 @@
 """The blocks that have been run on one slide, kept for every later run, region and setting."""
 
 import shutil
-import zipfile
-import zlib
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from mitostroma.files import atomic_path, write_bytes
+from mitostroma.files import DAMAGED, read_archive, write_archive, write_bytes
 from mitostroma.results.arrays import Arrays, pack, unpack
 
 _ENDING = ".block.npz"
-DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 class LayerStore:
@@ -38,12 +35,10 @@ class LayerStore:
         if self._folder and (self._new or self._folder.exists()):
             self._folder.mkdir(parents=True, exist_ok=True)
             # Written inside the folder, so that half an archive goes with it.
-            with atomic_path(self._folder / "all.zip") as scratch, zipfile.ZipFile(scratch, "w") as archive:
-                for name, packed in sorted((self._stored | self._new).items()):
-                    archive.writestr(zipfile.ZipInfo(name), packed)
+            self._stored, self._new = dict(sorted((self._stored | self._new).items())), {}
+            write_archive(self._folder / "all.zip", self._stored)
             (self._folder / "all.zip").replace(self._folder.with_suffix(".zip"))
             shutil.rmtree(self._folder)
-            self._stored, self._new = self._stored | self._new, {}
 
     def discard(self) -> None:
         """Forget all that `close` has not yet stored."""
@@ -51,18 +46,10 @@ class LayerStore:
         if self._folder and self._folder.exists():
             shutil.rmtree(self._folder)
 
-    def delete(self) -> None:
-        self.discard()
-        if self._folder:
-            self._folder.with_suffix(".zip").unlink(missing_ok=True)
-
     @cached_property
     def _stored(self) -> dict[str, bytes]:
         if not self._folder:
             return {}
-        stored = {}
-        with suppress(*DAMAGED), zipfile.ZipFile(self._folder.with_suffix(".zip")) as archive:
-            for name in archive.namelist():
-                stored[name] = archive.read(name)
+        stored = read_archive(self._folder.with_suffix(".zip"))
         loose = self._folder.glob(f"{self._prefix}*{_ENDING}")
         return stored | {path.name.removeprefix(self._prefix): path.read_bytes() for path in loose}

@@ -17,6 +17,7 @@ _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 @contextmanager
 def locked(path: Path, *, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
     """The system frees the lock of a process that dies. Where it has no `flock`, a lease runs out instead."""
+    path.parent.stat()  # or a viewer would bring back the folder of a patient who has been removed
     lock: BaseFileLock = FileLock(path, fallback_to_soft=False)
     while not lock.is_locked:
         try:
@@ -50,6 +51,7 @@ def alone(folder: Path, refusal: Exception) -> Iterator[None]:
     def refuse() -> None:
         raise refusal
 
+    folder.mkdir(exist_ok=True)
     with locked(folder / _GATE):
         for other in folder.glob(f"*{_RUNNING}"):
             with locked(other, while_waiting=refuse), suppress(OSError):  # a killed run left it

@@ -10,7 +10,7 @@ from mitostroma.inputs.tables import name_key
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.layers import LayerStore
 from mitostroma.results.result import Source
-from mitostroma.results.roster import FOLDER_NAME, Row
+from mitostroma.results.roster import FOLDER_NAME, RosterRow
 
 SUMMARY, CASES, MARKER = "summary.csv", "cases.csv", ".mitostroma"
 WORK_FOLDER = ".work"  # locks, and what only saves time
@@ -46,27 +46,26 @@ def layer_store(out: Path, fingerprint: str, state: str = "") -> LayerStore:
 
 def forget_slide(out: Path, fingerprint: str) -> None:
     """Delete what is kept of a slide outside its results' folders."""
-    layer_store(out, fingerprint).delete()
-    for picture in out.glob(f"*-{fingerprint[:10]}-array.jpg"):
-        picture.unlink(missing_ok=True)
+    layer_store(out, fingerprint).discard()
+    for file in (out / FINDINGS_FOLDER / f"{fingerprint}.zip", *out.glob(f"*-{fingerprint[:10]}-array.jpg")):
+        file.unlink(missing_ok=True)
 
 
 def folder_name(source: Source, *key: object) -> str:
     digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:10]
-    return f"{plain_name(source.path, source.region or source.scene)}-{digest}"
+    return f"{_plain_name(source.path, source.region or source.scene)}-{digest}"
 
 
-def stand_in(row: Row) -> Row:
+def stand_in(row: RosterRow) -> RosterRow:
     """Return a row for an input or a part that has no result. Its folder is only a name."""
     key = row.path, row.roi, row.scene, row.region, name_key(row.case or "")
     return row.but(folder=folder_name(row, *key), shapes=None, in_tables=True)
 
 
 def array_picture(out: Path, source: Source) -> Path:
-    name = plain_name(source.path, source.scene)
-    return out / f"{name}-{(source.fingerprint or '')[:10]}-array.jpg"
+    return out / f"{_plain_name(source.path, source.scene)}-{(source.fingerprint or '')[:10]}-array.jpg"
 
 
-def plain_name(slide: Path, part: str | None) -> str:
+def _plain_name(slide: Path, part: str | None) -> str:
     text = f"{slide.name.split('.')[0][:48]} {(part or '')[:24]}"
     return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-") or "slide"

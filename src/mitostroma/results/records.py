@@ -12,7 +12,6 @@ from mitostroma.errors import MitostromaError
 from mitostroma.strict import describe_faults
 
 FORMAT_VERSION = 3
-ANALYZE_AGAIN = "Analyze the slide again."
 
 Fields = dict[str, Any]
 

@@ -8,14 +8,14 @@ from mitostroma.errors import MitostromaError
 from mitostroma.inputs.tables import name_key
 from mitostroma.results.locks import alone
 from mitostroma.results.output import WORK_FOLDER, forget_slide
-from mitostroma.results.roster import Row, roster_of
+from mitostroma.results.roster import RosterRow, roster_of
 from mitostroma.results.tables import rebuild_tables
 from mitostroma.results.upgrade.step import all_rows, upgrade
 
 STUDY_FILES = ("study.html", "agreement.csv")
 
 
-def rows_of_case(out: Path, case: str) -> list[Row]:
+def rows_of_case(out: Path, case: str) -> list[RosterRow]:
     """Also what has left the tables, and what shows the patient's tissue without being anybody's."""
     rows = all_rows(out)
     own = [row for row in rows if name_key(row.case or "") == name_key(case)]
@@ -43,7 +43,7 @@ def remove_case(out: Path, case: str) -> None:
                     shutil.rmtree(folder)
             rebuild_tables(out)
             with roster.editing():
-                roster.rewrite(without=[row.folder for row in own])
+                roster.rewrite(without={row.folder for row in own})
         except OSError as error:
             raise MitostromaError(
                 f"Some of {case} is left in {out} ({error}). Close its files in other programs, or allow "
@@ -58,7 +58,7 @@ def remove_case(out: Path, case: str) -> None:
             )
 
 
-def _fingerprints(own: Sequence[Row], everybody: Sequence[Row]) -> Iterator[str]:
+def _fingerprints(own: Sequence[RosterRow], everybody: Sequence[RosterRow]) -> Iterator[str]:
     """A row that only failed on another patient's slide has stored nothing of its own."""
     folders = {row.folder for row in own}
     others = {row.fingerprint for row in everybody if row.folder not in folders}

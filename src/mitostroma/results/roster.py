@@ -7,9 +7,10 @@ import re
 import threading
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -19,11 +20,12 @@ from mitostroma.files import remove_leftovers, write_bytes
 from mitostroma.measure.columns import Reason
 from mitostroma.results.locks import locked
 from mitostroma.results.records import FORMAT_VERSION, reading
-from mitostroma.results.result import Source
+from mitostroma.results.result import Result, Source
 from mitostroma.strict import Strict
 
 ROSTER = "roster.jsonl"
 FOLDER_NAME = re.compile(r"[^/\\]+-[0-9a-f]{10}")
+_PENDING = "Not analyzed yet: a run is still going on, or was stopped. Run the list again."
 _REMEDY = "Restore it from a copy, or move it away and run your lists again: no result or review is lost."
 
 
@@ -45,15 +47,19 @@ class Listing(Strict):
 
 
 class Outcome(Strict):
-    """Why the latest run gave no figures."""
+    """Why the latest run gave no measurements."""
 
     status: Literal["failed", "skipped"]
     reason: Reason | None = None
     error: str | None = None
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, result: Result) -> Self | None:
+        return None if result.status == "ok" else cls(**result.model_dump(include=set(cls.model_fields)))
 
-class Row(Source):
+
+class RosterRow(Source):
     """A result's place in the study. As a request, it is an input that is yet to be divided."""
 
     folder: Annotated[str, StringConstraints(pattern=f"^{FOLDER_NAME.pattern}$")]
@@ -80,6 +86,10 @@ class Row(Source):
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 
+    def without_analysis(self, folder: Path) -> Result:
+        outcome = dict(self.outcome) if self.outcome else {"status": "pending", "notes": (_PENDING,)}
+        return Result(**dict(self.source), **outcome, folder=folder)
+
 
 class Roster:
     """A file with a line for each change, so that a change is whole or absent and costs only its own rows."""
@@ -89,16 +99,14 @@ class Roster:
         self._turn, self._editing = threading.RLock(), threading.Lock()
         self._start_anew(b"")
 
-    def row(self, folder: str) -> Row | None:
-        with self._turn:
-            self._catch_up()
-            return self._rows.get(folder)
+    def row(self, folder: str) -> RosterRow | None:
+        return next(iter(self.rows(folder)), None)
 
-    def rows(self, key: Path | str | None = None) -> list[Row]:
-        """Return all, or those with a path, a fingerprint or a hash of pixels."""
+    def rows(self, key: Path | str | None = None) -> list[RosterRow]:
+        """Return all, or those with a folder's name, a path, a fingerprint or a hash of pixels."""
         with self._turn:
             self._catch_up()
-            return list((self._rows if key is None else self._index[key]).values())
+            return list(self._index[key].values())
 
     @contextmanager
     def editing(self) -> Iterator[None]:
@@ -106,11 +114,11 @@ class Roster:
         with self._editing, locked(self.out / ".roster.lock"):  # threads need not poll for the file
             yield
 
-    def save(self, rows: Iterable[Row]) -> None:
+    def save(self, rows: Iterable[RosterRow]) -> None:
         with self._turn:
             self._catch_up()
             latest = {row.folder: row for row in rows}
-            if not (changed := [row for row in latest.values() if row != self._rows.get(row.folder)]):
+            if not (changed := [row for row in latest.values() if row != self._index[None].get(row.folder)]):
                 return
             if not self._header:
                 self.rewrite()
@@ -120,31 +128,24 @@ class Roster:
                 file.flush()
                 os.fsync(file.fileno())
 
-    def rewrite(self, *, without: Iterable[str] = ()) -> None:
+    def rewrite(self, *, without: Collection[str] = ()) -> None:
         """Write the rows as they are now, so that nothing is left of earlier or deleted ones."""
         with self._turn:
-            gone = set(without)
-            lines = [_line([row]) for row in self.rows() if row.folder not in gone]
+            lines = [
+                _line([row]) for row in self.rows() if not (row.folder in without or self._is_spent(row))
+            ]
             header = json.dumps({"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex})
             remove_leftovers(self.out, ROSTER)
             write_bytes(self._path, b"".join([f"{header}\n".encode(), *lines]))
             self._catch_up()
 
-    def tidy(self) -> None:
-        """Rewrite a file that has grown, without the rows that only stood in for a while."""
-        with self.editing(), self._turn:
-            rows = self.rows()
-            if self._changes > 2 * len(rows) or any(map(self._is_spent, rows)):
-                self.rewrite(without=[row.folder for row in rows if self._is_spent(row)])
-
-    def _is_spent(self, row: Row) -> bool:
+    def _is_spent(self, row: RosterRow) -> bool:
+        """It only stood in for a while."""
         return not (row.in_tables or row.fingerprint or (self.out / row.folder).exists())
 
     def _start_anew(self, header: bytes) -> None:
         self._header, self._last_line, self._read_bytes = header, header, len(header)
-        self._changes = 0
-        self._rows: dict[str, Row] = {}
-        self._index: dict[object, dict[str, Row]] = defaultdict(dict)
+        self._index: dict[object, dict[str, RosterRow]] = defaultdict(dict)
 
     def _catch_up(self) -> None:
         """Read what any process has added."""
@@ -155,25 +156,20 @@ class Roster:
                 with reading(self._path, header, remedy=_REMEDY):
                     self._start_anew(header)
                 file.seek(len(header))
-            for line in file:
-                if line.endswith(b"\n"):
-                    with reading(self._path, line, remedy=_REMEDY) as (_, fields):
-                        self._apply([Row.model_validate(row) for row in fields["rows"]])
-                    self._last_line, self._read_bytes = line, self._read_bytes + len(line)
-                else:
-                    break
+            for line in takewhile(lambda line: line.endswith(b"\n"), file):
+                with reading(self._path, line, remedy=_REMEDY) as (_, fields):
+                    for row in [RosterRow.model_validate(row) for row in fields["rows"]]:
+                        self._apply(row)
+                self._last_line, self._read_bytes = line, self._read_bytes + len(line)
             return
         self._start_anew(b"")
 
-    def _apply(self, rows: list[Row]) -> None:
-        for row in rows:
-            if earlier := self._rows.get(row.folder):
-                for key in (earlier.path, earlier.fingerprint, earlier.pixels):
-                    self._index[key].pop(row.folder, None)
-            self._rows[row.folder] = row
-            for key in (row.path, row.fingerprint, row.pixels):
-                self._index[key][row.folder] = row
-        self._changes += len(rows)
+    def _apply(self, row: RosterRow) -> None:
+        if earlier := self._index[None].get(row.folder):
+            for key in (earlier.path, earlier.fingerprint, earlier.pixels):
+                self._index[key].pop(row.folder, None)
+        for key in (None, row.folder, row.path, row.fingerprint, row.pixels):
+            self._index[key][row.folder] = row
 
 
 roster_of = lru_cache(maxsize=8)(Roster)
@@ -184,7 +180,9 @@ def path_key(path: Path | str) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
 
 
-def _line(rows: list[Row]) -> bytes:
-    dumped = [row.model_dump(exclude_defaults=True) for row in rows]
-    fields = {"format_version": FORMAT_VERSION, "rows": dumped}
+def _line(rows: list[RosterRow]) -> bytes:
+    fields = {
+        "format_version": FORMAT_VERSION,
+        "rows": [row.model_dump(exclude_defaults=True) for row in rows],
+    }
     return f"{json.dumps(fields, default=str)}\n".encode()

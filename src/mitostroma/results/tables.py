@@ -17,7 +17,7 @@ from mitostroma.results.locks import locked
 from mitostroma.results.output import CASES, SUMMARY, claim_output_folder, result_folders
 from mitostroma.results.records import StoreError
 from mitostroma.results.result import Result
-from mitostroma.results.roster import Row
+from mitostroma.results.roster import RosterRow
 from mitostroma.results.upgrade.step import all_rows
 
 COLUMNS = [
@@ -68,7 +68,7 @@ def rebuild_tables(out: Path) -> list[Result]:
     return results
 
 
-def _load(folder: ResultFolder, row: Row, reader: str | None) -> Result:
+def _load(folder: ResultFolder, row: RosterRow, reader: str | None) -> Result:
     try:
         return folder.result(reader, row)
     except MitostromaError as error:

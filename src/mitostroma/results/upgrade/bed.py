@@ -1,4 +1,7 @@
-"""The automatic bed as formats 1 and 2 made it. Signed figures rest on this copy, so it never changes."""
+"""The automatic bed as formats 1 and 2 made it, which must never change: readers have signed it.
+
+It shares its geometry with today's bed. `tests/store/test_old_beds.py` fails if a change there moves it.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,7 +15,8 @@ from numpy.typing import NDArray
 
 from mitostroma.classes import Tissue
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
-from mitostroma.measure.bed import bounding_box, close_islands, cut_bed
+from mitostroma.measure.bed import bounding_box, close_islands
+from mitostroma.measure.layout import corrected_seeds
 from mitostroma.measure.outlines import outline, polygons_of
 from mitostroma.measure.tumor_cells import LesionRegion
 from mitostroma.raster import CHUNK_PX, SparseMap
@@ -43,16 +47,11 @@ class ClosedBed:
 
     def envelope(self, regions: Sequence[LesionRegion], *, is_corrected: bool) -> shapely.Geometry:
         put_in = shapely.union_all([region.shape_um for region in regions if region.kind.is_bed])
-        whole_image, seeds = shapely.box(*self.labels.extent.bounds_um(self.labels.mpp)), self.invasive
         if not self.holds_invasive and put_in.is_empty:
             return shapely.Polygon()
         if self.source == "whole image":
-            return whole_image
-        if is_corrected:
-            left_out = shapely.union_all([region.shape_um for region in regions if not region.kind.is_bed])
-            seeds = cut_bed(seeds, whole_image if left_out.is_empty else whole_image - left_out).labels
-            for box, chunk in cut_bed(self.labels, put_in).labels.chunks.items():
-                seeds.write(box, np.where(chunk, chunk, seeds.read(box)))
+            return shapely.box(*self.labels.extent.bounds_um(self.labels.mpp))
+        seeds = corrected_seeds(self.invasive, self.labels, regions) if is_corrected else self.invasive
         closed = _closed(seeds, self.gap_um)
         return closed if put_in.is_empty else polygons_of(closed | put_in)
 
