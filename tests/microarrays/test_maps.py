@@ -89,7 +89,10 @@ def test_a_core_may_be_called_lost_in_plain_words(tmp_path, text):
 
 @pytest.mark.parametrize(
     "text",
-    ["P3 (tumor)", "P3 normal", "P3?", "P3*", "P3+P4", "control", "Ctrl 2", "liver1", "x", "?", "Milz"],
+    [
+        *("P3 (tumor)", "P3 normal", "P3?", "P3*", "P3+P4", "control", "Ctrl 2", "liver1", "x", "?", "Milz"),
+        *("see note 2", "block 3 missing", "SEE NOTE 2", "Block 3", "as P1", "2 cores here", "cf. 12"),
+    ],
 )
 def test_what_is_no_case_id_never_becomes_a_patient(read, text):
     with pytest.raises(InputError, match=r"cell B2 .*does not look like a case id"):
@@ -100,6 +103,8 @@ def test_what_is_no_case_id_never_becomes_a_patient(read, text):
     "ids",
     [
         ["S12-345 A", "H 17/22", "TCGA-A1-A0SB", "17-CHU"],
+        ["Patient 1", "Patient 2", "Leiden 3", "Leiden 4"],
+        ["UMC 12", "NKI 4", "P7", "P8"],
         ["anna", "bea", "cleo", "P1"],
         ["K7Q2M", "WQRTZ", "3FFA9", "B82XK"],
     ],

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +26,9 @@ _NO_ID = re.compile(
     re.IGNORECASE,
 )
 _SHORTEST_CODE = 5  # of random letters and digits, which may happen to have no digit
+_WORD = re.compile(r"(?<!\S)[^\W\d_]{2,}(?=[.:,]?(?:\s|$))")
+_SITE_CODE = re.compile(r"[A-Z]{0,4}")
+_LEAST_SHARE_WITH_PREFIX = 0.25  # words that this many ids share, as in "Patient 12", belong to them
 _NAMING_HEADING = re.compile(r"(?P<letter>[A-Za-z]{1,2})|(?P<number>[1-9]\d?)")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _LIST_COLUMNS = {"case", "case id", "case_id", "patient", "patient id", "patient_id", "image"}
@@ -121,8 +125,12 @@ def _check_ids(path: Path, cases: dict[Cell, str]) -> None:
     words = {cell for cell, case in cases.items() if not re.search(r"\d", case)}
     shortest, *_, longest = sorted(2 * [len(case) for case in cases.values()])
     are_words_odd = 2 * len(words) <= len(cases) and not _SHORTEST_CODE <= shortest == longest
+    phrases = {case: " ".join(_WORD.findall(case)) for case in cases.values()}
+    uses = Counter(phrases.values())
+    least_uses = max(min(2, len(phrases)), _LEAST_SHARE_WITH_PREFIX * len(phrases))
     for cell, case in cases.items():
-        if _NO_ID.search(case) or (are_words_odd and cell in words):
+        is_remark = not _SITE_CODE.fullmatch(phrases[case]) and uses[phrases[case]] < least_uses
+        if _NO_ID.search(case) or (are_words_odd if cell in words else is_remark):
             raise cell_error(
                 path,
                 cell,
