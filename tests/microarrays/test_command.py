@@ -3,7 +3,7 @@
 import made_slides
 from made_arrays import centres_um, discs, grid
 from stored_results import rows
-from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
+from tiny_models import draw_in_epithelium, tiny_mitosis_model, tiny_tissue_model
 
 
 def test_each_patient_gets_her_own_cores_or_the_slide_fails(run, tmp_path):
@@ -12,7 +12,7 @@ def test_each_patient_gets_her_own_cores_or_the_slide_fails(run, tmp_path):
     centres = {at: 0.7 * centre for at, centre in centres_um([*places, (-1, -1)], degrees=3).items()}
     rgb = made_slides.paved(discs(centres.values(), mpp=0.5, diameter_um=440))
     for count, (x, y) in enumerate(map(centres.get, places[:-1]), 1):
-        draw_figures(rgb, [(x - 90 + 30 * step, y) for step in range(count)], 0.5)
+        draw_in_epithelium(rgb, [(x - 90 + 30 * step, y) for step in range(count)], 0.5)
     made_slides.write_svs(tmp_path / "tma.svs", rgb)
     (tmp_path / "map.csv").write_text(";1;2;3\nA;P1;P9;P1\nB;P2;P2;P3\nC;p3;P4;(liver)\n")
     (tmp_path / "list.csv").write_text("image,case,tma_map,hospital\ntma.svs,Block 7,map.csv,North\n")
