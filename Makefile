@@ -4,18 +4,17 @@ VENV ?= .venv
 OUT ?= build/demo/results
 
 BIN = $(VENV)/bin
-DEMO_SLIDE = build/demo/CMU-1-Small-Region.svs
 
 .PHONY: demo test test-lowest lint
 
 # make demo [SLIDE=your.svs] [ARGS="--mpp 0.25"]
 demo: $(VENV)/.plain-installed
 ifeq ($(strip $(SLIDE)),)
-	"$(BIN)/python" benchmarks/demo_slide.py $(DEMO_SLIDE)
-	"$(BIN)/mitostroma" analyze $(DEMO_SLIDE) -o "$(OUT)" $(ARGS)
+	"$(BIN)/python" benchmarks/demo_slide.py build/demo
+	"$(BIN)/mitostroma" analyze build/demo/study.csv -o "$(OUT)" $(ARGS)
 	@echo
-	@echo "This public sample is skin without carcinoma, so it has no tumor bed:"
-	@echo "it shows the outputs only. For a slide of your own: make demo SLIDE=/path/to/slide.svs"
+	@echo "This small study has a carcinoma, which is of the ovary and too small for a hot spot,"
+	@echo "and normal skin as the control. For a slide of your own: make demo SLIDE=/path/to/slide.svs"
 else
 	"$(BIN)/mitostroma" analyze "$(patsubst ~/%,$(HOME)/%,$(SLIDE))" -o "$(OUT)" $(ARGS)
 endif

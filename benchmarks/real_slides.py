@@ -3,10 +3,12 @@
 python benchmarks/real_slides.py slides.csv -o build/real-slides
 
 The list is one that `analyze` takes; its columns `split` and `label` are printed too. Look at every overlay:
-the bed is outlined in black, in-situ and benign regions in their colors, and mitoses are cyan.
+the bed is outlined in black, in-situ and benign regions in their colors, and mitoses are cyan. An unseen
+slide without carcinoma is also analyzed with all of it as the region, in which nearly every mitosis is false.
 """
 
 import argparse
+import json
 from pathlib import Path
 
 import cv2
@@ -53,6 +55,14 @@ def overlay(result: Result, shown: Measured) -> np.ndarray:
     return picture
 
 
+def false_per_mm2(result: Result, out: Path, options: dict[str, str]) -> float | None:
+    all_px = shapely.box(0, 0, result.run.width_px, result.run.height_px).__geo_interface__
+    roi = out / f"{result.folder.name}.geojson"
+    roi.write_text(json.dumps({"type": "Feature", "geometry": all_px, "properties": {}}), encoding="utf-8")
+    [whole] = analyze(result.path, result.folder.parent, roi=roi, **options)
+    return whole.mitoses_per_mm2
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("slides", type=Path)
@@ -62,15 +72,18 @@ def main() -> None:
     parser.add_argument("--only", choices=["tissue"])
     options = vars(parser.parse_args())
     slides, out = options.pop("slides"), options.pop("out")
-    print(f"| Slide | Split | Diagnosis | {' | '.join(COLUMNS)} |\n|{'---|' * (3 + len(COLUMNS))}")
+    print(f"| Slide | Split | Diagnosis | {' | '.join(COLUMNS)} | False per mm² |")
+    print(f"|{'---|' * (4 + len(COLUMNS))}")
     for result in analyze(slides, out / "results", **options):
-        values = (getattr(result, name) for name in COLUMNS.values())
+        is_control = result.extra.get("label") == "no_carcinoma" and result.extra.get("split") != "train"
+        values = [getattr(result, name) for name in COLUMNS.values()]
+        values.append(false_per_mm2(result, out, options) if is_control and result.status == "ok" else None)
         cells = [result.path.stem, *(result.extra.get(name, "") for name in ("split", "label"))]
         cells += [
             f"{value:.2f}" if isinstance(value, float) else "" if value is None else str(value)
             for value in values
         ]
-        print(f"| {' | '.join(cells)} |")
+        print(f"| {' | '.join(cells)} |", flush=True)
         if result.status == "ok":
             shown = measure(load_findings(result), settings=result.run.settings)
             cv2.imwrite(str(out / f"{result.folder.name}.jpg"), overlay(result, shown))

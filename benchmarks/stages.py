@@ -24,7 +24,8 @@ STAGES = {
     "mitostroma.engine.block.find_blur": "Checking the focus",
     "mitostroma.engine.workers.run_block": "Preparing the networks' inputs and reading their outputs",
     "mitostroma.engine.finder.search": "Planning, storing and merging blocks",
-    "mitostroma.engine.finder.assemble": "Lesion regions, and merging figures",
+    "mitostroma.engine.finder.Finder.search": "Finding where each model is needed",
+    "mitostroma.engine.finder.Finder.findings": "Lesion regions, and merging candidates",
     "mitostroma.analysis.slide.publish": "Measuring and reporting",
 }
 REST = "Loading the models, and the rest"

@@ -1,10 +1,10 @@
-"""Print how often the mitotic score is right on virtual slides, whose true figures are known.
+"""Print how often the mitotic score is right on virtual slides, whose true mitoses are known.
 
 python benchmarks/virtual_slides.py mitosis --data DATA/mitosis/fields.csv
 
-Each slide takes after one held-out patient. Its true figures get the scores that the detector gave to that
+Each slide takes after one held-out patient. Its true mitoses get the scores that the detector gave to that
 patient's marked mitoses, misses included. Its look-alikes have the scores and the density of that patient's
-other candidates, whatever the true rate. The true score is that of the true figures' own hot spot.
+other candidates, whatever the true rate. The true score is that of the true mitoses' own hot spot.
 """
 
 import argparse
@@ -25,25 +25,26 @@ from mitostroma.datasets import Sample, read_manifests, read_points
 from mitostroma.evaluation import MATCH_UM, Predictor, match
 from mitostroma.geometry import PixelBox, Points
 from mitostroma.measure.bed import Bed, cut_bed
-from mitostroma.measure.evidence import ScoreEstimate, estimate_score, gather_evidence
+from mitostroma.measure.estimate import estimated
 from mitostroma.measure.hotspot import find_hotspots
 from mitostroma.measure.near_misses import choose_near_misses
 from mitostroma.measure.score import mitotic_score
 from mitostroma.models.card import Card
+from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.raster import LABEL_MPP, SparseMap
 
-RATES_PER_MM2 = (0.5, 1, 2, 3.5, 5.5, 10, 20)
+RATES_PER_MM2 = (0.2, 0.4, 0.7, 1, 1.5, 2.5, 4, 7, 15)  # about half of these slides score 1, as in a clinic
 AREAS_MM2 = (3, 10, 30, 100, 300)
 PATTERNS = ("even", "clustered")
 HOTSPOT_MM2 = 2
-FEWEST_MITOSES = 8  # a patient with fewer says too little about how true figures score
+FEWEST_MITOSES = 8  # a patient with fewer says too little about how true mitoses score
 # A clustered rate is log-normal, with this deviation of its logarithm and features of this size.
 CLUSTER_SPREAD, CLUSTER_UM, CELL_UM = 0.7, 1000, 100
 
 
 @dataclass
 class Patient:
-    true_scores: list[float] = field(default_factory=list)  # 0 for a figure that was never a candidate
+    true_scores: list[float] = field(default_factory=list)  # 0 for a mitosis that was never a candidate
     false_scores: list[float] = field(default_factory=list)
     area_mm2: float = 0
 
@@ -52,15 +53,15 @@ class Patient:
 class Outcome:
     groups: tuple[str, ...]
     true_score: int
-    drawn_score: int
-    estimate: ScoreEstimate
+    counted_score: int
+    estimate: dict[str, int]
     true_in_spot: int
-    offered_in_spot: int  # of those, as a figure or a near miss
+    offered_in_spot: int  # of those, as a mitosis or a near miss
     pictures: int
 
     @property
     def is_in_interval(self) -> bool:
-        return (self.estimate.low or 1) <= self.true_score <= (self.estimate.high or 3)
+        return self.estimate["mitotic_score_low"] <= self.true_score <= self.estimate["mitotic_score_high"]
 
 
 def detect(predictor: Predictor, samples: Iterable[Sample]) -> dict[str, list[Patient]]:
@@ -96,6 +97,7 @@ def scatter(per_mm2: float, side_um: int, pattern: str, random: np.random.Genera
 
 def simulate(card: Card, cohorts: dict[str, list[Patient]], repeats: int) -> Iterator[Outcome]:
     random, threshold = np.random.default_rng(0), card.threshold
+    errors = DetectorErrors.stated(card.false_positives_per_mm2, card.recall)
     for area_mm2 in AREAS_MM2:
         side_um = round(1000 * math.sqrt(area_mm2) / CELL_UM) * CELL_UM
         bed = square_bed(side_um)
@@ -108,44 +110,34 @@ def simulate(card: Card, cohorts: dict[str, list[Patient]], repeats: int) -> Ite
                 random.choice(patient.true_scores, len(true_um)),
                 random.choice(patient.false_scores, len(false_um)),
             ).astype(np.float32)
-            is_true, is_drawn = np.arange(len(scores)) < len(true_um), scores >= threshold
+            is_true, is_detected = np.arange(len(scores)) < len(true_um), scores >= threshold
             true_spot, spot = (
                 find_hotspots(bed, points_um[kept], HOTSPOT_MM2)[0].holds(points_um)
-                for kept in (is_true, is_drawn)
+                for kept in (is_true, is_detected)
             )
-            count = int((spot & is_drawn).sum())
-            evidence = gather_evidence(
-                bed,
-                points_um,
-                scores,
-                threshold=threshold,
-                errors=card.detector_errors,
-                hotspot_mm2=HOTSPOT_MM2,
-                hotspot_count=count,
-            )
+            count = int((spot & is_detected).sum())
             inside = np.flatnonzero(spot & (scores > 0))
-            near = inside[choose_near_misses(scores[inside], threshold, HOTSPOT_MM2)]
+            near = inside[choose_near_misses(scores[inside], is_detected[inside], HOTSPOT_MM2)]
             yield Outcome(
                 groups=("All", f"{area_mm2} mm²", f"{rate} per mm²", pattern.capitalize(), cohort),
                 true_score=mitotic_score(int((true_spot & is_true).sum()), HOTSPOT_MM2),
-                drawn_score=mitotic_score(count, HOTSPOT_MM2),
-                estimate=estimate_score([evidence]),
+                counted_score=mitotic_score(count, HOTSPOT_MM2),
+                estimate=estimated(count, HOTSPOT_MM2, errors),
                 true_in_spot=(spot & is_true).sum(),
-                offered_in_spot=(spot & is_true & is_drawn).sum() + is_true[near].sum(),
+                offered_in_spot=(spot & is_true & is_detected).sum() + is_true[near].sum(),
                 pictures=count + len(near),
             )
 
 
 def cells_of(outcomes: Sequence[Outcome]) -> list[str]:
-    scored = [item for item in outcomes if item.estimate.score]
     shares = [
-        np.mean([item.estimate.score == item.true_score for item in scored]),
+        np.mean([item.estimate["mitotic_score"] == item.true_score for item in outcomes]),
         np.mean([item.is_in_interval for item in outcomes]),
-        1 - len(scored) / len(outcomes),
-        np.mean([item.drawn_score == item.true_score for item in outcomes]),
+        np.mean([item.true_score == 1 for item in outcomes]),
+        np.mean([item.counted_score == item.true_score for item in outcomes]),
         sum(item.offered_in_spot for item in outcomes) / sum(item.true_in_spot for item in outcomes),
     ]
-    bias = np.mean([item.estimate.score - item.true_score for item in scored])
+    bias = np.mean([item.estimate["mitotic_score"] - item.true_score for item in outcomes])
     pictures = np.median([item.pictures for item in outcomes])
     return [
         str(len(outcomes)),
@@ -156,7 +148,14 @@ def cells_of(outcomes: Sequence[Outcome]) -> list[str]:
 
 
 def print_table(outcomes: Sequence[Outcome]) -> None:
-    heads = ["Slides", "Number", "Score right", "Interval holds it", "Withheld", "Drawn count's score right"]
+    heads = [
+        "Slides",
+        "Number",
+        "Score right",
+        "Interval holds it",
+        "True score is 1",
+        "Plain count's score right",
+    ]
     heads += ["Recall with near misses", "Pictures", "Score minus true score"]
     print(f"| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
     for kind in zip(*(item.groups for item in outcomes), strict=True):

@@ -43,7 +43,7 @@ _PROBABILITY_OF_BYTE = np.array([np.nan, *LEVELS], np.float32)
 class Predictor:
     """A model with its graphs open, to call on any number of samples from any number of threads.
 
-    A detector's figures count only in the tumor bed, which `tissue` (by default the bundled model) and the
+    A detector's mitoses count only in the tumor cells of the bed, which `tissue` (by default the bundled model) and the
     bundled lesion model find. With `alone` neither runs, and they count on all tissue.
     """
 
@@ -179,7 +179,7 @@ def _with_figures(
         # The bed does not depend on the threshold, so this tells which candidates count at any threshold.
         unfiltered = replace(findings, candidates=replace(candidates, threshold=0))
         measured = measure(unfiltered, Review())
-        kept, counted_mm2 = np.flatnonzero(measured.mitoses.counted), measured.bed.area_mm2
+        kept, counted_mm2 = np.flatnonzero(measured.mitoses.counted), measured.figures.counted_mm2 or 0.0
     outlines_um = candidates.outlines_um
     return replace(
         seen,
