@@ -43,7 +43,7 @@ _PROBABILITY_OF_BYTE = np.array([np.nan, *LEVELS], np.float32)
 class Predictor:
     """A model with its graphs open, to call on any number of samples from any number of threads.
 
-    A detector's mitoses count only in the tumor cells of the bed, which `tissue` (by default the bundled model) and the
+    Mitoses count only in the tumor cells of the bed, which `tissue` (by default the bundled model) and the
     bundled lesion model find. With `alone` neither runs, and they count on all tissue.
     """
 
