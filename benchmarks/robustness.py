@@ -11,13 +11,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from mitostroma.models.fading import STAINS, UNMIX
 
 from mitostroma import load_model
 from mitostroma.datasets import read_manifests
 from mitostroma.engine import available_cores
 from mitostroma.evaluation import Evaluation, Perturbation, Predictor, evaluate
 from mitostroma.geometry import Rgb
+from mitostroma.survey.fading import STAINS, UNMIX
 
 Image = tuple[Rgb, float]  # with its µm/px as stated to the model
 

@@ -5,6 +5,8 @@ from made_arrays import centres_um, discs, grid
 from stored_results import rows
 from tiny_models import draw_in_epithelium, tiny_mitosis_model, tiny_tissue_model
 
+ALL_EPITHELIUM = {"activation": "softmax", "mean": [0, 200, 0]}  # so that every dot counts
+
 
 def test_each_patient_gets_her_own_cores_or_the_slide_fails(run, tmp_path):
     """A-2 is lost, C-3 is a control, and an orientation core is not in the map. A core has 1 to 7 figures."""
@@ -20,7 +22,7 @@ def test_each_patient_gets_her_own_cores_or_the_slide_fails(run, tmp_path):
     command = ["analyze", tmp_path / "list.csv", "-o", out, "--lesion-model", "none", "--workers", 1]
     command += [
         "--tissue-model",
-        tiny_tissue_model(tmp_path / "t"),
+        tiny_tissue_model(tmp_path / "t", parameters=ALL_EPITHELIUM),
         "--mitosis-model",
         tiny_mitosis_model(tmp_path / "m"),
     ]

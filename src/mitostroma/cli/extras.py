@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from mitostroma.errors import UsageError
 
-TRAIN_MODULES = ("matplotlib", "onnx", "onnxscript", "sklearn", "skl2onnx", "timm", "torch")
+TRAIN_MODULES = ("onnx", "onnxscript", "sklearn", "timm", "torch")
 
 
 def require_train_extra(command: str) -> None:

@@ -25,6 +25,10 @@ _RED, _RED_PINKNESS, _LEAST_RED = 0.45, 1.4, 0.02  # Red tissue exceeds the firs
 _NO_EOSIN = {15: 1.15, 50: 1.7}  # Without eosin, these percentiles of pale tissue are less pink than this.
 _WARM = 0.5  # A red is warm if its blue is this share of its green. Eosin under a bluish camera is not.
 _PINKER_BY, _PINKER_TIMES = 0.2, 3.2  # The darkest parts outdo the pale by so much if warm, or so many times.
+# A brick-red chromogen such as AEC absorbs more than this share of its green in blue, and so does blood.
+_BRICK, _BRICK_PINKNESS, _BRICK_GREEN = 0.75, 1.5, 0.2  # It also exceeds this pinkness and this green.
+_LEAST_BRICK, _BRICK_OVER_EOSIN = 0.1, 3  # It needs this share, and so many times that of eosin.
+_EOSIN_BLUE, _EOSIN_PINKNESS = 0.7, 1.3  # Eosin has less blue than this, and is pinker than this.
 
 _SPOT_SIGMAS_PX = 1.5, 5  # At 1 µm/px, nuclei are the detail between these two blurs.
 _SPOTS, _AROUND = 98, 60  # They lie above the first percentile, and what surrounds them below the second.
@@ -56,6 +60,12 @@ def _has_red_chromogen(stained: NDArray, darkest: NDArray) -> bool:
     red, green, blue = stained.T
     pinkness = green / red.clip(_TRACE)
     is_pale, is_red = green < _PALE, (pinkness > _RED_PINKNESS) & (green > _RED)
+    if np.percentile(pinkness[is_pale] if is_pale.any() else pinkness, min(_NO_EOSIN)) > _EOSIN_PINKNESS:
+        return False  # eosin throughout, however warm this lab's is
+    is_brick = (blue > _BRICK * green) & (pinkness > _BRICK_PINKNESS) & (green > _BRICK_GREEN)
+    is_eosin = (blue < _EOSIN_BLUE * green) & (pinkness > _EOSIN_PINKNESS)
+    if is_brick.mean() > max(_LEAST_BRICK, _BRICK_OVER_EOSIN * is_eosin.mean()):
+        return True
     if is_pale.mean() < _LEAST_PALE or is_red.mean() < _LEAST_RED:
         return False
     if any(np.percentile(pinkness[is_pale], at) >= most for at, most in _NO_EOSIN.items()):
