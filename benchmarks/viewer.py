@@ -14,7 +14,7 @@ import cv2
 import httpx
 import numpy as np
 from paved_slide import MPP, SQUARE_PX, PavedSlide, choose_squares, write_paved_slide
-from running_viewer import running_viewer, slide_page
+from running_viewer import running_viewer, slide_page, wait_for_pictures
 from timing import describe_machine, keep_to_cores, print_table
 
 from mitostroma import open_slide
@@ -39,7 +39,7 @@ TILE, DECISION = "Slide tile", "Decision: saved, measured and answered"
 KEY = "Decision in Chromium: from the key to the new count, painted"
 TARGETS_MS = {TILE: 100, "Tissue map tile": 100, "Density tile": 100, DECISION: 200, KEY: 200}
 REJECT_IN_PAGE = """() => new Promise((resolve) => {
-    const [count, start] = [document.getElementById("count"), performance.now()];
+    const [count, start] = [document.getElementById("running"), performance.now()];
     const painted = () => setTimeout(() => resolve(performance.now() - start));
     new MutationObserver(() => requestAnimationFrame(painted)).observe(count, { childList: true });
     document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "r", bubbles: true }));
@@ -132,6 +132,8 @@ def run(options: argparse.Namespace, scratch: Path) -> bool:
         watch = Stopwatch(link, folder)
         watch.tiles(points_on_tissue_um(paved, options.places))
         with slide_page(link) as page:
+            page.keyboard.press("Enter")  # on from the bed
+            wait_for_pictures(page)
             for _ in range(min(options.keys, watch.state["spots"][0]["undecided"] - 1)):
                 watch.times_ms[KEY].append(page.evaluate(REJECT_IN_PAGE))
                 page.wait_for_timeout(300)  # the quickest hand

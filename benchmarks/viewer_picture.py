@@ -21,8 +21,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as out:
         analyze(slide, Path(out), mpp=None if options.slide else CARCINOMA_MPP)
         with running_viewer(Path(out)) as link, slide_page(link, pixel_ratio=1.5) as page:
-            if page.locator("#advice").is_visible():  # no figure was proposed: show a near miss, if any
-                page.keyboard.press("n")
+            page.keyboard.press("Enter")  # on from the bed
             for key in "ot":
                 page.keyboard.press(key)
             wait_for_pictures(page)

@@ -26,8 +26,8 @@ from mitostroma.evaluation import MATCH_UM, Predictor, match
 from mitostroma.geometry import PixelBox, Points
 from mitostroma.measure.bed import Bed, cut_bed
 from mitostroma.measure.estimate import estimated
-from mitostroma.measure.hotspot import find_hotspots
-from mitostroma.measure.near_misses import choose_near_misses
+from mitostroma.measure.hotspot import SpotFinder
+from mitostroma.measure.mitoses import choose_near_misses
 from mitostroma.measure.score import mitotic_score
 from mitostroma.models.card import Card
 from mitostroma.models.detector_errors import DetectorErrors
@@ -112,7 +112,7 @@ def simulate(card: Card, cohorts: dict[str, list[Patient]], repeats: int) -> Ite
             ).astype(np.float32)
             is_true, is_detected = np.arange(len(scores)) < len(true_um), scores >= threshold
             true_spot, spot = (
-                find_hotspots(bed, points_um[kept], HOTSPOT_MM2)[0].holds(points_um)
+                SpotFinder(bed, HOTSPOT_MM2).busiest(points_um[kept])[0].holds(points_um)
                 for kept in (is_true, is_detected)
             )
             count = int((spot & is_detected).sum())

@@ -95,8 +95,16 @@ class SlidePage:
 
     def press(self, *keys):
         for key in keys:
+            if key in ("a", "r"):  # a verdict needs its picture
+                expect(self.page.locator("#candidate:visible [data-picture=waiting]")).to_have_count(0)
             self.page.keyboard.press(key)
         expect(self.page.locator("#saving")).not_to_have_text("Saving…")
+
+    def start_counting(self):
+        """Go on from the bed, on which a slide opens."""
+        self.shows(advice=re.compile("First check the tumor bed"))
+        self.press("Enter")
+        return self
 
     def shows(self, **texts):
         """Wait for each element, named by its id, to read so."""

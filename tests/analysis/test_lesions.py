@@ -1,7 +1,7 @@
 """The lesion layer through `analyze`, with a model that takes dark tissue for in situ."""
 
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import made_slides
@@ -74,9 +74,13 @@ def test_in_situ_disease_is_in_no_figure_until_the_reader_puts_it_in(mixed, mode
 
 def act(opened, action):
     shown = opened.snapshot()
-    after = opened.apply(action, seen_revision=shown.revision, seen_mpp=shown.result.mpp)
-    opened.exporter.finish()
-    return after.measurement
+    opened.apply(action, seen_revision=shown.revision, seen_mpp=shown.result.mpp)
+    return searched(opened)
+
+
+def searched(opened):
+    wait(filter(None, [opened.search(opened.snapshot())]))
+    return opened.snapshot().measurement
 
 
 def put_in_the_duct(opened):
@@ -92,9 +96,9 @@ def test_a_bed_that_cannot_be_searched_has_no_count_until_the_slide_is_back(mixe
     put_in_the_duct(opened := OpenResult(ResultFolder(result.folder), None))
     shown = opened.snapshot().measurement
     assert (shown.figures.mitoses, shown.reason, shown.spots) == (None, "not_searched", [])
-    assert "no longer there" in opened.warnings()["search"]
+    assert "no longer there" in opened.warnings(opened.snapshot())["search"]
     moved.rename(slide)
-    assert OpenResult(opened.folder, None).snapshot().measurement.figures.mitoses == 2
+    assert searched(opened).figures.mitoses == 2
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +117,7 @@ def folder(drawn, tmp_path):
 
 
 def count_in(folder):
-    return OpenResult(folder, None).snapshot().measurement.figures.mitoses
+    return searched(OpenResult(folder, None)).figures.mitoses
 
 
 def test_two_viewers_search_once_and_what_a_kill_left_is_searched_again(folder, blocks_run):
@@ -137,8 +141,8 @@ def test_a_further_search_that_could_not_read_the_slide_is_not_kept(folder, monk
         else:  # of the duct's tiles only those with the mitosis, so that some tissue is left
             sound = TiffPlane.samples
             patch.setattr(TiffPlane, "samples", lambda *at: (unreadable if at[1:3] == (6, 2) else sound)(*at))
-        assert (opened := OpenResult(folder, None)).snapshot().measurement.figures.mitoses is None
-        assert "changed or could not be read" in opened.warnings()["search"]
+        assert searched(opened := OpenResult(folder, None)).figures.mitoses is None
+        assert "changed or could not be read" in opened.warnings(opened.snapshot())["search"]
     assert count_in(folder) == 2
 
 

@@ -232,7 +232,7 @@ def test_the_run_says_what_a_copy_of_the_list_changes_and_what_it_lacks(run, stu
 def test_a_case_with_a_failed_slide_is_not_reviewed_until_that_is_excluded(study):
     study.run(*LIST, "lost.png,P1")
     assert study.cases() == {"P1": "", "P2": "2"}
-    assert next(groups(load_results(study.out), is_blind=False)).case.stage == "failed"
+    assert next(groups(load_results(study.out), is_blind=False)).stage == "failed"
     study.run(*LIST, "lost.png,P1,no block", header="image,case,exclude")
     assert study.cases() == {"P1": "3", "P2": "2"}
 

@@ -161,4 +161,21 @@ def test_a_signed_bed_too_small_for_a_score_still_gives_its_count():
     row = only_row(signed(result("a", 9, 1, 20, hotspot=16), **dict(result("a", 1.5, 0.43, 9).figures)))
     assert (row["reviewed_mitoses"], row["reviewed_mitoses_per_mm2"]) == (9, 4.663)
     assert row["reviewed_mitotic_score"] is None
-    assert "reviewed beds too small for a hot spot hold 9 mitoses in 1.930 mm²" in row["notes"]
+    assert "The beds too small for a hot spot hold 9 mitoses in 1.930 mm²" in row["notes"]
+
+
+def test_a_sign_off_puts_an_end_to_the_reason_that_it_contradicts():
+    left_open = result(
+        "a", 9, 1, 20, hotspot=9, field_stroma_percent=30, notes=("No score until a review.", "Ink.")
+    )
+    left_open = left_open.model_copy(update={"mitotic_score": None, "reason": "uncertain"})
+    done = signed(left_open, mitotic_score=2)
+    assert (only_row(left_open)["reason"], left_open.reviewed_reason) == ("uncertain", "uncertain")
+    assert (only_row(done)["reason"], done.reviewed_reason, done.reviewed_notes) == (None, None, ("Ink.",))
+
+
+def test_a_case_does_not_wait_for_the_mitoses_of_a_bed_that_is_signed_as_empty():
+    review = Reviewed(stage="reviewed", reviewer="A", figures={"bed": Measurements(tumor_bed_mm2=0)})
+    emptied = result("b", 9, 1, 20, hotspot=16).model_copy(update={"review": review})
+    assert only_row(signed(result("a", 9, 1, 20, hotspot=5)), emptied)["reviewed_mitotic_score"] == 1
+    assert only_row(emptied)["reason"] == emptied.reviewed_reason == "no_invasive"

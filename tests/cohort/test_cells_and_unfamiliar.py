@@ -57,7 +57,7 @@ def test_a_case_with_an_unfamiliar_slide_is_not_free_of_tumor_until_a_reader_say
     odd = store(tmp_path, inflamed(is_unfamiliar=True), "odd.png", case="P1")
     row = only_case(tmp_path)
     assert (row["reason"], row["tumor_bed_mm2"]) == ("unfamiliar", "")
-    assert "in no figure of the bed: scar.png." in row["notes"]
+    assert "in no measurement of the bed: scar.png." in row["notes"]
     assert "may hold tumor and are in no automatic measurement: odd.png." in row["notes"]
     with pytest.raises(ReviewError, match="Draw its bed"):
         sign_bed(odd)

@@ -6,7 +6,7 @@ from label_maps import EPITHELIUM, canvas, cluster, findings_of
 
 from mitostroma.measure.estimate import estimated
 from mitostroma.measure.measurer import measure
-from mitostroma.measure.near_misses import choose_near_misses
+from mitostroma.measure.mitoses import choose_near_misses
 from mitostroma.measure.score import mitotic_score
 from mitostroma.models.detector_errors import DetectorErrors
 

@@ -4,7 +4,7 @@ from label_maps import EPITHELIUM, STROMA, canvas, cluster, findings_of, paint, 
 
 from mitostroma.measure.bed import cut_bed
 from mitostroma.measure.grid import Circle
-from mitostroma.measure.hotspot import find_hotspots
+from mitostroma.measure.hotspot import SpotFinder
 from mitostroma.measure.measurer import measure
 
 
@@ -45,7 +45,7 @@ def test_the_hot_spot_equals_a_brute_force_search(labels, area_mm2, count):
     pixels = np.argwhere(np.isin(labels, (EPITHELIUM, STROMA)))[:, ::-1]
     rng = np.random.default_rng(count)
     points_um = 4 * (rng.choice(pixels, count) + rng.random((count, 2)))
-    (circle,) = find_hotspots(whole_bed(labels), points_um, area_mm2)
+    (circle,) = SpotFinder(whole_bed(labels), area_mm2).busiest(points_um)
     expected_count, expected_radius_um = brute_force(labels, points_um, area_mm2)
     assert circle.holds(points_um).sum() == expected_count
     assert circle.radius_um == pytest.approx(expected_radius_um, abs=2)
@@ -60,7 +60,7 @@ def test_glass_beside_a_core_does_not_lower_its_score():
 
 def test_further_spots_are_apart_and_hold_something():
     points_um = np.vstack([cluster(1000, 1000, 9), cluster(4500, 1000, 5)])
-    circles = find_hotspots(whole_bed(canvas(8000, 2000, EPITHELIUM)), points_um, 2, limit=3)
+    circles = SpotFinder(whole_bed(canvas(8000, 2000, EPITHELIUM)), 2).busiest(points_um, limit=3)
     assert [circle.holds(points_um).sum() for circle in circles] == [9, 5]
     assert circles[0].shape_um.disjoint(circles[1].shape_um)
 

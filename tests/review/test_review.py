@@ -55,7 +55,7 @@ def session(tmp_path):
     return ReviewSession(folder)
 
 
-def test_three_fixed_spots_are_offered_and_the_best_reviewed_one_is_taken(session):
+def test_three_spots_are_offered_and_the_best_reviewed_one_is_taken(session):
     start = session.current()
     assert [spot.count for spot in start.spots] == [16, 9, 5]
     assert start.mitoses.points_um[start.chosen.near_misses].tolist() == [list(NEAR_MISS)]
@@ -102,11 +102,37 @@ def test_a_pin_hides_no_higher_count_that_is_confirmed(session):
 
 def test_no_sign_off_while_an_undecided_hot_spot_could_raise_the_score(session):
     decide(session, "reject", FIRST)
-    with pytest.raises(ReviewError, match=r"could raise the score.* 9"):
+    with pytest.raises(ReviewError, match="Hot spot 2 could raise the score"):
         sign(session)
     decide(session, "reject", SECOND[:2])
     sign(session)
     assert session.folder.result().reviewed_mitotic_score == 1
+
+
+def test_a_hot_spot_that_was_pinned_stays_with_its_number_and_its_verdicts(session):
+    decide(session, "reject", np.vstack([FIRST, SECOND]))
+    session.apply(Pin(point_um=(7300, 900)))
+    decide(session, "add", np.vstack([FOURTH, cluster(7300, 1100, 8)]))
+    session.apply(Pin(point_um=None))
+    shown = decide(session, "clear", FOURTH[0])
+    assert [(spot.number, spot.count) for spot in shown.spots] == [(1, 0), (2, 0), (3, 5), (4, 12)]
+    with pytest.raises(ReviewError, match="Hot spot 4 could raise the score"):
+        sign(session)
+
+
+def test_a_circle_that_overlaps_the_hot_spot_is_offered_if_it_could_raise_the_score(tmp_path):
+    false, shared, unseen = cluster(600, 900, 14), cluster(1700, 900, 2), cluster(2700, 900, 10)
+    session = ReviewSession(store(tmp_path, findings_of(LABELS[:, :725], np.vstack([false, shared, unseen]))))
+    assert [spot.count for spot in session.current().spots] == [16]
+    decide(session, "accept", shared)
+    offered = decide(session, "reject", false).spots[-1]
+    assert (offered.number, offered.count, offered.undecided) == (2, 12, 10)
+    with pytest.raises(ReviewError, match="Hot spot 2 could raise the score"):
+        sign(session)
+    assert decide(session, "reject", unseen[:6]).spots[-1].circle == offered.circle  # though it now scores 1
+    decide(session, "accept", unseen)
+    sign(session)
+    assert session.folder.result().reviewed_hotspot_count == 12
 
 
 def test_signing_off_fills_the_reviewed_columns_and_files_and_no_automatic_one(session, tmp_path):
@@ -126,6 +152,7 @@ def test_signing_off_fills_the_reviewed_columns_and_files_and_no_automatic_one(s
     reviewed = {"reviewer": "Reviewer A", "reviewed_hotspot_count": "9", "reviewed_mitotic_score": "2"}
     reviewed |= {"reviewed_mitoses": "27", "reviewed_mitoses_per_mm2": "1.777"}
     reviewed |= {"reviewed_hotspot_mm2": "2.0", "review_state": "partial"}
+    reviewed |= {"notes": "The reader has corrected the bed. Regions: 1 excluded."}
     assert row == automatic | reviewed | {"tubules": "3", "pleomorphism": "2", "grade": "2"}
     sign(session, "bed", "Reviewer B")
     row = summary(session)
@@ -136,6 +163,9 @@ def test_signing_off_fills_the_reviewed_columns_and_files_and_no_automatic_one(s
     assert shapes(session.folder.path / "mitoses.geojson", "Hot spot")[0].contains(mitoses).sum() == 9
     page = (session.folder.path / "report.html").read_text(encoding="utf-8")
     assert "Bed and mitoses signed off" in page
+    assert all(
+        words in page for words in ("1 excluded", "<dd>corrected by the reader", "in the hot spot only")
+    )
     assert page.count("<img") == 9
     assert figure_crop(session.folder.path, NEAR_MISS).startswith(b"\xff\xd8")
     assert (session.folder.path / "result.json").read_bytes() == record
@@ -162,7 +192,7 @@ def test_a_signed_result_stays_as_signed_until_she_opens_the_new_one(signed, tmp
     saved = (signed.folder.path / "review.json").read_bytes()
     later = store(tmp_path, findings([(860, 1100)], shift_um=5), **change).result()
     assert (later.hotspot_count, later.reviewed_hotspot_count, later.grade) == (17, 9, 3)
-    assert "earlier analysis" in later.review.notes[0]
+    assert "earlier analysis" in later.review.notes[-1]
     assert (signed.folder.path / "review.json").read_bytes() == saved
     assert len(shapes(signed.folder.path / "mitoses.geojson", "Mitosis")) == later.reviewed_mitoses == 27
     assert signed.current().spots[0].undecided == 0
@@ -202,7 +232,7 @@ def test_a_withdrawal_is_a_step_and_brings_no_older_sign_off_back(signed):
     decide(signed, "reject", FIRST[0])
     sign(signed, name="Reviewer B")
     signed.apply(Withdraw(part="mitoses"))
-    assert signed.folder.result().review.notes == ()
+    assert signed.folder.result().review_state == "partial"
     undo(signed)
     assert signed.folder.result().reviewed_hotspot_count == 8
 
@@ -214,7 +244,20 @@ def test_every_slide_can_be_finished(session):
     session.apply(SignOff(part="slide", name="A", verdict="not_assessable", reason="folded"))
     row = summary(session)
     assert (row["reason"], row["reviewer"]) == ("not_assessable", "A")
-    assert "Not assessable: folded." in row["notes"]
+    assert row["notes"] == "Not assessable: folded."
+
+
+def test_the_files_of_a_slide_without_invasive_tumor_hold_no_bed_and_no_mitosis(session):
+    session.apply(SignOff(part="slide", name="A", verdict="no_invasive"))
+    summary(session)
+    kinds = {"tissue": ("Tumor bed", "Stroma field", "Stroma"), "mitoses": ("Mitosis", "Hot spot")}
+    held = [
+        kind
+        for name in kinds
+        for kind in kinds[name]
+        if shapes(session.folder.path / f"{name}.geojson", kind)
+    ]
+    assert held == ["Stroma"]
 
 
 def test_with_only_the_bed_signed_the_files_show_no_figure_outside_it(session):
@@ -224,7 +267,7 @@ def test_with_only_the_bed_signed_the_files_show_no_figure_outside_it(session):
     assert len(shapes(session.folder.path / "mitoses.geojson", "Mitosis")) == len(SECOND)
     page = (session.folder.path / "report.html").read_text(encoding="utf-8")
     assert re.findall(r"Mitoses in the (?:bed|hot spot)</dt><dd>(\d+)</dd>", page) == ["9", "9"]
-    assert '<p class="state">Bed only signed off' in page  # and not in green
+    assert '<p class="state">Bed signed off by Reviewer A, the mitoses not yet' in page  # and not in green
 
 
 def test_a_second_readers_review_is_apart(signed):

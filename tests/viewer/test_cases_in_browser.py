@@ -41,8 +41,10 @@ def test_each_case_shows_its_figures_grade_and_state_and_names_stay_text(study, 
 
     for row, title, text in [
         ("<b>P1</b>", "Review", "Reviewed2 of 2 done"),
-        ("<b>P1</b>", "Mitoses in the bed", "17 automatic 34"),
+        ("<b>P1</b>", "Mitoses in the bed", "17 partly checked automatic 34"),
         ("<b>P1</b>", "Grade", "3"),
+        ("<b>P1</b>", "Mitoses in the hot spot", "9 in 2 mm²"),
+        ("P3", "Case and slide", "P3 · high-a.png"),
         ("P3", "Mitotic score", "3"),
         ("closed.png", "Review", "ReviewedNo invasive tumor · <script>name</script>"),
         ("closed.png", "Mitotic score", "– automatic 2"),
@@ -53,6 +55,11 @@ def test_each_case_shows_its_figures_grade_and_state_and_names_stay_text(study, 
         expect(cell(row, title)).to_have_text(text)
     scores = page.get_by_role("img", name="Cases by Mitotic score").locator("..").get_attribute("title")
     assert scores.splitlines()[1:] == ["2: 1 signed off, 1 automatic", "3: 0 signed off, 1 automatic"]
+    expect(cell("<b>P1</b>", "Mitoses in the bed").locator(".signed")).to_have_count(0)
+    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"] == 1280
+    page.set_viewport_size({"width": 1280, "height": 300})
+    page.locator("tr.slide").last.scroll_into_view_if_needed()
+    expect(page.get_by_role("button", name="Mitotic score")).to_be_in_viewport()
     with page.expect_download() as download:
         page.get_by_role("link", name="Download cases.csv").click()
     assert "P3" in download.value.path().read_text(encoding="utf-8-sig")

@@ -50,7 +50,7 @@ def test_a_slide_without_cells_offers_no_layer(viewer, first, visit):
 
 def test_an_unfamiliar_slide_says_so_and_can_be_drawn_counted_and_signed(viewer, analyzed, visit):
     folder = analyzed(inflamed(is_unfamiliar=True), case="Odd")
-    expect(visit(viewer.link).locator("tbody", has_text="Odd").locator(".unfamiliar")).to_have_count(2)
+    expect(visit(viewer.link).locator("tbody", has_text="Odd").locator(".unfamiliar")).to_have_count(1)
     report = visit(viewer.page_of(folder, "report.html")).inner_text("body")
     assert "The models cannot read this slide" in report
     assert not re.search(r"no invasive|0\.00", report, re.IGNORECASE)
@@ -66,6 +66,6 @@ def test_an_unfamiliar_slide_says_so_and_can_be_drawn_counted_and_signed(viewer,
     for part in ("bed", "mitoses"):
         slide.sign(part)
     row = row_of(folder)
-    assert (row["reason"], row["tumor_bed_mm2"]) == ("unfamiliar", "")
+    assert (row["reason"], row["tumor_bed_mm2"], row["reviewed_tumor_bed_mm2"]) == ("", "", "4.0")
     assert (row["reviewed_mitotic_score"], row["reviewed_til_percent"]) == ("2", "6.25")
     expect(visit(viewer.page_of(folder, "report.html")).locator(".cards")).to_contain_text("9 confirmed")

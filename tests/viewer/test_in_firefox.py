@@ -42,11 +42,17 @@ def test_from_the_first_page_to_the_signed_grade_and_its_report(firefox, viewer,
     def press(keys):
         firefox.actions.sequence("key", "keyboard").send_keys(keys).perform()
 
+    def decide(keys):
+        for key in keys:
+            wait.until(lambda _: find("#crop").get_attribute("data-picture") == "load")
+            press(key)
+
     firefox.navigate(viewer.link)
     find("#search").send_keys(folder.result().slide)
     find("#next").click()
-    shows("#position", "Figure 1 of 9")
-    wait.until(lambda _: find("#crop").get_attribute("data-picture") == "load")
+    shows("#advice", "First check the tumor bed")
+    press(Keys.ENTER)
+    shows("#position", "Candidate 1 of 9")
     wait.until(lambda _: find("#map .leaflet-tile-loaded"))
 
     press("oe")
@@ -56,9 +62,11 @@ def test_from_the_first_page_to_the_signed_grade_and_its_report(firefox, viewer,
     mouse.perform()
     press(Keys.ENTER)
     shows("#drawn", "Exclusion 1")
-    press(Keys.ENTER + "rrz")
-    shows("#notice", "Undone: “Not a mitosis” for figure 2")
-    press("a" * 8)
+    press(Keys.ENTER)
+    decide("rr")
+    press("z")
+    shows("#notice", "Undone: “Not a mitosis” for candidate 2")
+    decide("a" * 8)
     shows("#advice", "Hot spot 1: 8 mitoses")
     for kind in ("tubules", "pleomorphism"):
         find(f"#{kind} [value='3']").click()

@@ -41,7 +41,9 @@ def test_the_section_shows_the_map_and_the_share_of_each_score():
     pixels = np.array(Image.open(io.BytesIO(png)))
     assert pixels.shape == (10, 4, 4)
     assert pixels[0, :, :3].argmax(axis=1).tolist() == [2, 0, 0, 0]  # blue, then red
-    assert re.findall("<title>(.*?)</title>", section) == ["25.0 %", "75.0 %"]
+    bars = re.findall(r'd="M\S+ (\S+) \S+ (\S+) [^"]+" fill="#', section)
+    first, *between, last = (float(floor) - float(top) for floor, top in bars)
+    assert (first / last, any(between)) == (pytest.approx(1 / 3, abs=0.01), False)
 
 
 def test_a_whole_slide_gets_a_small_heat_map():

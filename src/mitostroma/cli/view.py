@@ -13,7 +13,7 @@ def view(
     ] = None,
     blind: Annotated[
         bool,
-        typer.Option("--blind", help="Show no automatic figure or confidence, and no other reader's work."),
+        typer.Option("--blind", help="Show no automatic result or confidence, and no other reader's work."),
     ] = False,
     sample: Annotated[
         float | None, typer.Option(metavar="FRACTION", help="Offer this share of the cases, always the same.")
@@ -28,10 +28,9 @@ def view(
         raise typer.BadParameter("give a name, or leave it out for the first reader", param_hint="--reader")
     if sample is not None and not 0 < sample <= 1:
         raise typer.BadParameter("give a share over 0 and up to 1, such as 0.2", param_hint="--sample")
-    from mitostroma.viewer import Reading, serve
+    if blind and reader is None:
+        raise typer.BadParameter("give --reader too, or you would see the first review", param_hint="--blind")
+    from mitostroma.viewer.reading import Reading
+    from mitostroma.viewer.server import serve
 
-    def announce(link: str) -> None:
-        whose = f"as {reader}" if reader else "as the first reader"
-        print(f"Open {link}\nWhoever has this link can review, {whose}. Stop with Ctrl-C.", flush=True)
-
-    serve(out, Reading(reader, blind, sample), port=port, opens_browser=not no_browser, announce=announce)
+    serve(out, Reading(reader, blind, sample), port=port, opens_browser=not no_browser, announce=typer.echo)

@@ -1,4 +1,4 @@
-"""Every figure, declared once. The tables, `result.json`, the report and the viewer follow these rows."""
+"""Every measurement, declared once. The tables, `result.json`, the report and the viewer follow suit."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from mitostroma.strict import Strict
 
 Part = Literal["bed", "mitoses"]  # each is signed off by itself
 
-# Why a figure is missing. Where several apply, a row has the first.
+# Why a measurement is missing. Where several apply, a row has the first.
 Reason = Literal[
     "excluded",
     "lost_core",
@@ -47,19 +47,30 @@ class Ratio:
         return round(min(self.factor * above / below, self.at_most), 3) if below else None
 
 
+# How a case takes it: over all its results, over those with tumor, or by a rule in `results.pooling`.
+Pooling = Literal["sum", "sum over tumor", "highest", "by rule"] | Ratio | None
+
+
 @dataclass(frozen=True)
 class Column:
     title: str
     unit: str
     part: Part
-    # How a case takes it: over all its results, over those with tumor, or by a rule in `results.pooling`.
-    pooled: Literal["sum", "sum over tumor", "highest", "by rule"] | Ratio | None = None
+    pooled: Pooling = None
     decimals: int = 0
     has_reviewed_column: bool = False
 
 
-def _area(title: str, pooled: Literal["sum", "sum over tumor"] | None = None) -> Column:
-    return Column(title, "mm²", "bed", pooled, 2)
+def _area(title: str, pooled: Pooling = None, *, is_reviewed: bool = False) -> Column:
+    return Column(title, "mm²", "bed", pooled, 2, is_reviewed)
+
+
+def _share(title: str, pooled: Pooling) -> Column:
+    return Column(title, "%", "bed", pooled, 1, has_reviewed_column=True)
+
+
+def _of_spot(title: str, unit: str = "count", *, is_reviewed: bool = False) -> Column:
+    return Column(title, unit, "mitoses", "by rule", 2 if unit == "mm²" else 0, is_reviewed)
 
 
 def _cells(title: str) -> Column:
@@ -75,20 +86,16 @@ class Measurements(Strict):
 
     tissue_mm2: Annotated[float | None, _area("Tissue analyzed")] = None
     excluded_mm2: Annotated[float | None, _area("Left out (ink, blur, damage)")] = None
-    bed_source: Annotated[str | None, Column("Bed from", "", "bed")] = None
-    tumor_bed_mm2: Annotated[float | None, Column("Tumor bed", "mm²", "bed", "sum over tumor", 2, True)] = (
-        None
-    )
+    bed_source: Annotated[str | None, Column("Source of the bed", "", "bed")] = None
+    tumor_bed_mm2: Annotated[float | None, _area("Tumor bed", "sum over tumor", is_reviewed=True)] = None
     epithelium_mm2: Annotated[float | None, _area("Epithelium in the bed", "sum over tumor")] = None
     stroma_mm2: Annotated[float | None, _area("Stroma in the bed", "sum over tumor")] = None
     in_situ_mm2: Annotated[float | None, _area("Taken for in situ", "sum")] = None
     benign_mm2: Annotated[float | None, _area("Taken for benign", "sum")] = None
-    stroma_percent: Annotated[
-        float | None, Column("Stroma share of the bed", "%", "bed", "by rule", 1, True)
-    ] = None
-    field_stroma_percent: Annotated[
-        float | None, Column("Stroma share of the richest field", "%", "bed", "highest", 1, True)
-    ] = None
+    stroma_percent: Annotated[float | None, _share("Stroma share of the bed", "by rule")] = None
+    field_stroma_percent: Annotated[float | None, _share("Stroma share of the richest field", "highest")] = (
+        None
+    )
     mitoses: Annotated[
         int | None, Column("Mitoses in the bed", "count", "mitoses", "sum over tumor", 0, True)
     ] = None
@@ -96,29 +103,19 @@ class Measurements(Strict):
         float | None,
         Column("Mitoses per mm² of bed", "1/mm²", "mitoses", Ratio("mitoses", "counted_mm2"), 2, True),
     ] = None
-    hotspot_count: Annotated[
-        int | None, Column("Mitoses in the hot spot", "count", "mitoses", "by rule", 0, True)
-    ] = None
-    hotspot_estimate: Annotated[int | None, Column("Estimated true count", "count", "mitoses", "by rule")] = (
-        None
-    )
-    hotspot_mm2: Annotated[float | None, Column("Hot-spot area", "mm²", "mitoses", "by rule", 2, True)] = None
-    mitotic_score: Annotated[int | None, Column("Mitotic score", POINTS, "mitoses", "by rule", 0, True)] = (
-        None
-    )
-    mitotic_score_low: Annotated[int | None, Column("Lowest likely score", POINTS, "mitoses", "by rule")] = (
-        None
-    )
-    mitotic_score_high: Annotated[
-        int | None, Column("Highest likely score", POINTS, "mitoses", "by rule")
-    ] = None
-    til_percent: Annotated[float | None, Column("Stromal TILs", "%", "bed", _TIL_SHARE, 1, True)] = None
+    hotspot_count: Annotated[int | None, _of_spot("Mitoses in the hot spot", is_reviewed=True)] = None
+    hotspot_estimate: Annotated[int | None, _of_spot("Estimated true count")] = None
+    hotspot_mm2: Annotated[float | None, _of_spot("Hot-spot area", "mm²", is_reviewed=True)] = None
+    mitotic_score: Annotated[int | None, _of_spot("Mitotic score", POINTS, is_reviewed=True)] = None
+    mitotic_score_low: Annotated[int | None, _of_spot("Lowest likely score", POINTS)] = None
+    mitotic_score_high: Annotated[int | None, _of_spot("Highest likely score", POINTS)] = None
+    til_percent: Annotated[float | None, _share("Stromal TILs", _TIL_SHARE)] = None
     til_per_mm2: Annotated[
         float | None,
         Column("TILs per mm² of stroma", "1/mm²", "bed", Ratio("til_count", "stroma_mm2"), 0, True),
     ] = None
     tumor_cell_percent: Annotated[
-        float | None, Column("Tumor cell share", "%", "bed", Ratio("tumor_cells", "nuclei", 100), 1, True)
+        float | None, _share("Tumor cell share", Ratio("tumor_cells", "nuclei", 100))
     ] = None
     mitotic_index: Annotated[
         float | None,
@@ -147,11 +144,25 @@ class Measurements(Strict):
         low, high = self.mitotic_score_low or score, self.mitotic_score_high or score
         return str(score) if low == high else f"{score} ({low}–{high})"
 
+    @property
+    def is_all_in_spot(self) -> bool:
+        """Whether a review of the hot spot, or of a bed too small for one, has seen each counted mitosis."""
+        return self.hotspot_count in (None, self.mitoses)
+
+    @property
+    def why_empty(self) -> Reason | None:
+        """For a bed that holds tumor."""
+        if self.mitoses is not None and self.mitotic_score is None:
+            return "too_small" if self.hotspot_count is None else "uncertain"
+        if None in (self.mitoses, self.stroma_percent):
+            return "not_searched"
+        return "no_field" if self.field_stroma_percent is None else None
+
 
 MEASUREMENTS: dict[str, Column] = {
     name: field.metadata[0] for name, field in Measurements.model_fields.items()
 }
-REVIEWED = {f"reviewed_{name}": name for name, figure in MEASUREMENTS.items() if figure.has_reviewed_column}
+REVIEWED = {f"reviewed_{name}": name for name, row in MEASUREMENTS.items() if row.has_reviewed_column}
 
 
 def ratios(*results: Mapping[str, Any]) -> dict[str, float | None]:

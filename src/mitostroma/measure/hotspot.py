@@ -5,6 +5,7 @@ above on the coarse grid, which bounds the counts, and only circles that could s
 """
 
 import math
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,50 +29,57 @@ RADIUS_STEP_UM = 25.0
 UNCERTAIN_RIM_UM = 2.5
 
 
-def grow_circle(
-    bed: Bed, x_um: float, y_um: float, area_mm2: float, *, likely_within_um: float = MAX_RADIUS_UM
-) -> Circle | None:
-    """Return the smallest circle around a point that holds `area_mm2` of bed, if 2.5 mm are enough."""
-    mpp = bed.labels.mpp
-    needed_px = max(math.ceil(round(area_mm2 * UM2_PER_MM2 / mpp**2, 6)), 1)
-    for reach_um in sorted({min(likely_within_um, MAX_RADIUS_UM), MAX_RADIUS_UM}):
-        reach = Circle(x_um, y_um, reach_um)
-        box = reach.box(mpp).intersection(bed.labels.extent)
-        squares = reach.squared_distances_um2(box, mpp)[bed.labels.read(box) > 0]
-        if len(squares) >= needed_px:
-            radius_um = math.sqrt(np.partition(squares, needed_px - 1)[needed_px - 1])
-            if radius_um <= reach_um:
-                return Circle(x_um, y_um, radius_um)
-    return None
+class SpotFinder:
+    """The circles of one bed. They depend on no mitosis, so each is grown once."""
 
+    def __init__(self, bed: Bed, area_mm2: float) -> None:
+        self._bed, self._area_mm2 = bed, area_mm2
+        self.circle_at = cache(self._grow)
 
-def find_hotspots(bed: Bed, points_um: Points, area_mm2: float, *, limit: int = 1) -> list[Circle]:
-    """Return the hot spot, and up to `limit` in all: each the best that overlaps no earlier one.
+    def _grow(self, x_um: float, y_um: float, likely_within_um: float = MAX_RADIUS_UM) -> Circle | None:
+        """Return the smallest circle around a point that holds enough bed, if 2.5 mm are enough."""
+        labels = self._bed.labels
+        needed_px = max(math.ceil(round(self._area_mm2 * UM2_PER_MM2 / labels.mpp**2, 6)), 1)
+        for reach_um in sorted({min(likely_within_um, MAX_RADIUS_UM), MAX_RADIUS_UM}):
+            reach = Circle(x_um, y_um, reach_um)
+            box = reach.box(labels.mpp).intersection(labels.extent)
+            squares = reach.squared_distances_um2(box, labels.mpp)[labels.read(box) > 0]
+            if len(squares) >= needed_px:
+                radius_um = math.sqrt(np.partition(squares, needed_px - 1)[needed_px - 1])
+                if radius_um <= reach_um:
+                    return Circle(x_um, y_um, radius_um)
+        return None
 
-    The list is empty where no circle holds enough bed. Among equal counts the smallest circle wins; radii
-    are compared to about a micrometre.
-    """
-    if bed.area_mm2 < area_mm2:
-        return []
-    centres_um, radii_um, upper_radii_um = _estimate_radii(bed, area_mm2 * UM2_PER_MM2)
-    upper_counts = KDTree(points_um).query_ball_point(centres_um, upper_radii_um, return_length=True)
-    queue = np.lexsort((radii_um, -upper_counts))
-    spots: list[Circle] = []
-    while len(spots) < limit:
-        best, best_rank = None, (-1, 0.0)
-        for index in queue:
-            if (upper_counts[index], -radii_um[index]) <= best_rank:
+    @cached_property
+    def _grid(self) -> tuple[Points, NDArray[np.float64], NDArray[np.float64]]:
+        return _estimate_radii(self._bed, self._area_mm2 * UM2_PER_MM2)
+
+    def busiest(self, points_um: Points, *, limit: int = 1, at_least: int = 0) -> list[Circle]:
+        """Return the hot spot, and up to `limit` in all: each the best that overlaps no earlier one.
+
+        The list is empty where no circle holds enough bed and `at_least` of the points. Among equal counts
+        the smallest circle wins; radii are compared to about a micrometre.
+        """
+        if self._bed.area_mm2 < self._area_mm2 or len(points_um) < at_least:
+            return []
+        centres_um, radii_um, upper_radii_um = self._grid
+        upper_counts = KDTree(points_um).query_ball_point(centres_um, upper_radii_um, return_length=True)
+        queue = np.lexsort((radii_um, -upper_counts))
+        spots: list[Circle] = []
+        while len(spots) < limit:
+            best, best_rank = None, (at_least, -math.inf)
+            for index in queue:
+                if (upper_counts[index], -radii_um[index]) <= best_rank:
+                    break
+                circle = self.circle_at(*centres_um[index].tolist(), likely_within_um=upper_radii_um[index])
+                if circle and (rank := (int(circle.holds(points_um).sum()), -radii_um[index])) > best_rank:
+                    best, best_rank = circle, rank
+            if best is None:
                 break
-            x_um, y_um = centres_um[index].tolist()
-            circle = grow_circle(bed, x_um, y_um, area_mm2, likely_within_um=upper_radii_um[index])
-            if circle and (rank := (int(circle.holds(points_um).sum()), -radii_um[index])) > best_rank:
-                best, best_rank = circle, rank
-        if best is None or (spots and best_rank[0] == 0):
-            break
-        spots.append(best)
-        apart_um = np.hypot(*(centres_um[queue] - (best.x_um, best.y_um)).T)
-        queue = queue[apart_um > best.radius_um + upper_radii_um[queue]]
-    return spots
+            spots.append(best)
+            apart_um = np.hypot(*(centres_um[queue] - (best.x_um, best.y_um)).T)
+            queue, at_least = queue[apart_um > best.radius_um + upper_radii_um[queue]], max(at_least, 1)
+        return spots
 
 
 def _estimate_radii(bed: Bed, area_um2: float) -> tuple[Points, NDArray[np.float64], NDArray[np.float64]]:

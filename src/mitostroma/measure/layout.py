@@ -1,7 +1,7 @@
 """All that depends on the bed and on no decision: the slow part of measuring, done once for each bed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -23,14 +23,13 @@ from mitostroma.measure.bed import (
 from mitostroma.measure.cell_counts import CellCounts, count_cells
 from mitostroma.measure.findings import Findings
 from mitostroma.measure.grid import Circle
-from mitostroma.measure.hotspot import find_hotspots, grow_circle
+from mitostroma.measure.hotspot import SpotFinder
 from mitostroma.measure.mitoses import Flags
-from mitostroma.measure.outlines import outline, polygons_of
+from mitostroma.measure.outlines import polygons_of
 from mitostroma.measure.stroma_field import ALL_SIDES, FIXED_QUADRANTS, StromaField, find_stroma_field
 from mitostroma.measure.tumor_cells import LesionRegion, find_lesions
 from mitostroma.raster import SparseMap
 from mitostroma.review import Draw
-from mitostroma.review.steps import Position
 from mitostroma.strict import Strict
 
 MAX_SPOTS = 3
@@ -61,24 +60,8 @@ class Layout:
     counted: Bed | None  # the bed less what is too soft for the detector; None where there is no count
     counted_cells: CellCounts | None
     candidates_in_bed: Flags
-    # From the detector's figures alone: spots that followed each rejection would lead a review on for ever.
-    circles: list[Circle]
-    _outlines: dict[Circle, shapely.Geometry] = field(default_factory=dict)
-    _pinned: dict[Position, Circle | None] = field(default_factory=dict)
-
-    def circle_at(self, pin_um: Position, area_mm2: float) -> Circle | None:
-        if pin_um not in self._pinned:
-            self._pinned[pin_um] = grow_circle(self.counted or self.bed, *pin_um, area_mm2)
-        return self._pinned[pin_um]
-
-    def cut_to_bed(self, circle: Circle) -> shapely.Geometry:
-        if circle not in self._outlines:
-            labels = (self.counted or self.bed).labels
-            box = circle.box(labels.mpp).intersection(labels.extent)
-            self._outlines[circle] = polygons_of(
-                outline(labels.read(box) > 0, box, labels.mpp) & circle.shape_um
-            )
-        return self._outlines[circle]
+    finder: SpotFinder  # in `counted`
+    circles: list[Circle]  # the hot spots of the detected mitoses, which no verdict moves
 
 
 def lay_out(
@@ -124,14 +107,14 @@ def lay_out(
     }
     in_bed, circles, unsearched_um = np.zeros(0, bool), [], _unsearched(findings, bed)
     counted = None if candidates is None or unsearched_um else _sharp_part(bed, findings.too_soft)
+    finder = SpotFinder(counted or bed, settings.hotspot_area_mm2)
     if candidates is not None:
         in_bed = bed.encloses(candidates.points_um)
         in_bed[in_bed] = lie_on_bed_tissue(labels, candidates.points_um[in_bed])
         if findings.too_soft:
             in_bed &= findings.too_soft.at(candidates.points_um) == 0
         if counted:
-            detected_um = candidates.points_um[in_bed & candidates.is_detected]
-            circles = find_hotspots(counted, detected_um, settings.hotspot_area_mm2, limit=MAX_SPOTS)
+            circles = finder.busiest(candidates.points_um[in_bed & candidates.is_detected], limit=MAX_SPOTS)
     has_tumor, sides = bed.area_mm2 > 0, ALL_SIDES
     if findings.settled_bed:
         has_tumor, sides = (
@@ -159,6 +142,7 @@ def lay_out(
         counted=counted,
         counted_cells=all_cells if counted is bed else cells_in(counted),
         candidates_in_bed=in_bed,
+        finder=finder,
         circles=circles,
     )
 

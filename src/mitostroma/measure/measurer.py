@@ -1,4 +1,4 @@
-"""From findings and a review to every figure. The threshold, the bed and the review apply here alone."""
+"""From findings and a review to every measurement. The threshold, the bed and the review apply here alone."""
 
 import threading
 from collections.abc import Sequence
@@ -6,19 +6,18 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
-import shapely
 
 from mitostroma.measure.bed import Bed, area_mm2
 from mitostroma.measure.columns import MEASUREMENTS, Measurements, Reason, ratios
 from mitostroma.measure.estimate import estimated
 from mitostroma.measure.findings import Candidates, Findings
 from mitostroma.measure.layout import Layout, Settings, close_invasive, lay_out
-from mitostroma.measure.mitoses import FigureMatcher, Mitoses, Spot, judge_spot
-from mitostroma.measure.notes import explain, why_missing
+from mitostroma.measure.mitoses import Mitoses, Spot, VerdictMatcher, judge_spot
+from mitostroma.measure.notes import about_drawings, explain, why_missing
 from mitostroma.measure.patch_score import call_patch
-from mitostroma.measure.score import Cutoffs, distance_to_cutoffs, nottingham_grade, stroma_percent
+from mitostroma.measure.score import Cutoffs, distance_to_cutoffs, stroma_percent
 from mitostroma.measure.stroma_field import StromaField
-from mitostroma.review import Decide, Draw, Pin, Review, as_signed
+from mitostroma.review import Decide, Draw, Offer, Pin, Review, as_signed, signatures
 
 NO_CANDIDATES = Candidates(np.empty((0, 2)), np.empty(0, np.float32), None, 1.0, None)
 
@@ -33,6 +32,7 @@ class Measured:
     spots: list[Spot]  # the first must be reviewed
     chosen: Spot | None
     figures: Measurements
+    offer: Spot | None = None  # the one of `spots` that the log does not hold yet
 
     @property
     def bed(self) -> Bed:
@@ -46,25 +46,22 @@ class Measured:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = tuple(explain(self.findings, self.layout, self.figures, self.settings))
+        notes = (
+            *about_drawings(self.review.all_of(Draw)),
+            *explain(self.findings, self.layout, self.figures, self.settings),
+        )
         if self.review.pin_um and not (self.spots and self.spots[0].is_pinned):
             return (*notes, "The pin is ignored: there is too little bed around it.")
         return notes
 
     @property
     def reason(self) -> Reason | None:
-        return why_missing(self.findings, self.layout, self.figures, self.settings)
+        return why_missing(self.findings, self.layout, self.figures)
 
     @property
     def rivals(self) -> list[Spot]:
-        """The hot spots whose undecided figures could still raise the score."""
-        score = self.chosen.score if self.chosen else None
-        return [spot for spot in self.spots if spot.undecided and (spot.score or 0) > (score or 0)]
-
-    @property
-    def grade(self) -> int | None:
-        entered = self.review.entered
-        return nottingham_grade(entered("tubules"), entered("pleomorphism"), self.figures.mitotic_score)
+        """The hot spots whose undecided candidates could still raise the score."""
+        return _rivals(self.spots)
 
     @property
     def cutoffs(self) -> Cutoffs | None:
@@ -72,8 +69,14 @@ class Measured:
             return None
         return distance_to_cutoffs(self.chosen.count, self.chosen.area_mm2)
 
-    def spot_outline_um(self, spot: Spot) -> shapely.Geometry:
-        return self.bed.envelope_um if spot.circle is None else self.layout.cut_to_bed(spot.circle)
+    @property
+    def as_detected(self) -> Measurements:
+        """The hot spot without any verdict. Its score then estimates what the true mitoses would give."""
+        spot, candidates = self.chosen, self.findings.candidates
+        if not (candidates and spot and spot.score):
+            return self.figures
+        scores = estimated(spot.detected, spot.area_mm2, candidates.errors)
+        return self.figures.model_copy(update={"hotspot_count": spot.detected, **scores})
 
 
 class Measurer:
@@ -81,52 +84,63 @@ class Measurer:
 
     def __init__(self, findings: Findings, settings: Settings) -> None:
         self.findings, self.settings = findings, settings
-        self._matcher = FigureMatcher(findings.candidates or NO_CANDIDATES)
+        self._matcher = VerdictMatcher(findings.candidates or NO_CANDIDATES)
         self._tissue_mm2 = area_mm2(findings.labels)
         closing = lru_cache(maxsize=2)(partial(close_invasive, findings, settings))
         self._layout = lru_cache(maxsize=3)(partial(lay_out, findings, settings, closing))
         self._turn = threading.Lock()  # GEOS's prepared shapes must not be used by two threads at once
 
     def measure(self, review: Review) -> Measured:
-        """Apply the whole review. The score is that of the figures counted, and what is signed stands."""
+        """Apply the whole review. The score is that of the mitoses counted, and what is signed stands."""
         with self._turn:
             layout = self._layout(tuple(review.all_of(Draw)))
             decisions = review.all_of(Decide) if self.findings.candidates else []
             mitoses = self._matcher.apply(decisions, layout.bed, layout.candidates_in_bed)
-            spots = self._spots(layout, mitoses, review)
-        # The highest confirmed count is the result. The first spot stands in until one beats it.
-        confirmed = [*spots[:1], *(spot for spot in spots[1:] if spot.is_reviewed)]
-        chosen = max(confirmed, key=lambda spot: spot.count, default=None)
+            spots, offer = self._spots(layout, mitoses, review)
+        chosen = _chosen(spots)
         values = self._tissue_figures(layout) | _counts(layout, mitoses, chosen)
         figures = as_signed(Measurements.model_validate(values | ratios(values)), review)
-        return Measured(self.findings, self.settings, review, layout, mitoses, spots, chosen, figures)
+        return Measured(self.findings, self.settings, review, layout, mitoses, spots, chosen, figures, offer)
 
     def automatic(self, drawn: Sequence[Draw] = ()) -> Measured:
-        """Apply no verdict. The score then estimates what the true mitoses would give."""
-        found, candidates = self.measure(Review(actions=tuple(drawn))), self.findings.candidates
-        if not (candidates and found.chosen and found.chosen.score):
-            return found
-        scores = estimated(found.chosen.count, found.chosen.area_mm2, candidates.errors)
-        return replace(found, figures=found.figures.model_copy(update=scores))
+        found = self.measure(Review(actions=tuple(drawn)))
+        return replace(found, figures=found.as_detected)
 
-    def _spots(self, layout: Layout, mitoses: Mitoses, review: Review) -> list[Spot]:
+    def _spots(self, layout: Layout, mitoses: Mitoses, review: Review) -> tuple[list[Spot], Spot | None]:
+        """Return the detector's hot spots, those that the review has led to, and which of them is new."""
         if layout.counted is None:
-            return []
-        judge, area_mm2 = (
-            partial(judge_spot, mitoses, can_score=layout.has_tumor),
-            self.settings.hotspot_area_mm2,
+            return [], None
+        judge = partial(
+            judge_spot, mitoses, area_mm2=self.settings.hotspot_area_mm2, can_score=layout.has_tumor
         )
-        spots = [judge(circle, area_mm2) for circle in layout.circles]
-        pins_um = dict.fromkeys(pin.point_um for pin in review.all_of(Pin) if pin.point_um)
-        circles = {pin_um: circle for pin_um in pins_um if (circle := layout.circle_at(pin_um, area_mm2))}
-        if review.pin_um in circles:
-            spots.insert(0, judge(circles.pop(review.pin_um), area_mm2, is_pinned=True))
-        # A pin that has moved on must not take a count with it that was confirmed there.
-        earlier = [spot for circle in circles.values() if (spot := judge(circle, area_mm2)).is_reviewed]
-        best = max(earlier, key=lambda spot: spot.count, default=None)
-        if best and all(best.count > spot.count for spot in spots if spot.is_reviewed) and best.count:
-            spots.append(best)
-        return spots or [judge(None, layout.counted.area_mm2)]
+        spots = [judge(circle, number) for number, circle in enumerate(layout.circles, 1)]
+        # Numbers follow the whole log, so that taking a pin back renames no other hot spot.
+        centres_um = dict.fromkeys(
+            s.point_um for s in review.actions if isinstance(s, Pin | Offer) and s.point_um
+        )
+        pins_um, offers_um = ({step.point_um for step in review.all_of(kind)} for kind in (Pin, Offer))
+        for number, centre_um in enumerate(centres_um, len(layout.circles) + 1):
+            if centre_um in pins_um | offers_um and (circle := layout.finder.circle_at(*centre_um)):
+                spot = judge(circle, number, is_pinned=centre_um == review.pin_um)
+                if spot.is_pinned:
+                    spots.insert(0, spot)
+                elif centre_um in offers_um or any(
+                    mitoses.verdicts[np.append(spot.figures, spot.near_misses)]
+                ):
+                    spots.append(spot)  # a pin that has moved on takes no work with it
+        if not (chosen := _chosen(spots)):
+            return [judge(None, 1, area_mm2=layout.counted.area_mm2)], None
+
+        # Once nothing on offer could raise the score, look for any other circle that could.
+        signature = signatures(review).get("mitoses")
+        is_settled = signature is not None and not signature.lapsed
+        if is_settled or spots[0].undecided or _rivals(spots) or chosen.score in (None, 3):
+            return spots, None
+        needed = chosen.count + (distance_to_cutoffs(chosen.count, chosen.area_mm2).to_higher or 0)
+        for circle in layout.finder.busiest(mitoses.points_um[mitoses.counted], at_least=needed):
+            offer = judge(circle, len(layout.circles) + len(centres_um) + 1)
+            return [*spots, offer], offer
+        return spots, None
 
     def _tissue_figures(self, layout: Layout) -> dict[str, object]:
         bed = layout.bed
@@ -157,6 +171,17 @@ class Measurer:
         return values
 
 
+def _chosen(spots: Sequence[Spot]) -> Spot | None:
+    """The highest confirmed count is the result. The first hot spot stands in until one beats it."""
+    confirmed = [*spots[:1], *(spot for spot in spots[1:] if spot.is_reviewed)]
+    return max(confirmed, key=lambda spot: spot.count, default=None)
+
+
+def _rivals(spots: Sequence[Spot]) -> list[Spot]:
+    score = chosen.score if (chosen := _chosen(spots)) else None
+    return [spot for spot in spots if spot.undecided and (spot.score or 0) > (score or 0)]
+
+
 def _counts(layout: Layout, mitoses: Mitoses, chosen: Spot | None) -> dict[str, object]:
     if chosen is None or layout.counted is None:
         return {}
@@ -176,6 +201,6 @@ def _counts(layout: Layout, mitoses: Mitoses, chosen: Spot | None) -> dict[str, 
 
 
 def measure(findings: Findings, review: Review | None = None, settings: Settings | None = None) -> Measured:
-    """Return every figure. Without a review they are the automatic ones."""
+    """Return every measurement. Without a review they are the automatic ones."""
     measurer = Measurer(findings, settings or Settings())
     return measurer.automatic() if review is None else measurer.measure(review)

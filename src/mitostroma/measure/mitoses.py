@@ -1,4 +1,4 @@
-"""The figures of a slide with a review's verdicts on them, and the hot spots in which they are judged."""
+"""The candidates of a slide with a review's verdicts on them, and the hot spots in which they are judged."""
 
 import math
 from collections.abc import Sequence
@@ -12,12 +12,12 @@ from mitostroma.geometry import Points
 from mitostroma.measure.bed import Bed
 from mitostroma.measure.findings import Candidates
 from mitostroma.measure.grid import Circle
-from mitostroma.measure.near_misses import choose_near_misses
 from mitostroma.measure.score import mitotic_score
 from mitostroma.review import Decide
 
-SAME_FIGURE_UM = 7.5
-MAX_STRAY_UM = 100.0  # how far from the bed's tissue an added figure still counts
+SAME_CANDIDATE_UM = 7.5
+MAX_STRAY_UM = 100.0  # how far from the bed's tissue an added mitosis still counts
+NEAR_MISSES_PER_MM2, MOST_NEAR_MISSES = 12, 60
 
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
@@ -25,7 +25,7 @@ Indices = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Mitoses:
-    """Parallel arrays over every candidate, followed by the figures that only the review knows."""
+    """Parallel arrays over every candidate, followed by the mitoses that only the review knows."""
 
     points_um: Points
     scores: NDArray[np.float32]  # NaN where the detector has no candidate
@@ -40,8 +40,10 @@ class Spot:
     """A hot spot on offer. Without a circle it is the whole of a bed that has no room for one."""
 
     circle: Circle | None
+    number: int  # its name, which stays when others come or go
     area_mm2: float
     is_pinned: bool
+    detected: int  # its count without any verdict
     count: int
     score: int | None
     undecided: int
@@ -53,8 +55,8 @@ class Spot:
         return self.undecided == 0
 
 
-class FigureMatcher:
-    """Finds the figure that each decision is about, by position, so that it outlives a new analysis."""
+class VerdictMatcher:
+    """Finds the candidate that each decision is about, by position, so that it outlives a new analysis."""
 
     def __init__(self, candidates: Candidates) -> None:
         self._candidates = candidates
@@ -66,8 +68,8 @@ class FigureMatcher:
         others: dict[tuple[float, float], str] = {}
         positions_um = np.reshape([decision.point_um for decision in decisions], (-1, 2))
         for decision, distance_um, nearest in zip(decisions, *self._tree.query(positions_um), strict=True):
-            other = _nearest_other(others, decision.point_um, min(distance_um, SAME_FIGURE_UM))
-            if other is None and distance_um <= SAME_FIGURE_UM:
+            other = _nearest_other(others, decision.point_um, min(distance_um, SAME_CANDIDATE_UM))
+            if other is None and distance_um <= SAME_CANDIDATE_UM:
                 verdicts[nearest] = {"reject": "rejected", "clear": ""}.get(decision.kind, "accepted")
             elif decision.kind == "clear":
                 others.pop(other or decision.point_um, None)
@@ -95,8 +97,9 @@ class FigureMatcher:
 def judge_spot(
     mitoses: Mitoses,
     circle: Circle | None,
-    area_mm2: float,
+    number: int,
     *,
+    area_mm2: float,
     can_score: bool,
     is_pinned: bool = False,
 ) -> Spot:
@@ -109,14 +112,26 @@ def judge_spot(
     count = int(mitoses.counted[inside].sum())
     return Spot(
         circle=circle,
+        number=number,
         area_mm2=area_mm2,
         is_pinned=is_pinned,
+        detected=int(is_proposed.sum()),
         count=count,
         score=mitotic_score(count, area_mm2) if can_score and circle else None,
         undecided=int((is_proposed & ~is_decided).sum()),
         figures=inside[(is_proposed | is_decided) & ~np.isin(inside, near_misses)],
         near_misses=near_misses,
     )
+
+
+def choose_near_misses(scores: NDArray[np.float32], is_detected: Flags, area_mm2: float) -> Indices:
+    """Take the scores of all candidates in a hot spot, and return indices, the strongest first.
+
+    Misses grow with the mitoses, so a busy hot spot offers as many near misses as it has mitoses.
+    """
+    below = np.flatnonzero(~is_detected & ~np.isnan(scores))
+    wanted = max(math.ceil(NEAR_MISSES_PER_MM2 * area_mm2), np.count_nonzero(is_detected))
+    return below[np.argsort(-scores[below], kind="stable")][: min(wanted, MOST_NEAR_MISSES)]
 
 
 def _nearest_other(
@@ -127,6 +142,6 @@ def _nearest_other(
 
 
 def _near_bed_pixels(bed: Bed, points_um: Points) -> Flags:
-    """A figure added where nothing was analyzed has no area to be counted in."""
+    """A mitosis added where nothing was analyzed has no area to be counted in."""
     boxes = (Circle(x, y, MAX_STRAY_UM).box(bed.labels.mpp) for x, y in points_um.tolist())
     return np.array([bed.labels.read(box).any() for box in boxes], bool)

@@ -1,38 +1,39 @@
-"""Why a figure is empty, and what else a reader of the figures must know."""
+"""Why a measurement is empty, and what else its reader must know."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from mitostroma.classes import Lesion
 from mitostroma.measure.columns import Measurements, Reason
 from mitostroma.measure.findings import Findings
 from mitostroma.measure.layout import Layout, Settings
-from mitostroma.measure.mitoses import Spot
-from mitostroma.review.steps import Signable
+from mitostroma.review import Draw
 
 NOTABLE_MM2 = 0.005
 NOTABLE_BLANK_SHARE = 0.1
 UNFAMILIAR = "The models cannot read this slide, which is unlike those that they have learnt from"
+# Stored notes are plain sentences. These are about the bed or a missing measurement, which a review changes.
+OUTDATED_BY_REVIEW = re.compile(r"^No |\bbed\b|stroma field")
+_DRAWN_AS = {"bed": "drawn as the bed", "exclude": "excluded"} | {
+    row.key: f"marked as {row.title.lower()}" for row in Lesion.rows()
+}
 
 
-def why_missing(
-    findings: Findings, layout: Layout, figures: Measurements, settings: Settings
-) -> Reason | None:
+def why_missing(findings: Findings, layout: Layout, figures: Measurements) -> Reason | None:
     if not layout.has_tumor:
         return "unfamiliar" if findings.is_unfamiliar else "no_invasive"
     if findings.candidates is None:
         return findings.why_no_candidates
     if layout.counted is None:
         return "not_searched" if layout.unsearched_um else "out_of_focus"
-    if figures.mitotic_score is None:
-        return "too_small"
-    if settings.only == "mitosis":
-        return "not_searched"
-    return "no_field" if figures.field_stroma_percent is None else None
+    return figures.why_empty
 
 
 def explain(findings: Findings, layout: Layout, figures: Measurements, settings: Settings) -> Iterator[str]:
     yield from findings.notes
     if reasons := [f"{reason} {mm2:.3g} mm²" for reason, mm2 in findings.excluded_mm2.items() if mm2 > 0]:
-        yield f"Left out of every figure: {', '.join(reasons)}."
+        yield f"Left out of every measurement: {', '.join(reasons)}."
     yield from about_bed(layout)
     if settings.only == "mitosis":
         yield "No stroma percentages, TILs or tumor cell share: --only mitosis."
@@ -48,7 +49,10 @@ def explain(findings: Findings, layout: Layout, figures: Measurements, settings:
     if layout.bed.area_mm2 == 0:
         return
     if not layout.has_tumor:  # only in a settled bed
-        yield "No stroma percentages and no score: under 5 % of the bed is epithelium."
+        yield (
+            "No stroma percentages and no score: under 5 % of the bed is epithelium. "
+            "Analyze the slide again to measure such a bed."
+        )
     elif settings.only != "mitosis" and figures.field_stroma_percent is None:
         yield "No stroma field: no circle of 3.1 mm² is 75 % bed with epithelium all round."
     elif layout.stroma_field and layout.stroma_field.is_on_needle_core:
@@ -68,36 +72,21 @@ def about_bed(layout: Layout) -> Iterator[str]:
     if 0 < layout.bed.area_mm2 < left_out_mm2:
         yield "Most of this looks in situ or benign. The bed may be only an unsure rest: check it."
     if layout.suspected_mm2 >= NOTABLE_MM2:
-        yield f"{layout.suspected_mm2:.3g} mm² of your bed look in situ or benign, and are in every figure."
-    yield from _about_drawn_bed(layout)
-
-
-def about_review(
-    part: Signable, layout: Layout, figures: Measurements, chosen: Spot | None, rivals: Sequence[Spot]
-) -> Iterator[str]:
-    """What the tables say beside the figures of a sign-off."""
-    if part == "slide":
-        return
-    yield from _about_drawn_bed(layout)
-    if part == "bed" and not layout.has_tumor:
-        yield "No reviewed stroma percentage: the reviewed bed holds no tumor."
-    if part == "mitoses" and figures.mitotic_score is None:
-        yield f"Reviewed mitoses: {figures.mitoses} in {layout.bed.area_mm2:.3g} mm², no score."
-    if part == "mitoses" and chosen and chosen.is_pinned:
-        yield "The reviewed hot spot was placed by the reader."
-    if part == "mitoses" and rivals:  # only the first release let this be signed
-        yield "Signed while another hot spot, which could raise the score, was undecided."
-
-
-def _about_drawn_bed(layout: Layout) -> Iterator[str]:
+        yield f"{layout.suspected_mm2:.3g} mm² of your bed look in situ or benign, and count as tumor."
     if layout.unanalyzed_mm2 >= NOTABLE_MM2:
         yield (
             f"{layout.unanalyzed_mm2:.3g} mm² of the drawn bed lie beyond what was analyzed and are in no "
-            "figure. Analyze a larger region to include them."
+            "measurement. Analyze a larger region to include them."
         )
     blank_mm2 = layout.blank_mm2 - layout.unanalyzed_mm2
     if blank_mm2 >= max(NOTABLE_BLANK_SHARE * layout.bed.area_mm2, NOTABLE_MM2):
-        yield f"{blank_mm2:.3g} mm² of the drawn bed are glass or were not analyzed, and are in no figure."
+        yield f"{blank_mm2:.3g} mm² of the drawn bed are glass or were not analyzed, and do not count."
+
+
+def about_drawings(drawn: Sequence[Draw]) -> Iterator[str]:
+    if counts := Counter(_DRAWN_AS[draw.kind] for draw in drawn):
+        regions = ", ".join(f"{count} {words}" for words, count in counts.items())
+        yield f"The reader has corrected the bed. Regions: {regions}."
 
 
 def _about_the_count(layout: Layout, figures: Measurements, settings: Settings) -> Iterator[str]:

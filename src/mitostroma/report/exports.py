@@ -11,7 +11,7 @@ from mitostroma.files import write_bytes
 from mitostroma.measure.findings import Findings
 from mitostroma.measure.measurer import Measured, Measurer
 from mitostroma.report.cell_table import write_cells
-from mitostroma.report.geojson import write_cell_groups, write_mitoses, write_tissue
+from mitostroma.report.geojson import cell_features, mitosis_features, tissue_features, write_features
 from mitostroma.report.label_image import write_labels
 from mitostroma.report.overview import read_overview
 from mitostroma.report.page import render_page
@@ -36,6 +36,7 @@ from mitostroma.review import Draw, Review, as_signed, what_stands
 from mitostroma.slides import Slide
 
 _STAMP_WITHIN_BYTES = 512  # of the report, which is written last
+_EVERYTHING = Draw(kind="exclude", ring_um=((-1e6, -1e6), (1e6, -1e6), (1e6, 1e6), (-1e6, 1e6)))
 
 
 def publish(
@@ -58,7 +59,7 @@ def publish(
         write_bytes(staging.path / OVERVIEW, overview)
         if findings.cells:
             write_cells(staging.path / CELLS, findings.cells, planned.run.mpp)
-            write_cell_groups(staging.path / CELL_GROUPS, findings, planned.run)
+            write_features(staging.path / CELL_GROUPS, cell_features(findings, planned.run))
         figure_crops(staging.path, gallery_points_um(automatic), slide)
         _export(staging, result.model_copy(update={"kept_in": staging.path}), Review(), automatic)
         staging.save_result(result)
@@ -97,8 +98,10 @@ def _shown(folder: ResultFolder) -> tuple[Result, Review]:
 
 
 def _as_signed(measurer: Measurer, result: Result, review: Review) -> Measured:
-    """Every figure in the files comes from one bed, and what is not signed is shown as it was found."""
+    """Every measurement in the files comes from one bed, and what is not signed is shown as it was found."""
     signed = result.review.figures
+    if result.review.verdict:  # a slide that is closed has no bed, and so no mitoses
+        return measurer.automatic([*review.all_of(Draw), _EVERYTHING])
     if "mitoses" in signed:
         return replace(measurer.measure(review), figures=signed["mitoses"])
     if "bed" in signed and (drawn := review.all_of(Draw)):
@@ -109,9 +112,9 @@ def _as_signed(measurer: Measurer, result: Result, review: Review) -> Measured:
 
 def _export(folder: ResultFolder, result: Result, review: Review, shown: Measured) -> None:
     with ThreadPoolExecutor(1) as beside:  # tracing is half of the work, and mostly runs outside Python
-        tissue = beside.submit(write_tissue, folder.path / TISSUE, shown, result.run)
+        tissue = beside.submit(write_features, folder.path / TISSUE, tissue_features(shown, result.run))
         write_labels(folder.path / LABELS, shown.findings.labels)
-        write_mitoses(folder.path / MITOSES, shown, result.run)
+        write_features(folder.path / MITOSES, mitosis_features(shown, result.run))
         page = render_page(result, review, shown, stamp=_stamp(result))
         tissue.result()
     write_bytes(folder.path / REPORT, page.encode(errors="replace"))

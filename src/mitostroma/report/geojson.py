@@ -12,7 +12,7 @@ from mitostroma.files import atomic_path
 from mitostroma.geometry import Points
 from mitostroma.measure.findings import Findings
 from mitostroma.measure.measurer import Measured
-from mitostroma.measure.outlines import polygons_of, trace_blocks
+from mitostroma.measure.outlines import outline, polygons_of, trace_blocks
 from mitostroma.raster import SparseMap
 from mitostroma.report.colors import COLORS
 from mitostroma.results.result import Provenance
@@ -21,19 +21,7 @@ SNAP_PX = 0.01  # QuPath snaps to this, and fails the whole file if a polygon is
 CLEARANCE_UM = 0.5
 
 
-def write_mitoses(path: Path, measurement: Measured, run: Provenance) -> None:
-    _write(path, _mitosis_features(measurement, run))
-
-
-def write_tissue(path: Path, measurement: Measured, run: Provenance) -> None:
-    _write(path, _tissue_features(measurement, run))
-
-
-def write_cell_groups(path: Path, findings: Findings, run: Provenance) -> None:
-    _write(path, _cell_features(findings, run))
-
-
-def _cell_features(findings: Findings, run: Provenance) -> Iterator[str]:
+def cell_features(findings: Findings, run: Provenance) -> Iterator[str]:
     """One object holds a class's cells in a square of about 1 mm, so QuPath gets hundreds, not a million."""
     assert findings.cells is not None
     for part in map(findings.cells.take, findings.cells_by_chunk.values()):
@@ -43,14 +31,17 @@ def _cell_features(findings: Findings, run: Provenance) -> Iterator[str]:
                 yield _feature(kind.title, geometry, {"cells": len(points_px)}, kind="detection")
 
 
-def _mitosis_features(measurement: Measured, run: Provenance) -> Iterator[str]:
+def mitosis_features(measurement: Measured, run: Provenance) -> Iterator[str]:
     mitoses, spot = measurement.mitoses, measurement.chosen
     counted = np.flatnonzero(mitoses.counted)
-    shapes_px = _figure_shapes_px(measurement, run)
+    shapes_px = _mitosis_shapes_px(measurement, run)
     if spot and spot.circle:
         centres_um = shapely.get_coordinates(shapely.centroid(shapes_px)) * run.mpp
         inside = spot.circle.holds(mitoses.points_um[counted])
-        outline_um = _holding(measurement.spot_outline_um(spot), centres_um[inside], centres_um[~inside])
+        labels = (measurement.layout.counted or measurement.bed).labels
+        box = spot.circle.box(labels.mpp).intersection(labels.extent)
+        cut_um = polygons_of(outline(labels.read(box) > 0, box, labels.mpp) & spot.circle.shape_um)
+        outline_um = _holding(cut_um, centres_um[inside], centres_um[~inside])
         values = {
             "mitoses": spot.count,
             "area mm^2": spot.area_mm2,
@@ -63,8 +54,8 @@ def _mitosis_features(measurement: Measured, run: Provenance) -> Iterator[str]:
         yield _feature("Mitosis", shape_px, values, kind="detection", name=str(mitoses.verdicts[index]))
 
 
-def _figure_shapes_px(measurement: Measured, run: Provenance) -> list[shapely.Geometry]:
-    """Return each counted figure's outline where the detector draws one, and otherwise its point."""
+def _mitosis_shapes_px(measurement: Measured, run: Provenance) -> list[shapely.Geometry]:
+    """Return each counted mitosis's outline where the detector draws one, and otherwise its point."""
     candidates = measurement.findings.candidates
     outlines_um = (candidates and candidates.outlines_um) or []
     counted = np.flatnonzero(measurement.mitoses.counted)
@@ -77,7 +68,7 @@ def _figure_shapes_px(measurement: Measured, run: Provenance) -> list[shapely.Ge
     return shapes_px
 
 
-def _tissue_features(measurement: Measured, run: Provenance) -> Iterator[str]:
+def tissue_features(measurement: Measured, run: Provenance) -> Iterator[str]:
     bed, field = measurement.bed, measurement.field
     if bed.area_mm2:
         counted_um = measurement.mitoses.points_um[measurement.mitoses.counted]
@@ -109,7 +100,7 @@ def _outline_um(labels: SparseMap) -> shapely.Geometry:
 def _holding(shape_um: shapely.Geometry, inside_um: Points, outside_um: Points) -> shapely.Geometry:
     """Adjust a shape by specks, so that counting the written points in it gives the stated count.
 
-    Simplifying moves a border by a few micrometres, and a counted figure may sit on a speck of Other.
+    Simplifying moves a border by a few micrometres, and a counted mitosis may sit on a speck of Other.
     """
     shapely.prepare(shape_um)
     needed, unwanted = (
@@ -157,7 +148,7 @@ def _feature(
     return f'{{"type":"Feature","properties":{json.dumps(properties)},"geometry":{geometry}}}'
 
 
-def _write(path: Path, features: Iterable[str]) -> None:
+def write_features(path: Path, features: Iterable[str]) -> None:
     with atomic_path(path) as scratch, scratch.open("w", encoding="ascii") as file:
         file.write('{"type":"FeatureCollection","features":[')
         file.writelines(f"{',' if index else ''}\n{feature}" for index, feature in enumerate(features))

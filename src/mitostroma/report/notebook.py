@@ -15,7 +15,7 @@ from mitostroma.measure.measurer import Measured, measure
 from mitostroma.report.cell_table import cell_columns
 from mitostroma.report.colors import COLORS
 from mitostroma.report.overview import draw_overview
-from mitostroma.report.page import template
+from mitostroma.report.page import TEMPLATES
 from mitostroma.results.crops import OVERVIEW, OVERVIEW_QUALITY, encode_jpeg
 from mitostroma.results.folder import load_findings
 from mitostroma.results.result import Result
@@ -41,12 +41,12 @@ class Shown:
     def overlay(self) -> Image.Image:
         measurement, bounds_um = self._measurement, self._result.overview_bounds_um
         assert bounds_um is not None
-        drawn = draw_overview(measurement, bounds_um, is_plain=False)
+        drawn = draw_overview(measurement, bounds_um)
         with Image.open(self._result.files / OVERVIEW) as overview:
             image = overview.convert("RGB")
         classes = Image.open(io.BytesIO(drawn.class_map_png)).convert("RGBA").resize(image.size)
         image.paste(classes, mask=classes)
-        pen, px_per_um = ImageDraw.Draw(image), np.divide(image.size, (drawn.width, drawn.height))
+        pen, px_per_um = ImageDraw.Draw(image), image.size / np.subtract(bounds_um[2:], bounds_um[:2])
         for name, rings_um in drawn.rings_um.items():
             for ring_um in rings_um:
                 corners_px = ((ring_um - bounds_um[:2]) * px_per_um).ravel().tolist()
@@ -74,7 +74,7 @@ class Shown:
         jpeg = None
         with suppress(MitostromaError, OSError):  # the measurements stand without the folder
             jpeg = encode_jpeg(np.asarray(self.overlay()), quality=OVERVIEW_QUALITY)
-        return template("notebook.html").render(result=self._result, jpeg=jpeg)
+        return TEMPLATES.get_template("notebook.html").render(result=self._result, jpeg=jpeg)
 
     def _missing(self, what: str) -> InputError:
         """An empty table would say that there are none."""

@@ -1,13 +1,11 @@
 """The slide's overview, and what the report draws over it. The drawing's unit is the micrometre."""
 
-import io
 import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import shapely
-from PIL import Image
 
 from mitostroma.geometry import PixelBox, Points
 from mitostroma.measure.bed import bounding_box
@@ -15,7 +13,7 @@ from mitostroma.measure.grid import sample
 from mitostroma.measure.measurer import Measured
 from mitostroma.measure.outlines import polygons_of
 from mitostroma.raster import SparseMap
-from mitostroma.report.colors import PALETTE
+from mitostroma.report.colors import PALETTE, encode_png
 from mitostroma.results.crops import OVERVIEW_QUALITY, encode_jpeg
 from mitostroma.slides import Slide
 
@@ -28,35 +26,12 @@ Bounds = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
-class Overview:
-    left: float
-    top: float
-    width: float
-    height: float
+class OverviewMarks:
+    bounds_um: Bounds
     class_map_png: bytes
     rings_um: dict[str, list[Points]]  # by class
     mitoses_um: Points
     scale_bar_um: float
-
-    @property
-    def outlines(self) -> dict[str, str]:
-        """SVG paths by class."""
-        return {
-            name: "".join(
-                "M" + " ".join(f"{x:.0f} {y:.0f}" for x, y in ring.tolist()) + "Z" for ring in rings
-            )
-            for name, rings in self.rings_um.items()
-        }
-
-    @property
-    def mitoses(self) -> str:
-        """An SVG path of dots."""
-        return "".join(f"M{x:.0f} {y:.0f}h.01" for x, y in self.mitoses_um.tolist())
-
-    @property
-    def unit(self) -> float:
-        """A hundredth of the longer side, by which marks and text are sized."""
-        return max(self.width, self.height * 0.8) / 100
 
 
 def read_overview(slide: Slide, labels: SparseMap) -> tuple[bytes, Bounds]:
@@ -76,8 +51,7 @@ def read_overview(slide: Slide, labels: SparseMap) -> tuple[bytes, Bounds]:
     return encode_jpeg(slide.read_marked(box, mpp)[0], quality=OVERVIEW_QUALITY), box.bounds_um(mpp)
 
 
-def draw_overview(shown: Measured, bounds_um: Bounds, *, is_plain: bool) -> Overview:
-    """A plain one has no outlines or marks: it is for a slide that the reader has closed without figures."""
+def draw_overview(shown: Measured, bounds_um: Bounds) -> OverviewMarks:
     labels = shown.findings.labels
     left, top, right, bottom = bounds_um
     mpp = max(max(right - left, bottom - top) / OVERVIEW_PX, labels.mpp / 4)
@@ -91,14 +65,11 @@ def draw_overview(shown: Measured, bounds_um: Bounds, *, is_plain: bool) -> Over
         shapes["Stroma field"] = shown.field.shape_um
     if shown.chosen and shown.chosen.circle:
         shapes["Hot spot"] = shown.chosen.circle.shape_um
-    return Overview(
-        left=left,
-        top=top,
-        width=right - left,
-        height=bottom - top,
+    return OverviewMarks(
+        bounds_um=bounds_um,
         class_map_png=_class_map(labels, shown.bed.labels, bounds_um, mpp),
-        rings_um={} if is_plain else {name: _rings(shape) for name, shape in shapes.items()},
-        mitoses_um=shown.mitoses.points_um[shown.mitoses.counted & (not is_plain)],
+        rings_um={name: rings_of(shape) for name, shape in shapes.items()},
+        mitoses_um=shown.mitoses.points_um[shown.mitoses.counted],
         scale_bar_um=_round_length((right - left) / 4),
     )
 
@@ -111,17 +82,12 @@ def _class_map(labels: SparseMap, bed: SparseMap, bounds_um: Bounds, mpp: float)
         for start, end in ((left, right), (top, bottom))
         for count in [math.ceil((end - start) / mpp)]
     )
-    image = Image.fromarray(
-        sample(labels, x_px, y_px) + np.uint8(len(PALETTE)) * (sample(bed, x_px, y_px) > 0)
-    )
+    values = sample(labels, x_px, y_px) + np.uint8(len(PALETTE)) * (sample(bed, x_px, y_px) > 0)
     palette = np.vstack([PALETTE * (1, 1, 1, opacity) for opacity in (OPACITY_OUTSIDE, OPACITY_IN_BED)])
-    image.putpalette(palette.astype(np.uint8).tobytes(), "RGBA")
-    png = io.BytesIO()
-    image.save(png, "PNG", compress_level=3)
-    return png.getvalue()
+    return encode_png(values, palette.astype(np.uint8))
 
 
-def _rings(shape_um: shapely.Geometry) -> list[Points]:
+def rings_of(shape_um: shapely.Geometry) -> list[Points]:
     return list(map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(polygons_of(shape_um)))))
 
 

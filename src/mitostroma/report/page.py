@@ -2,12 +2,10 @@
 
 import base64
 import math
-from dataclasses import dataclass
-from functools import cache
 from itertools import accumulate
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mitostroma.classes import Tissue
 from mitostroma.measure.columns import LYMPHOCYTE_UM2, MEASUREMENTS, Column
@@ -18,7 +16,7 @@ from mitostroma.report.overview import draw_overview
 from mitostroma.report.patch_figures import patch_section
 from mitostroma.results.crops import CROP_UM, OVERVIEW, figure_crops
 from mitostroma.results.result import Result
-from mitostroma.review import Review, signatures
+from mitostroma.review import Draw, Review, signatures
 from mitostroma.review.signatures import VERDICTS
 
 MAX_GALLERY = 200
@@ -27,20 +25,13 @@ PRINTED_TILES = 20
 PRINTED_NOTE_LINES, LETTERS_PER_LINE = 10, 125
 
 
-@dataclass(frozen=True)
-class Tile:
-    jpeg: bytes | None
-    caption: str
-    position: str
-
-
 def render_page(result: Result, review: Review, shown: Measured, *, stamp: str) -> str:
     """`shown` is what is signed of `review`, and otherwise automatic."""
     assert result.overview_bounds_um is not None
     probability = shown.findings.epithelium_probability
     notes = list(dict.fromkeys([*result.review.notes, *(() if result.review.verdict else shown.notes)]))
     lines = accumulate(math.ceil(len(note) / LETTERS_PER_LINE) for note in notes)
-    return template("report.html").render(
+    return TEMPLATES.get_template("report.html").render(
         stamp=stamp,
         result=result,
         run=result.run,
@@ -50,17 +41,20 @@ def render_page(result: Result, review: Review, shown: Measured, *, stamp: str) 
         spot=shown.chosen,
         limits=highest_counts(result.run.settings.hotspot_area_mm2),
         has_lesion_model=shown.findings.lesions is not None,
+        has_exclusions=shown.findings.exclusions_um is not None and not shown.findings.exclusions_um.is_empty,
+        is_corrected=bool(shown.review.all_of(Draw)),
         is_unfamiliar=shown.reason == "unfamiliar",
         notes=notes,
         printed_notes=sum(count <= PRINTED_NOTE_LINES for count in lines),
-        overview=draw_overview(shown, result.overview_bounds_um, is_plain=bool(result.review.verdict)),
+        overview=draw_overview(shown, result.overview_bounds_um),
         overview_jpeg=(result.files / OVERVIEW).read_bytes(),
         gallery=_gallery(result, shown),
         patch_section=None if probability is None else patch_section(probability),
     )
 
 
-def _gallery(result: Result, measurement: Measured) -> list[Tile]:
+def _gallery(result: Result, measurement: Measured) -> list[tuple[bytes | None, str, str]]:
+    """Return the picture, the caption and the position of each mitosis that is counted in the hot spot."""
     spot, mitoses = measurement.chosen, measurement.mitoses
     if spot is None:
         return []
@@ -70,7 +64,7 @@ def _gallery(result: Result, measurement: Measured) -> list[Tile]:
     for index, jpeg in zip(shown, figure_crops(result.files, mitoses.points_um[shown]), strict=True):
         x, y = mitoses.points_um[index] / result.run.mpp
         caption = str(mitoses.verdicts[index]) or f"Confidence {mitoses.scores[index]:.2f}"
-        tiles.append(Tile(jpeg, caption, f"{x:.0f}, {y:.0f}"))
+        tiles.append((jpeg, caption, f"{x:.0f}, {y:.0f}"))
     return tiles
 
 
@@ -82,38 +76,36 @@ def _area(value_mm2: float | None) -> str:
     return _number(value_mm2, 3 if value_mm2 and value_mm2 < 1 else 2, "mm²")
 
 
-def _measured(value: float | str | None, figure: Column) -> str:
+def _measured(value: float | str | None, column: Column) -> str:
     if isinstance(value, str):
         return value
     return (
-        _area(value) if figure.unit == "mm²" else _number(value, figure.decimals, "%" * (figure.unit == "%"))
+        _area(value) if column.unit == "mm²" else _number(value, column.decimals, "%" * (column.unit == "%"))
     )
 
 
-@cache
-def template(name: str) -> Template:
-    environment = Environment(
-        loader=PackageLoader("mitostroma.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "number": _number,
-        "area": _area,
-        "measured": _measured,
-        "base64": lambda raw: base64.b64encode(raw).decode(),
-    }
-    environment.globals |= {
-        "colors": {name: f"#{bytes(rgb).hex()}" for name, rgb in COLORS.items()},
-        "dashes": DASHES,
-        "hatch_angles": HATCH_ANGLES,
-        "classes": Tissue.rows(),
-        "declared": MEASUREMENTS,
-        "verdicts": VERDICTS,
-        "crop_um": CROP_UM,
-        "lymphocyte_um2": LYMPHOCYTE_UM2,
-        "printed_tiles": PRINTED_TILES,
-    }
-    return environment.get_template(name)
+# The viewer's pages start from these too.
+TEMPLATES = Environment(
+    loader=PackageLoader("mitostroma.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters |= {
+    "number": _number,
+    "area": _area,
+    "measured": _measured,
+    "base64": lambda raw: base64.b64encode(raw).decode(),
+}
+TEMPLATES.globals |= {
+    "colors": {name: f"#{bytes(rgb).hex()}" for name, rgb in COLORS.items()},
+    "dashes": DASHES,
+    "hatch_angles": HATCH_ANGLES,
+    "tissues": Tissue.rows(),
+    "declared": MEASUREMENTS,
+    "verdicts": VERDICTS,
+    "crop_um": CROP_UM,
+    "lymphocyte_um2": LYMPHOCYTE_UM2,
+    "printed_tiles": PRINTED_TILES,
+}

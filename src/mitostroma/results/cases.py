@@ -1,17 +1,17 @@
 """The rows of `cases.csv`: the results of each case and specimen, taken together."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 from mitostroma.inputs.tables import name_key
 from mitostroma.measure.columns import MEASUREMENTS, REVIEWED, Measurements, Part, Reason
-from mitostroma.measure.estimate import estimated
 from mitostroma.measure.score import nottingham_grade
 from mitostroma.results.pooling import Member, pool_figures, pool_small, without_repeats
 from mitostroma.results.result import Result
+from mitostroma.review.signatures import reason_after
 
-POOLED = [name for name, figure in MEASUREMENTS.items() if figure.pooled]
+POOLED = [name for name, row in MEASUREMENTS.items() if row.pooled]
 COLUMNS = [
     "case",
     "specimen",
@@ -66,25 +66,32 @@ def _pool_case(results: Sequence[Result]) -> Row:
     unmapped = [result for result in results if result.core and not result.tma_map]
     members = [Member.automatic(r) for r in results if r.status == "ok" and (r.tma_map or not r.core)]
     distinct = without_repeats(members)
-    automatic = _with_estimate(pool_figures(members), members, distinct)
+    analyzed, automatic = [member.result for member in members], pool_figures(members)
     notes = list(_about_members(results, members, distinct))
     if unmapped:
         notes.append(
             f"Microarray cores ({len(unmapped)}) without a map are not pooled: each may be another's."
         )
-    notes += _about_score(automatic, distinct, "")
-    row: Row = {name: getattr(automatic, name) for name in POOLED}
-    row["slides"] = len({member.result.content for member in members})
+    has_gaps = any(result.status in ("failed", "pending") for result in results)
+    if has_gaps and any(result.review.figures for result in analyzed):
+        notes.append("No reviewed measurements until every slide is analyzed, or excluded in the list.")
+    signed = {} if has_gaps else dict(_signed_parts(members, notes))
+    reviewed = {part: pool_figures(some) for part, some in signed.items()}
+    notes += _about_small_beds(without_repeats(signed.get("mitoses", members)))
 
-    gaps = [result for result in results if result.status in ("failed", "pending")]
-    row["review_state"] = _review_state([member.result for member in members], has_gaps=bool(gaps))
-    if gaps and any(member.result.review.figures for member in members):
-        notes.append("No reviewed figures until every slide is analyzed, or excluded in the list.")
-    reviewed = {part: Measurements() if gaps else _reviewed(part, members, notes) for part in get_args(Part)}
-    row |= {column: getattr(reviewed[MEASUREMENTS[name].part], name) for column, name in REVIEWED.items()}
-    if score := reviewed["mitoses"].mitotic_score:
-        row |= _grade(score, [member.result for member in members], notes)
-    return row | {"reason": _reason(results, automatic, members), "notes": " ".join(notes)}
+    row: Row = {name: getattr(automatic, name) for name in POOLED}
+    row |= {
+        column: getattr(reviewed.get(MEASUREMENTS[name].part), name, None)
+        for column, name in REVIEWED.items()
+    }
+    if "mitoses" in reviewed and (score := reviewed["mitoses"].mitotic_score):
+        row |= _grade(score, analyzed, notes)
+    return row | {
+        "slides": len({result.content for result in analyzed}),
+        "review_state": _review_state(analyzed, has_gaps=has_gaps),
+        "reason": _reason(results, automatic, reviewed),
+        "notes": " ".join(notes),
+    }
 
 
 def _review_state(results: Sequence[Result], *, has_gaps: bool) -> str | None:
@@ -96,55 +103,28 @@ def _review_state(results: Sequence[Result], *, has_gaps: bool) -> str | None:
     return next(iter(states), None)
 
 
-def _with_estimate(
-    counted: Measurements, members: Sequence[Member], distinct: Sequence[Member]
-) -> Measurements:
-    """Take the hot spot, or the small beds together, whose estimate scores highest, and the highest ends."""
-    spots = [member.figures for member in members if member.has_tumor and member.figures.hotspot_mm2]
-    small, short_mm2 = pool_small(distinct)
-    if small and short_mm2 <= 0:
-        first = next(member.result for member in distinct if member.has_tumor and member.is_too_small)
-        pooled = Measurements(hotspot_count=small.mitoses, hotspot_mm2=small.area_mm2)
-        spots.append(
-            pooled.model_copy(update=estimated(small.mitoses, small.area_mm2, first.run.detector_errors))
-        )
-    if not spots:
-        return counted
-
-    def rank(spot: Measurements) -> tuple[float, float]:
-        count = spot.hotspot_count if spot.hotspot_estimate is None else spot.hotspot_estimate
-        # An earlier release's score that was left open may be any, so only a 3 settles the case.
-        return spot.mitotic_score or 2.5, (count or 0) / (spot.hotspot_mm2 or 1)
-
-    values = max(spots, key=rank).model_dump(
-        include={"hotspot_count", "hotspot_estimate", "hotspot_mm2", "mitotic_score"}
-    )
-    for end in ("mitotic_score_low", "mitotic_score_high"):
-        values[end] = max(filter(None, (getattr(spot, end) for spot in spots)), default=None)
-    return counted.model_copy(update=values)
-
-
-def _reviewed(part: Part, members: Sequence[Member], notes: list[str]) -> Measurements:
-    """Pool what is signed, once every result that could enter the figure is."""
-    signed = [
-        Member(m.result, m.result.review.figures[part], m.result.review.has_tumor)
-        for m in members
-        if part in m.result.review.figures
-    ]
-    waiting = [
+def _signed_parts(members: Sequence[Member], notes: list[str]) -> Iterator[tuple[Part, list[Member]]]:
+    """Yield each part with what is signed of it, once every result that could enter it is."""
+    reviews = {member: member.result.review for member in members}
+    # A verdict, or a signed bed without tumor, leaves nothing to measure.
+    closed = {
+        m for m, review in reviews.items() if review.verdict or (review.figures and not review.has_tumor)
+    }
+    needed = [
         member
         for member in without_repeats(members)
-        if not (part in member.result.review.figures or member.result.review.verdict)
-        and (member.has_tumor or member.is_unfamiliar or member.result.review.stage != "unreviewed")
+        if member not in closed
+        and (member.has_tumor or member.is_unfamiliar or reviews[member].stage != "unreviewed")
     ]
-    if signed and waiting:
-        notes.append(f"No reviewed figures of the {part}: {len(waiting)} of the results are not signed off.")
-    if waiting:
-        return Measurements()
-    pooled = pool_figures(signed)
-    if signed and part == "mitoses":
-        notes += _about_score(pooled, without_repeats(signed), "reviewed ")
-    return pooled
+    for part in get_args(Part):
+        signed = [
+            Member(m.result, r.figures[part], r.has_tumor) for m, r in reviews.items() if part in r.figures
+        ]
+        waiting = sum(part not in reviews[member].figures for member in needed)
+        if signed and waiting:
+            notes.append(f"No reviewed measurements of the {part} until {waiting} more are signed off.")
+        elif (signed or closed) and not waiting:
+            yield part, signed
 
 
 def _grade(score: int, results: Sequence[Result], notes: list[str]) -> Row:
@@ -158,21 +138,21 @@ def _grade(score: int, results: Sequence[Result], notes: list[str]) -> Row:
     return {**highest, "grade": nottingham_grade(highest["tubules"], highest["pleomorphism"], score)}
 
 
-def _reason(results: Sequence[Result], figures: Measurements, members: Sequence[Member]) -> Reason | None:
-    """Go by the results that came furthest."""
-    order = get_args(Reason).index
-    verdicts = [member.result.review.verdict for member in members]
-    if verdicts and all(verdicts):
-        return min(filter(None, verdicts), key=order)
-    if None not in (figures.stroma_percent, figures.mitotic_score):
-        return None if figures.field_stroma_percent is not None else "no_field"
-    if figures.mitoses is not None and figures.mitotic_score is None:
-        return "too_small" if figures.hotspot_count is None else "uncertain"
-    if figures.mitotic_score is not None:
-        return "not_searched"
-    furthest = max((result.reason or "failed" for result in results), key=order)
-    is_open = any(m.is_unfamiliar and m.result.review.verdict != "no_invasive" for m in members)
-    return "unfamiliar" if is_open and furthest == "no_invasive" else furthest
+def _reason(
+    results: Sequence[Result], automatic: Measurements, reviewed: Mapping[Part, Measurements]
+) -> Reason | None:
+    """Go by the reader, and otherwise by the results that came furthest."""
+    order = [*get_args(Reason), None].index
+    if reviewed and not any(signed.tumor_bed_mm2 for signed in reviewed.values()):
+        return min(
+            filter(None, (result.review.verdict for result in results)), key=order, default="no_invasive"
+        )
+    if automatic.mitoses is not None:
+        return reason_after(automatic.why_empty, reviewed)
+    reasons: list[Reason | None] = ["failed" if r.status == "pending" else r.reviewed_reason for r in results]
+    furthest = max(reasons, key=order)
+    is_open = furthest == "no_invasive" and "unfamiliar" in reasons
+    return "unfamiliar" if is_open else reason_after(furthest, reviewed)
 
 
 def _about_members(
@@ -184,13 +164,16 @@ def _about_members(
         "Not analyzed yet": [result for result in results if result.status == "pending"],
         "From an earlier run, since the latest failed": [m.result for m in members if m.result.error],
         "Excluded or lost": [result for result in results if result.status == "skipped"],
-        "Without invasive tumor, and in no figure of the bed": [
-            m.result for m in distinct if not (m.has_tumor or m.is_unfamiliar)
+        "Without invasive tumor, and in no measurement of the bed": [
+            m.result for m in distinct if not (m.has_tumor or m.is_unfamiliar or m.result.review.has_tumor)
         ],
         "The models cannot read these, which may hold tumor and are in no automatic measurement": [
-            member.result for member in members if member.is_unfamiliar
+            member.result for member in members if member.is_unfamiliar and not member.result.reviewer
         ],
-        "Closed with a verdict, and in no reviewed figure": [r for r in results if r.review.verdict],
+        "Only in the reviewed measurements, with the reader's bed": [
+            member.result for member in members if member.result.review.has_tumor and not member.has_tumor
+        ],
+        "Closed with a verdict, and in no reviewed measurement": [r for r in results if r.review.verdict],
         "The same slide or tissue as another result, and counted once": [
             member.result for member in members if member not in once
         ],
@@ -211,14 +194,12 @@ def _about_members(
             yield f"{words} in {known} of {len(tumor)} results."
 
 
-def _about_score(figures: Measurements, distinct: Sequence[Member], which: str) -> Iterator[str]:
+def _about_small_beds(distinct: Sequence[Member]) -> Iterator[str]:
     small, short_mm2 = pool_small(distinct)
-    if small and short_mm2 > 0:
+    if small and (area_mm2 := small.hotspot_mm2) and short_mm2 > 0:
         yield (
-            f"The {which}beds too small for a hot spot hold {small.mitoses} mitoses in {small.area_mm2:.3f} "
-            f"mm², {short_mm2:.3f} mm² short of the {small.area_mm2 + short_mm2:g} mm² that a score needs."
+            f"The beds too small for a hot spot hold {small.hotspot_count} mitoses in {area_mm2:.3f} mm², "
+            f"{short_mm2:.3f} mm² short of the {area_mm2 + short_mm2:g} mm² that a score needs."
         )
     elif small:
-        yield f"The {which}beds too small for a hot spot are pooled."
-    if figures.hotspot_count is not None and figures.mitotic_score is None:
-        yield "No score until a review: by the detector's findings it could be 1, 2 or 3."
+        yield "The beds too small for a hot spot are pooled."

@@ -56,7 +56,7 @@ def _read_crop(slide: Slide, point_um: Points) -> bytes:
     return encode_jpeg(slide.read_marked(PixelBox(x, y, side_px, side_px), slide.mpp)[0], quality=92)
 
 
-def encode_jpeg(rgb: Rgb, *, quality: int) -> bytes:
+def encode_jpeg(rgb: Rgb, *, quality: int, subsampling: str = "4:2:0") -> bytes:
     encoded = io.BytesIO()
-    Image.fromarray(rgb).save(encoded, "JPEG", quality=quality)
+    Image.fromarray(rgb).save(encoded, "JPEG", quality=quality, subsampling=subsampling)
     return encoded.getvalue()

@@ -1,4 +1,4 @@
-"""One set of figures from those of a case's slides, regions and cores. Reviewed ones pool the same way."""
+"""A case's measurements from those of its slides, regions and cores. Reviewed ones pool the same way."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import shapely
 
 from mitostroma.measure.columns import MEASUREMENTS, Measurements, ratios
-from mitostroma.measure.pooling import Count, highest, pool
+from mitostroma.measure.estimate import estimated
 from mitostroma.measure.score import stroma_percent
+from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.results.result import Result
 
 SHARED_SHARE = 0.01  # regions that overlap by less only touch
@@ -19,11 +20,13 @@ _WHOLE_SLIDE_WKT = shapely.box(0, 0, 1e6, 1e6).wkt
 class Member:
     result: Result
     figures: Measurements  # its automatic ones, or those that were signed
-    has_tumor: bool  # as was decided with those figures
+    has_tumor: bool  # as was decided with those
+    errors: DetectorErrors | None = None  # of the detector, where the counts are its own
 
     @classmethod
     def automatic(cls, result: Result) -> "Member":
-        return cls(result, result.figures, bool(result.tumor_bed_mm2) and result.reason != "no_invasive")
+        has_tumor = bool(result.tumor_bed_mm2) and result.reason != "no_invasive"
+        return cls(result, result.figures, has_tumor, result.run.detector_errors)
 
     @property
     def is_unfamiliar(self) -> bool:
@@ -47,38 +50,50 @@ def without_repeats(members: Iterable[Member]) -> list[Member]:
 
 
 def pool_figures(members: Sequence[Member]) -> Measurements:
-    """A member without tumor enters no figure of the bed. The score is that of the count."""
+    """A member without tumor enters no measurement of the bed."""
     distinct = without_repeats(members)
     tumor, all_tumor = ([member for member in some if member.has_tumor] for some in (distinct, members))
     values: dict[str, object] = {**ratios(*(vars(member.figures) for member in tumor))}
-    for name, figure in MEASUREMENTS.items():
-        among = {"sum": distinct, "sum over tumor": tumor, "highest": all_tumor}.get(str(figure.pooled), [])
+    for name, row in MEASUREMENTS.items():
+        among = {"sum": distinct, "sum over tumor": tumor, "highest": all_tumor}.get(str(row.pooled), [])
         if known := [value for member in among if (value := getattr(member.figures, name)) is not None]:
-            values[name] = max(known) if figure.pooled == "highest" else round(sum(known), 6)
+            values[name] = max(known) if row.pooled == "highest" else round(sum(known), 6)
     measured = [member.figures for member in tumor if member.figures.stroma_percent is not None]
     values["stroma_percent"] = stroma_percent(
         sum(figures.epithelium_mm2 or 0 for figures in measured),
         sum(figures.stroma_mm2 or 0 for figures in measured),
     )
-    counts = [
-        Count(member.figures.hotspot_count, member.figures.hotspot_mm2)
-        for member in all_tumor
-        if member.figures.hotspot_count is not None and member.figures.hotspot_mm2
-    ]
+    spots = [member.figures for member in all_tumor if member.figures.hotspot_mm2]
     small, short_mm2 = pool_small(tumor)
-    if small and short_mm2 <= 0:
-        counts.append(small)
-    if best := highest(counts):
-        values |= {"hotspot_count": best.mitoses, "hotspot_mm2": best.area_mm2, "mitotic_score": best.score}
-    return Measurements.model_validate(values)
+    return Measurements.model_validate(
+        values | _highest([*spots, small] if small and short_mm2 <= 0 else spots)
+    )
 
 
-def pool_small(distinct: Sequence[Member]) -> tuple[Count | None, float]:
-    """Return the beds too small for a hot spot taken together, and by how much they are still too small."""
+def pool_small(distinct: Sequence[Member]) -> tuple[Measurements | None, float]:
+    """Return the beds too small for a hot spot as one hot spot, and by how much that is still too small."""
     if not (small := [member for member in distinct if member.has_tumor and member.is_too_small]):
         return None, 0
-    pooled = pool([Count(m.figures.mitoses or 0, m.figures.counted_mm2 or 0) for m in small])
-    return pooled, max(member.result.run.settings.hotspot_area_mm2 for member in small) - pooled.area_mm2
+    count = sum(member.figures.mitoses or 0 for member in small)
+    area_mm2 = round(sum(member.figures.counted_mm2 or 0 for member in small), 6)
+    scores = estimated(count, area_mm2, small[0].errors)
+    short_mm2 = max(member.result.run.settings.hotspot_area_mm2 for member in small) - area_mm2
+    return Measurements(hotspot_count=count, hotspot_mm2=area_mm2).model_copy(update=scores), short_mm2
+
+
+def _highest(spots: Sequence[Measurements]) -> dict[str, object]:
+    """Areas may differ, so compare scores and then densities. The interval takes the highest ends."""
+
+    def rank(spot: Measurements) -> tuple[float, float]:
+        count = spot.hotspot_count if spot.hotspot_estimate is None else spot.hotspot_estimate
+        # An earlier release's score that was left open may be any, so only a 3 settles the case.
+        return spot.mitotic_score or 2.5, (count or 0) / (spot.hotspot_mm2 or 1)
+
+    best = max(spots, key=rank, default=Measurements())
+    values = best.model_dump(include={"hotspot_count", "hotspot_estimate", "hotspot_mm2", "mitotic_score"})
+    for end in ("mitotic_score_low", "mitotic_score_high"):
+        values[end] = max(filter(None, (getattr(spot, end) for spot in spots)), default=None)
+    return values
 
 
 def _without_overlaps(members: Sequence[Member]) -> list[Member]:

@@ -1,4 +1,4 @@
-"""A result: which input, how it was analyzed, and every figure."""
+"""A result: which input, how it was analyzed, and every measurement."""
 
 import hashlib
 from pathlib import Path
@@ -12,9 +12,11 @@ from pydantic import Field, StringConstraints
 from mitostroma.errors import InputError
 from mitostroma.measure.columns import MEASUREMENTS, REVIEWED, Measurements, Reason
 from mitostroma.measure.layout import Settings
+from mitostroma.measure.notes import OUTDATED_BY_REVIEW
 from mitostroma.models.card import Task
 from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.review import Reviewed
+from mitostroma.review.signatures import reason_after
 from mitostroma.strict import Strict
 from mitostroma.survey.facts import Facts
 
@@ -72,7 +74,7 @@ class ModelRecord(Strict):
 
 
 class Provenance(Strict):
-    """With the slide's content, all that the figures depend on: an equal one need not be computed again."""
+    """With the slide's content, all that a result depends on: an equal one need not be computed again."""
 
     program_version: str
     width_px: int
@@ -102,7 +104,7 @@ class Result(Measurements, Source):
 
     status: Literal["ok", "failed", "skipped", "pending"]
     reason: Reason | None = None
-    error: str | None = None  # of the latest run, also where the figures of an earlier one stand
+    error: str | None = None  # of the latest run, also where the measurements of an earlier one stand
     notes: tuple[str, ...] = ()
     provenance: Provenance | None = None  # None unless the status is ok
     device: str | None = None
@@ -192,6 +194,20 @@ class Result(Measurements, Source):
     @property
     def figures(self) -> Measurements:
         return Measurements.model_construct(**{name: getattr(self, name) for name in MEASUREMENTS})
+
+    @property
+    def reviewed_reason(self) -> Reason | None:
+        """What the tables give as `reason`: the reader has the last word."""
+        review = self.review
+        if review.figures and not review.has_tumor:
+            return "no_invasive"
+        return review.verdict or reason_after(self.reason, review.figures)
+
+    @property
+    def reviewed_notes(self) -> tuple[str, ...]:
+        """What the tables give as `notes`. A sign-off brings its own about the bed."""
+        kept = (note for note in self.notes if not (self.reviewer and OUTDATED_BY_REVIEW.search(note)))
+        return tuple(dict.fromkeys([*kept, *self.review.notes]))
 
     @property
     def mpp(self) -> float | None:

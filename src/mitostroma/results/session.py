@@ -10,6 +10,11 @@ from mitostroma.review import Action, Review, ReviewError
 from mitostroma.review.acting import take_action
 
 
+def findings_version(result: Result) -> tuple[str, str | None]:
+    """Changes with a new analysis, and when the detector has searched more of the slide."""
+    return result.analysis_id, state_of(further_path(result))
+
+
 class ReviewSession:
     """Safe to share between threads, and beside other sessions and a new analysis of the same folder."""
 
@@ -24,7 +29,7 @@ class ReviewSession:
 
     def measurer(self, result: Result) -> Measurer:
         with self._loading:
-            key = result.analysis_id, state_of(further_path(result))
+            key = findings_version(result)
             if self._loaded is None or self._loaded[0] != key:
                 self._loaded = key, Measurer(load_findings(result), result.run.settings)
             return self._loaded[1]

@@ -92,7 +92,7 @@ def _copies(results: Sequence[Result]) -> defaultdict[object, dict[Path, Result]
 
 
 def _row(result: Result, titles: dict[str, str], copies: dict[Path, Result]) -> dict[str, object]:
-    notes = [*result.notes, *result.review.notes]
+    notes = list(result.reviewed_notes)
     for other in (copy for path, copy in copies.items() if path != result.path):
         is_other_case = other.case and other.case != result.case and not other.core
         notes.append(
@@ -103,6 +103,6 @@ def _row(result: Result, titles: dict[str, str], copies: dict[Path, Result]) -> 
         "notes": " ".join(notes),
         "folder": result.folder.name if result.status == "ok" or result.folder.is_dir() else None,
         "mpp": result.mpp and round(result.mpp, 6),
+        "reason": result.reviewed_reason,
     }
-    row["reason"] = result.review.verdict or result.reason
     return row | {titles[name]: value for name, value in result.extra.items()}

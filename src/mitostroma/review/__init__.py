@@ -1,13 +1,14 @@
 """A reader's work: the steps, the log that holds them, and what stands signed in it."""
 
 from mitostroma.review.log import Review
-from mitostroma.review.signatures import Reviewed, Signature, Stage, as_signed, signatures, what_stands
+from mitostroma.review.signatures import Reviewed, as_signed, signatures, what_stands
 from mitostroma.review.steps import (
     Action,
     Cancel,
     Decide,
     Draw,
     Enter,
+    Offer,
     Open,
     Pin,
     ReviewError,
@@ -21,14 +22,13 @@ __all__ = [
     "Decide",
     "Draw",
     "Enter",
+    "Offer",
     "Open",
     "Pin",
     "Review",
     "ReviewError",
     "Reviewed",
     "SignOff",
-    "Signature",
-    "Stage",
     "Withdraw",
     "as_signed",
     "signatures",

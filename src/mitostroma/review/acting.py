@@ -1,11 +1,24 @@
 """Taking one more step in a review: what is refused, what changes nothing, and what a sign-off records."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from mitostroma.measure.columns import Part
 from mitostroma.measure.measurer import Measured, Measurer
-from mitostroma.measure.mitoses import SAME_FIGURE_UM, Mitoses
-from mitostroma.measure.notes import about_review
-from mitostroma.review import Action, Cancel, Decide, Enter, Pin, Review, ReviewError, SignOff, Withdraw
+from mitostroma.measure.mitoses import SAME_CANDIDATE_UM, Mitoses
+from mitostroma.review import (
+    Action,
+    Cancel,
+    Decide,
+    Enter,
+    Offer,
+    Pin,
+    Review,
+    ReviewError,
+    SignOff,
+    Withdraw,
+)
 from mitostroma.review.clashes import check_no_clash
 from mitostroma.review.signatures import signatures
 from mitostroma.review.steps import Seen
@@ -23,11 +36,12 @@ def take_action(measurer: Measurer, review: Review, action: Action, analysis_id:
     if isinstance(action, Decide):
         action = _once_per_cell(action, before.mitoses)
     elif isinstance(action, SignOff):
-        _check_ready(action, before)
+        if obstacle := action.part != "slide" and why_not_signable(action.part, before):
+            raise ReviewError(obstacle)
         action = with_what_is_seen(action, before, analysis_id)
     elif isinstance(action, Cancel) and all(step.id != action.target for step in review.in_force()):
         raise ReviewError("That has been taken back already.")
-    after = measurer.measure(review.with_action(action))
+    after = measurer.measure(_with_offer(before, action).with_action(action))
     if isinstance(action, Pin) and action.point_um and not (after.spots and after.spots[0].is_pinned):
         area_mm2 = measurer.settings.hotspot_area_mm2
         raise ReviewError(
@@ -35,7 +49,7 @@ def take_action(measurer: Measurer, review: Review, action: Action, analysis_id:
         )
     if isinstance(action, Decide) and np.array_equal(after.mitoses.verdicts, before.mitoses.verdicts):
         return before
-    check_no_clash(review, action, same_figure_um=SAME_FIGURE_UM)
+    check_no_clash(review, action, same_place_um=SAME_CANDIDATE_UM)
     return after
 
 
@@ -46,11 +60,29 @@ def with_what_is_seen(sign_off: SignOff, shown: Measured, analysis_id: str) -> S
         steps=review.digest(sign_off.part),
         figures=shown.figures,
         has_tumor=shown.layout.has_tumor,
+        awaits_search=shown.layout.unsearched_um is not None,
         tubules=review.entered("tubules") if has_grade else None,
         pleomorphism=review.entered("pleomorphism") if has_grade else None,
-        notes=tuple(about_review(sign_off.part, shown.layout, shown.figures, shown.chosen, shown.rivals)),
+        notes=() if sign_off.verdict else (*shown.notes, *(_about_spots(shown) if has_grade else ())),
     )
     return sign_off.model_copy(update={"seen": seen})
+
+
+def _about_spots(shown: Measured) -> Iterator[str]:
+    if shown.chosen and shown.chosen.is_pinned:
+        yield "The reviewed hot spot was placed by the reader."
+    if shown.rivals:  # only the first release let this be signed
+        yield "Signed while another hot spot, which could raise the score, was undecided."
+
+
+def _with_offer(shown: Measured, action: Action) -> Review:
+    """Log the new hot spot before a verdict in it could move it, or a pin could take its number."""
+    circle = shown.offer and shown.offer.circle
+    if not circle or not isinstance(action, Decide | Pin | SignOff):
+        return shown.review
+    if isinstance(action, Decide) and not circle.holds(np.array([action.point_um]))[0]:
+        return shown.review
+    return shown.review.with_action(Offer(point_um=(circle.x_um, circle.y_um), tab=action.tab))
 
 
 def _is_repeat(review: Review, action: Action) -> bool:
@@ -64,7 +96,7 @@ def _is_repeat(review: Review, action: Action) -> bool:
 
 
 def _once_per_cell(decision: Decide, mitoses: Mitoses) -> Decide:
-    """A click beside a counted figure means that figure."""
+    """A click beside a counted mitosis means that one."""
     distances_um = np.hypot(*(mitoses.points_um - decision.point_um).T)
     near = np.flatnonzero(mitoses.counted & (distances_um <= ONE_CELL_UM))
     if len(near) == 0:
@@ -77,24 +109,19 @@ def _once_per_cell(decision: Decide, mitoses: Mitoses) -> Decide:
         and mitoses.verdicts[nearest] == "added"
         and nearest != distances_um.argmin()
     ):
-        raise ReviewError("This cell is counted already, by the figure that you added beside it.")
+        raise ReviewError("This cell is counted already, by the mitosis that you added beside it.")
     return decision
 
 
-def _check_ready(sign_off: SignOff, shown: Measured) -> None:
-    if sign_off.part == "slide":
-        return
+def why_not_signable(part: Part, shown: Measured) -> str | None:
     if (concluded := signatures(shown.review).get("slide")) and not concluded.lapsed:
-        raise ReviewError("The slide is closed with a verdict. Withdraw that first.")
+        return "The slide is closed with a verdict. Withdraw that first."
     if shown.reason == "unfamiliar":  # an empty bed that is signed would say that there is no tumor
-        raise ReviewError("The models cannot read this slide. Draw its bed, or close it with a verdict.")
-    if sign_off.part == "bed":
-        return
+        return "Draw its bed, or close it with a verdict."
+    if part == "bed":
+        return None
     if not shown.spots:
-        raise ReviewError("There are no mitoses to sign off: none were searched for, or the bed is empty.")
+        return "The bed is empty, or has not been searched."
     if undecided := shown.spots[0].undecided:
-        raise ReviewError(f"Accept or reject every figure first. Still undecided: {undecided}.")
-    if shown.rivals:
-        raise ReviewError(
-            f"Another hot spot could raise the score. Still undecided there: {shown.rivals[0].undecided}."
-        )
+        return f"Candidates still undecided: {undecided}."
+    return next((f"Hot spot {rival.number} could raise the score." for rival in shown.rivals), None)

@@ -26,7 +26,7 @@ SomeStep = TypeVar("SomeStep", bound=Step)
 
 
 class Review(Strict):
-    reader: str | None = None  # None is the first reader, whose figures are in the tables
+    reader: str | None = None  # None is the first reader, whose measurements are in the tables
     mpp: float | None = Field(None, gt=0)  # the slide's scale when the positions were taken
     actions: tuple[Action, ...] = ()
 

@@ -1,11 +1,12 @@
 """What stands signed, from the log alone: only the reader's own steps can make a sign-off lapse."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
-from mitostroma.measure.columns import MEASUREMENTS, Measurements, Part
+from mitostroma.measure.columns import MEASUREMENTS, Measurements, Part, Reason
 from mitostroma.measure.score import nottingham_grade
 from mitostroma.review.log import Review
 from mitostroma.review.steps import Points, Signable, SignOff, Verdict
@@ -22,14 +23,14 @@ class Signature:
 
 
 class Reviewed(Strict):
-    """A result's state of review, and the figures under the sign-offs that hold."""
+    """A result's state of review, and the measurements under the sign-offs that hold."""
 
     stage: Stage = "unreviewed"
     unsigned: tuple[Part, ...] = ()  # what is left to sign
     reviewer: str | None = None
     figures: dict[Part, Measurements] = Field({})  # as they were when that part was signed
     has_tumor: bool = False  # in the signed bed
-    verdict: Verdict | None = None  # then no part has figures
+    verdict: Verdict | None = None  # then no part has measurements
     tubules: Points | None = None
     pleomorphism: Points | None = None
     is_of_earlier_analysis: bool = False
@@ -53,7 +54,7 @@ def signatures(review: Review) -> dict[Signable, Signature]:
 
 
 def as_signed(figures: Measurements, review: Review) -> Measurements:
-    """Put in the figures of each part whose sign-off holds, whatever a later release would measure."""
+    """Put in the measurements of each part whose sign-off holds, whatever a later release would measure."""
     for part, sign in signatures(review).items():
         if sign.step.seen and not sign.lapsed:
             signed = {
@@ -64,7 +65,7 @@ def as_signed(figures: Measurements, review: Review) -> Measurements:
 
 
 def what_stands(review: Review, automatic: Measurements, analysis_id: str) -> Reviewed:
-    """Take the figures and the id of the result's latest analysis."""
+    """Take the measurements and the id of the result's latest analysis."""
     signs = signatures(review)
     if "slide" in signs and not signs["slide"].lapsed:
         signs = {"slide": signs["slide"]}
@@ -72,12 +73,14 @@ def what_stands(review: Review, automatic: Measurements, analysis_id: str) -> Re
     seen = {step.part: step.seen for step in holding if step.seen}
     figures = {part: shown.figures for part, shown in seen.items() if part != "slide"}
     verdict = next((step.verdict for step in holding if step.verdict), None)
-    needed: tuple[Part, ...] = (
-        ("bed",) if figures.get("bed", automatic).mitoses is None else ("bed", "mitoses")
+    has_count = figures.get("bed", automatic).mitoses is not None or (
+        "bed" in seen and seen["bed"].awaits_search
     )
+    needed: tuple[Part, ...] = ("bed", "mitoses") if has_count else ("bed",)
     unsigned = () if verdict else tuple(part for part in needed if part not in figures)
 
-    notes = [note for shown in seen.values() for note in shown.notes]
+    latest = seen.get("mitoses") or seen.get("bed")
+    notes = list(latest.notes if latest else ())
     for part, sign in signs.items():
         if sign.lapsed and unsigned:
             notes.append(f"The sign-off of the {part} by {sign.step.name} has lapsed: {sign.lapsed}.")
@@ -85,24 +88,34 @@ def what_stands(review: Review, automatic: Measurements, analysis_id: str) -> Re
             notes.append(": ".join(filter(None, [VERDICTS[verdict], sign.step.reason.rstrip(".")])) + ".")
     if is_earlier := any(shown.analysis != analysis_id for shown in seen.values()):
         notes.append(
-            "Signed on an earlier analysis: the reviewed figures, the report and the GeoJSON files stay as "
+            "Signed on an earlier analysis: the reviewed columns, the report and the GeoJSON files stay as "
             "signed until the new one is opened in the viewer."
         )
     stage: Stage = "lapsed" if len(holding) < len(signs) else "started" if review.in_force() else "unreviewed"
-    entries = seen.get("mitoses") or seen.get("bed")
     return Reviewed(
         stage=stage if unsigned else "reviewed",
         unsigned=unsigned,
         reviewer="; ".join(dict.fromkeys(step.name for step in sorted(holding, key=lambda s: s.part)))
         or None,
         figures=figures,
-        has_tumor=bool(entries and entries.has_tumor),
+        has_tumor=bool(latest and latest.has_tumor),
         verdict=verdict,
-        tubules=entries.tubules if entries else None,
-        pleomorphism=entries.pleomorphism if entries else None,
+        tubules=latest.tubules if latest else None,
+        pleomorphism=latest.pleomorphism if latest else None,
         is_of_earlier_analysis=is_earlier,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(notes),
     )
+
+
+def reason_after(automatic: Reason | None, signed: Mapping[Part, Measurements]) -> Reason | None:
+    """Take the parts of a tumor that are signed. A reason goes once they hold what it says is missing."""
+    bed, count = signed.get("bed"), signed.get("mitoses")
+    is_outdated = (
+        automatic in ("unfamiliar", "no_invasive")
+        or (automatic == "no_field" and bed and bed.field_stroma_percent is not None)
+        or (automatic != "no_field" and count and count.mitotic_score)
+    )
+    return latest.why_empty if is_outdated and (latest := count or bed) else automatic
 
 
 def _why_lapsed(review: Review, step: SignOff) -> str | None:

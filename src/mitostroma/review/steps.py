@@ -16,7 +16,7 @@ Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
 Position = tuple[Coordinate, Coordinate]
 Ring = Annotated[tuple[Position, ...], Field(min_length=3, max_length=20_000)]
 Points = Literal[1, 2, 3]
-Signable = Part | Literal["slide"]  # the whole slide is signed with a verdict in place of figures
+Signable = Part | Literal["slide"]  # the whole slide is signed with a verdict in place of measurements
 Verdict = Literal["no_invasive", "not_assessable"]
 
 
@@ -35,14 +35,18 @@ class Step(Strict):
         return self
 
 
-class Decide(Step):
-    """A verdict on the figure at a position. Adding a figure that was already found accepts it."""
+class _AtPoint(Step):
+    point_um: Position | None
+
+    def scaled(self, factor: float) -> Self:
+        return self.model_copy(update={"point_um": self.point_um and _scaled(self.point_um, factor)})
+
+
+class Decide(_AtPoint):
+    """A verdict on the candidate at a position. Adding a mitosis that was already found accepts it."""
 
     kind: Literal["accept", "reject", "add", "clear"]
     point_um: Position
-
-    def scaled(self, factor: float) -> Self:
-        return self.model_copy(update={"point_um": _scaled(self.point_um, factor)})
 
 
 class Draw(Step):
@@ -68,14 +72,17 @@ class Draw(Step):
         return self.model_copy(update={"ring_um": ring, "holes_um": tuple(holes)})
 
 
-class Pin(Step):
-    """Offer a hot spot with its centre here, or with no point let it go again."""
+class Pin(_AtPoint):
+    """Put a hot spot first that has its centre here, or with no point let it go again."""
 
     kind: Literal["pin"] = "pin"
-    point_um: Position | None
 
-    def scaled(self, factor: float) -> Self:
-        return self.model_copy(update={"point_um": self.point_um and _scaled(self.point_um, factor)})
+
+class Offer(_AtPoint):
+    """A further hot spot could raise the score. Logged, it stays in place while the reader works in it."""
+
+    kind: Literal["offer"] = "offer"
+    point_um: Position
 
 
 class Enter(Step):
@@ -90,6 +97,7 @@ class Seen(Strict):
     steps: str  # `Review.digest`: the drawings, verdicts and entries
     figures: Measurements
     has_tumor: bool
+    awaits_search: bool = False  # the bed has no count yet, but will once the detector has run in all of it
     tubules: Points | None = None
     pleomorphism: Points | None = None
     notes: tuple[str, ...] = ()
@@ -131,7 +139,7 @@ class Cancel(Step):
 
 
 Action = Annotated[
-    Decide | Draw | Pin | Enter | SignOff | Withdraw | Open | Cancel, Field(discriminator="kind")
+    Decide | Draw | Pin | Offer | Enter | SignOff | Withdraw | Open | Cancel, Field(discriminator="kind")
 ]
 
 

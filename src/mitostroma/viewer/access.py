@@ -6,7 +6,6 @@ of this machine.
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
@@ -35,7 +34,7 @@ class Access:
         endings = [f":{port}", ""] if port == 80 else [f":{port}"]
         self._hosts = {name + ending for name in (ADDRESS, "localhost") for ending in endings}
 
-    def turn_away(self, request: Request) -> Response | None:
+    def _turn_away(self, request: Request) -> Response | None:
         """Return the answer to a request that may not go on."""
         host = request.headers.get("host", "").lower()
         if host not in self._hosts or request.headers.get("origin", f"http://{host}") != f"http://{host}":
@@ -47,15 +46,9 @@ class Access:
             return PlainTextResponse("Refused: open the link that `mitostroma view` printed last.", 403)
         return None
 
+    async def guard(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+        """With `app` bound, this is that app behind the check."""
 
-@dataclass
-class Guard:
-    """ASGI middleware."""
-
-    app: ASGIApp
-    access: Access
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
@@ -63,8 +56,8 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        answer = None if scope["type"] == "lifespan" else self.access.turn_away(Request(scope))
-        await (answer or self.app)(scope, receive, send_with_headers)
+        answer = None if scope["type"] == "lifespan" else self._turn_away(Request(scope))
+        await (answer or app)(scope, receive, send_with_headers)
 
 
 def _is_same(given: str, secret: str) -> bool:

@@ -6,29 +6,25 @@ from mitostroma.measure.columns import MEASUREMENTS
 
 Json = dict[str, Any]
 
-# They count the detector's figures all over the bed, also once the hot spot is signed.
-MOSTLY_AUTOMATIC = ("mitoses", "mitoses_per_mm2", "mitotic_index")
 _TELL_NO_SCORE = (
     *("version", "revision", "steps", "analysis", "outlines", "warnings", "slide", "has_candidates"),
-    *("highest_counts", "stage", "sign_offs", "has_later_analysis", "pin_um", "tubules", "pleomorphism"),
-    *("has_cells", "chosen", "bed_notes", "notes"),
+    *("stage", "obstacles", "sign_offs", "has_later_analysis", "pin_um", "tubules", "pleomorphism"),
+    *("has_cells", "chosen", "bed_notes", "notes", "cutoffs", "grade"),  # these two wait for her verdicts
 )
 
 
 def blinded(state: Json) -> Json:
     """She gets the count of what she has decided, and the stroma of a bed that she has signed."""
-    is_decided = state["chosen"] is not None and not state["spots"][state["chosen"]]["undecided"]
-    sign_off = state["sign_offs"].get("bed")
-    is_hers = {"bed": bool(sign_off) and not sign_off["lapsed"], "mitoses": is_decided}
-    shown = {name for name, figure in MEASUREMENTS.items() if is_hers[figure.part]} - {*MOSTLY_AUTOMATIC}
-    shown |= {"bed_source", "tumor_bed_mm2"}
+    shown, sign_off = {"bed_source", "tumor_bed_mm2"}, state["sign_offs"].get("bed")
+    if sign_off and not sign_off["lapsed"]:
+        shown |= {name for name, row in MEASUREMENTS.items() if row.part == "bed"}
+    if state["chosen"] is not None and not state["spots"][state["chosen"]]["undecided"]:
+        shown |= {"hotspot_count", "hotspot_mm2", "mitotic_score", "score_range"}
     spots = [_spot(spot) for spot in state["spots"]]
     offered = {row[:2] for spot in spots for row in spot["figures"] + spot["near_misses"]}
     return {key: state[key] for key in _TELL_NO_SCORE} | {
         "automatic": None,
         "figures": {name: value if name in shown else None for name, value in state["figures"].items()},
-        "cutoffs": state["cutoffs"] if is_decided else None,
-        "grade": state["grade"] if is_decided else None,
         "spots": spots,
         "marks": _rows([row for row in state["marks"] if row[3] or row[:2] in offered]),
     }
@@ -36,7 +32,9 @@ def blinded(state: Json) -> Json:
 
 def _spot(spot: Json) -> Json:
     figures, near_misses = _rows(spot["figures"]), _rows(spot["near_misses"])
-    return {key: spot[key] for key in ("circle", "area_mm2", "is_pinned", "is_rival", "undecided")} | {
+    return {
+        key: spot[key] for key in ("circle", "number", "area_mm2", "is_pinned", "is_rival", "undecided")
+    } | {
         "count": sum(bool(verdict and counts) for *_, verdict, counts in figures + near_misses),
         "score": None if spot["undecided"] else spot["score"],
         "figures": figures,

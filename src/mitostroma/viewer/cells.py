@@ -9,8 +9,9 @@ from mitostroma.classes import Cell
 from mitostroma.geometry import PixelBox
 from mitostroma.measure.findings import Findings
 from mitostroma.raster import CHUNK_PX
+from mitostroma.report.colors import encode_png
 from mitostroma.viewer.density import LYMPHOCYTES, density_picture, density_tile
-from mitostroma.viewer.tiles import TILE_PX, Picture, Tile, encode_png
+from mitostroma.viewer.tiles import TILE_PX, MapTile, Overlay
 
 COARSEST_DOTS_MPP = 0.75  # a tile at 20x has about 0.5 µm/px, and the next one 1
 DOT_UM = 1.75  # its radius, which leaves the rim of the nucleus to be seen
@@ -23,9 +24,9 @@ class CellLayer:
 
     def __init__(self, findings: Findings) -> None:
         self._findings, self._turn = findings, threading.Lock()
-        self._density: Picture | None = None
+        self._density: Overlay | None = None
 
-    def tile(self, tile: Tile, *, is_finest: bool) -> bytes:
+    def tile(self, tile: MapTile, *, is_finest: bool) -> bytes:
         cells, labels = self._findings.cells, self._findings.labels
         with self._turn:  # a dozen tiles are asked for at once, and one pass over the cells serves all
             rows_by_chunk = self._findings.cells_by_chunk

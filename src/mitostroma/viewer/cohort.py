@@ -1,6 +1,5 @@
 """The first page's cases and slides, from the stored results alone: no slide is opened or measured."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 from mitostroma.measure.columns import MEASUREMENTS, REVIEWED, Measurements
 from mitostroma.results.cases import by_case, case_rows
 from mitostroma.results.result import Result
-from mitostroma.viewer.blind import MOSTLY_AUTOMATIC
 
 STAGES = {  # the most urgent first
     "lapsed": "Sign-off lapsed",
@@ -19,84 +17,55 @@ STAGES = {  # the most urgent first
     "reviewed": "Reviewed",
     "skipped": "Skipped",
 }
+OF_WHOLE_BED = ("mitoses", "mitoses_per_mm2")  # mostly the detector's, also once the hot spot is signed
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableCell:
     value: float | None
     text: str
     is_signed: bool = False
-    automatic: str = ""  # where the review has put that aside
+    small_print: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Row:
-    """A slide, or a case with its first slide as `result`."""
+class TableRow:
+    """A slide, or a case of several with its first slide as `result`."""
 
     result: Result
     stage: str
-    cells: dict[str, Cell]
+    cells: dict[str, TableCell]
     grade: int | None
     notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Group:
-    case: Row | None  # None for a slide that belongs to no case
-    slides: list[Row]
-
-    @property
-    def head(self) -> Row:
-        return self.case or self.slides[0]
+    slides: Sequence["TableRow"] = ()  # of a case
 
 
 def columns(*, is_blind: bool) -> list[str]:
-    hidden = (
-        "til_per_mm2",
-        "hotspot_mm2",
-        *(MOSTLY_AUTOMATIC if is_blind else ()),
-    )  # `til_percent` says the same
+    hidden = {"til_per_mm2", "hotspot_mm2", *(OF_WHOLE_BED if is_blind else ())}  # others say the first two
     return [name for name in REVIEWED.values() if name not in hidden]
 
 
-def in_order(results: Sequence[Result]) -> list[Result]:
-    """As the page lists them at first."""
-    return [result for members in by_case(results) for result in members] + [r for r in results if not r.case]
-
-
-def groups(results: Sequence[Result], *, is_blind: bool) -> Iterator[Group]:
+def groups(results: Sequence[Result], *, is_blind: bool) -> Iterator[TableRow]:
     for members, pooled in zip(by_case(results), case_rows(results), strict=True):
-        yield Group(_case(members, pooled, is_blind), [_slide(result, is_blind) for result in members])
-    yield from (Group(None, [_slide(result, is_blind)]) for result in results if not result.case)
+        yield _case(members, pooled, is_blind) if members[1:] else _slide(members[0], is_blind)
+    yield from (_slide(result, is_blind) for result in results if not result.case)
 
 
-def repeated_names(results: Sequence[Result]) -> set[str]:
-    return {name for name, count in Counter(result.slide for result in results).items() if count > 1}
+def _slide(result: Result, is_blind: bool) -> TableRow:
+    notes = result.review.notes if is_blind else result.reviewed_notes
+    cells = _cells({name: result[name] for name in (*MEASUREMENTS, *REVIEWED)}, [result], is_blind=is_blind)
+    stage = result.review.stage if result.status == "ok" else result.status
+    return TableRow(result, stage, cells, result.grade, notes)
 
 
-def _slide(result: Result, is_blind: bool) -> Row:
-    review = result.review
-    signed = {
-        name: getattr(review.figures[figure.part], name)
-        for name, figure in MEASUREMENTS.items()
-        if figure.part in review.figures
-    }
-    cells = _cells(result, signed, is_put_aside=_has_other_bed(result), is_blind=is_blind)
-    return Row(result, _stage(result), cells, review.grade, review.notes + (() if is_blind else result.notes))
-
-
-def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) -> Row:
-    signed = {name: pooled[column] for column, name in REVIEWED.items() if pooled[column] is not None}
-    automatic = Measurements.model_construct(**{name: pooled.get(name) for name in MEASUREMENTS})
-    cells = _cells(automatic, signed, is_put_aside=any(map(_has_other_bed, members)), is_blind=is_blind)
-    stages = [stage for stage in STAGES if stage in set(map(_stage, members))]
+def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) -> TableRow:
+    slides = [_slide(result, is_blind) for result in members]
+    stages = [stage for stage in STAGES if any(slide.stage == stage for slide in slides)]
     stage = "started" if stages[0] == "unreviewed" and "reviewed" in stages else stages[0]
     notes = (pooled["notes"],) if pooled["notes"] and not is_blind else ()
-    return Row(members[0], stage, cells, pooled["grade"], notes)
-
-
-def _stage(result: Result) -> str:
-    return result.review.stage if result.status == "ok" else result.status
+    return TableRow(
+        members[0], stage, _cells(pooled, members, is_blind=is_blind), pooled["grade"], notes, slides
+    )
 
 
 def _has_other_bed(result: Result) -> bool:
@@ -104,22 +73,29 @@ def _has_other_bed(result: Result) -> bool:
     return bool(result.review.verdict) or any(bed.tumor_bed_mm2 != result.tumor_bed_mm2 for bed in signed)
 
 
-def _cells(
-    automatic: Measurements, signed: Mapping[str, Any], *, is_put_aside: bool, is_blind: bool
-) -> dict[str, Cell]:
-    """A row's figures come from one bed: once another is signed, the automatic ones stand aside."""
-    automatic, cells = Measurements() if is_blind else automatic, {}
+def _cells(row: Mapping[str, Any], results: Sequence[Result], *, is_blind: bool) -> dict[str, TableCell]:
+    """A row's measurements come from one bed: once another is signed, the automatic ones stand aside."""
+    automatic = Measurements.model_construct(**{name: row.get(name) for name in MEASUREMENTS if not is_blind})
+    signed = Measurements.model_construct(**{name: row[column] for column, name in REVIEWED.items()})
+    is_put_aside, cells = any(map(_has_other_bed, results)), {}
     for name in columns(is_blind=is_blind):
-        found = _text(name, getattr(automatic, name))
-        if name == "mitotic_score":
-            found = automatic.score_range or ("uncertain" if automatic.mitotic_score_low else "")
-        if name in signed or is_put_aside:
-            text = _text(name, signed.get(name))
-            cells[name] = Cell(signed.get(name), text, name in signed, "" if found == text else found)
-        else:
-            cells[name] = Cell(getattr(automatic, name), found)
+        is_signed = getattr(signed, name) is not None
+        shown = signed if is_signed or is_put_aside else automatic
+        text, found = _text(name, shown), _text(name, automatic)
+        is_partly_seen = is_signed and name in OF_WHOLE_BED and not signed.is_all_in_spot
+        small_print = (
+            f"in {shown.hotspot_mm2:.3g} mm²" if name == "hotspot_count" and shown.hotspot_mm2 else "",
+            "partly checked" if is_partly_seen else "",
+            f"automatic {found}" if found and found != text else "",
+        )
+        cells[name] = TableCell(
+            getattr(shown, name), text, is_signed and not is_partly_seen, tuple(filter(None, small_print))
+        )
     return cells
 
 
-def _text(name: str, value: float | None) -> str:
+def _text(name: str, measurements: Measurements) -> str:
+    if name == "mitotic_score":
+        return measurements.score_range or ("uncertain" if measurements.mitotic_score_low else "")
+    value = getattr(measurements, name)
     return "" if value is None else f"{value:.{MEASUREMENTS[name].decimals}f}"

@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,9 +14,9 @@ from mitostroma.report import refresh
 from mitostroma.results.folder import REVIEW, ResultFolder
 from mitostroma.results.result import Result
 from mitostroma.results.roster import FOLDER_NAME
-from mitostroma.results.tables import load_results
+from mitostroma.results.tables import load_results, readers
 from mitostroma.viewer.opened import OpenResult
-from mitostroma.viewer.reading import Reading, draw_sample
+from mitostroma.viewer.reading import Reading, draw_sample, is_new_reader
 
 MAX_OPEN = 4
 
@@ -27,7 +27,8 @@ class Library:
         # The same at every start, so that a tab knows its own viewer again.
         whose = ascii((out.resolve(), name_key(reading.reader or ""), reading.is_blind))
         self.identity = hashlib.sha256(whose.encode()).hexdigest()[:16]
-        self._sample = draw_sample(results, reading.sample) if reading.sample else None
+        self.is_new_reader = reading.reader is not None and is_new_reader(reading.reader, readers(out))
+        self._sample = draw_sample(out, results, reading.sample) if reading.sample else None
         self._open: dict[str, OpenResult] = {}  # the most recently used last
         self._turn = threading.Lock()
 
@@ -45,13 +46,6 @@ class Library:
             ):
                 return folder
         raise HTTPException(404, "There is no such result. It may have been removed, or be in analysis.")
-
-    def first_to_review(self, names: Iterable[str]) -> Result | None:
-        for name in names:
-            with suppress(HTTPException, MitostromaError):
-                if (result := self.folder(name).result(self.reading.reader)).review.unsigned:
-                    return result
-        return None
 
     def open(self, name: str) -> OpenResult:
         folder = self.folder(name)
@@ -71,12 +65,10 @@ class Library:
                     refresh(folder)
 
     def finish(self) -> str | None:
-        """Write every export that is still owed, and return why one could not be."""
+        """Try again each export that has failed, and return why one still does."""
         with self._turn:
-            exporters = [opened.exporter for opened in self._open.values()]
-        for exporter in exporters:
-            exporter.finish()
-        return next((exporter.problem for exporter in exporters if exporter.problem), None)
+            owed = [opened for opened in self._open.values() if opened.export_problem]
+        return next(filter(None, [opened.export() for opened in owed]), None)
 
     def _offers(self, name: str) -> bool:
         return bool(FOLDER_NAME.fullmatch(name)) and (self._sample is None or name in self._sample)

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,32 +14,27 @@ from mitostroma.report import refresh
 from mitostroma.results.crops import figure_crop, figure_crops, gallery_points_um
 from mitostroma.results.folder import ResultFolder, open_slide_of
 from mitostroma.results.result import Result
-from mitostroma.results.session import ReviewSession
-from mitostroma.review import Action, Open, Review, Reviewed, ReviewError, SignOff, signatures, what_stands
+from mitostroma.results.session import ReviewSession, findings_version
+from mitostroma.review import Action, Open, Review, ReviewError, SignOff, signatures
 from mitostroma.slides import Slide
 from mitostroma.viewer.cells import CellLayer
 from mitostroma.viewer.density import MITOSES, density_picture
-from mitostroma.viewer.exports import Exporter
-from mitostroma.viewer.tiles import Picture
+from mitostroma.viewer.tiles import Overlay
 
-QUIET_S = 2.0  # an export that changes no signed figure waits for a pause in the review
+_SEARCHES = ThreadPoolExecutor(1)  # one at a time, since each takes every core
 
 
 @dataclass(frozen=True)
 class Snapshot:
     """A result at one moment of its review."""
 
+    revision: str
     result: Result
     measurement: Measured
-    reviewed: Reviewed
     cells: CellLayer
 
     @cached_property
-    def revision(self) -> str:
-        return _revision(self.result, self.measurement.review)
-
-    @cached_property
-    def density(self) -> Picture | None:
+    def density(self) -> Overlay | None:
         mitoses = self.measurement.mitoses
         return density_picture(mitoses.points_um[mitoses.counted], self.measurement.bed.labels, MITOSES)
 
@@ -46,20 +42,24 @@ class Snapshot:
 class OpenResult:
     def __init__(self, folder: ResultFolder, reader: str | None) -> None:
         self.folder = folder
-        self.exporter = Exporter(self._export)
+        self.export_problem: str | None = None
         self._session = ReviewSession(folder, reader)
         self._reviewing, self._opening, self._cropping = threading.RLock(), threading.Lock(), threading.Lock()
         self._snapshot: Snapshot | None = None
-        self._why_unsearched: str | None = None
+        self._searches: dict[object, Future[None]] = {}
         self._slide: tuple[object, Slide | str] = None, ""
 
     def snapshot(self) -> Snapshot:
         """Return what is on disk now, which another viewer or a new analysis may have changed."""
         with self._reviewing:
             result, review = self._session.on_disk()
-            if not self._snapshot or self._snapshot.revision != _revision(result, review):
-                return self._show(result, self._session.measurer(result).measure(review))
-            return self._snapshot
+            revision = _revision(result, review)
+            if not (before := self._snapshot) or before.revision != revision:
+                measurement = self._session.measurer(result).measure(review)
+                is_same = before and before.measurement.findings is measurement.findings
+                cells = before.cells if before and is_same else CellLayer(measurement.findings)
+                self._snapshot = before = Snapshot(revision, result, measurement, cells)
+            return before
 
     def latest(self) -> Snapshot:
         """Return the snapshot that was last shown. Tiles use it, so that they never wait for a decision."""
@@ -76,16 +76,32 @@ class OpenResult:
                 raise ReviewError("The slide has just been analyzed again at another scale. Repeat that.")
             if isinstance(action, SignOff) and seen_revision != before.revision:
                 raise ReviewError(
-                    "The result has just changed in another tab or by a new analysis. "
+                    "The result has just changed in another tab, or by a new analysis or search. "
                     "Check it, and sign again."
                 )
-            measurement = self._session.apply(action)
-            after = self._show(self.folder.analysis(measurement.review), measurement)
-            changes_signature = signatures(measurement.review) != signatures(before.measurement.review)
-            self.exporter.after(0 if changes_signature else QUIET_S)
-        if changes_signature:  # once the page shows a sign-off as given or gone, the files do too
-            self.exporter.finish()
-        return after
+            review = self._session.apply(action).review
+        if signatures(review) != signatures(before.measurement.review):
+            self.export()  # once the page shows a sign-off as given or gone, the files do too
+        return self.snapshot()
+
+    def reopen(self) -> None:
+        """Try again what has failed."""
+        with self._reviewing:
+            self._searches = {wanted: run for wanted, run in self._searches.items() if not run.done()}
+        self.export()
+
+    def export(self) -> str | None:
+        """Bring the files in line with the sign-offs, and return why that has failed."""
+        try:
+            if self._session.reader is None:
+                refresh(self.folder, self._session)
+            self.export_problem = None
+        except (MitostromaError, OSError) as error:
+            self.export_problem = (
+                f"The review is saved, but the tables and the report are not up to date: {error}. "
+                "Close any program that has them open, and reload this page."
+            )
+        return self.export_problem
 
     def slide(self) -> Slide | str:
         """Return the slide, or why it cannot be shown. It may be moved or put back at any time."""
@@ -101,55 +117,43 @@ class OpenResult:
             return self._slide[1]
 
     def crop(self, point_um: tuple[float, float]) -> bytes | None:
-        if (stored := figure_crop(self.latest().result.files, point_um)) or isinstance(
-            slide := self.slide(), str
-        ):
+        """Each picture that is shown is kept, for the day when the slide has moved."""
+        shown = self.latest()
+        if (stored := figure_crop(shown.result.files, point_um)) or isinstance(slide := self.slide(), str):
             return stored
-        self._store_gallery()  # the rest of a new hot spot is about to be asked for
-        return figure_crop(self.latest().result.files, point_um, slide)
+        with self._cropping:  # the rest of a new hot spot is about to be asked for
+            figure_crops(shown.result.files, gallery_points_um(shown.measurement), slide)
+        return figure_crop(shown.result.files, point_um, slide)
 
-    def warnings(self) -> dict[str, str]:
+    def warnings(self, shown: Snapshot) -> dict[str, str]:
         slide, found = self.slide(), {}
         if isinstance(slide, str):
             found["slide"] = slide
         if (row := self.folder.row) and row.outcome:
             found["analysis"] = f"This is an earlier result. The latest run failed: {row.outcome.error}"
-        if self._why_unsearched:
-            found["search"] = f"No mitoses can be counted in the new part of the bed. {self._why_unsearched}"
-        if self.exporter.problem:
-            found["exports"] = self.exporter.problem
+        if search := self.search(shown):
+            if search.done() and (error := search.exception()):
+                found["search"] = f"No count: the new part of the bed cannot be searched. {error}"
+            else:
+                found["searching"] = "Searching for mitoses in the new part of the bed. All steps are saved."
+        if self.export_problem:
+            found["exports"] = self.export_problem
         return found
 
-    def _show(self, result: Result, measurement: Measured) -> Snapshot:
-        self._why_unsearched = None
-        if measurement.layout.unsearched_um:
-            try:
-                search_further(result, measurement.layout.unsearched_um)
-                measurement = self._session.measurer(result).measure(measurement.review)
-            except (MitostromaError, OSError) as error:
-                self._why_unsearched = str(error)
-        latest = self.folder.analysis() if result.kept_in else result
-        before, findings = self._snapshot, measurement.findings
-        cells = before.cells if before and before.measurement.findings is findings else CellLayer(findings)
-        reviewed = what_stands(measurement.review, latest, latest.analysis_id)
-        self._snapshot = Snapshot(result, measurement, reviewed, cells)
-        return self._snapshot
-
-    def _export(self) -> None:
-        if self._session.reader is None:
-            refresh(self.folder, self._session)
-        self._store_gallery()
-
-    def _store_gallery(self) -> None:
-        """Keep the pixels of every decided figure, for the day when the slide has moved."""
-        if not isinstance(slide := self.slide(), str):
-            with self._cropping:
-                figure_crops(self.latest().result.files, gallery_points_um(self.latest().measurement), slide)
+    def search(self, shown: Snapshot) -> Future[None] | None:
+        """Run the detector where it has not been. No answer waits: what it stores changes the revision."""
+        if not (unsearched_um := shown.measurement.layout.unsearched_um):
+            return None
+        wanted = unsearched_um, findings_version(shown.result), _file_identity(shown.result.path)
+        with self._reviewing:
+            if wanted not in self._searches:
+                self._searches[wanted] = _SEARCHES.submit(search_further, shown.result, unsearched_um)
+            return self._searches[wanted]
 
 
 def _revision(result: Result, review: Review) -> str:
     """The log only grows, so its length tells every change."""
-    shown = ascii((result.analysis_id, result.mpp, result.kept_in, result.source, len(review.actions)))
+    shown = ascii((findings_version(result), result.mpp, result.kept_in, result.source, len(review.actions)))
     return hashlib.sha256(shown.encode()).hexdigest()[:16]
 
 

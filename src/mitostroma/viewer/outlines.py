@@ -5,6 +5,7 @@ import shapely
 from mitostroma.classes import Lesion
 from mitostroma.measure.measurer import Measured
 from mitostroma.measure.outlines import polygons_of
+from mitostroma.report.overview import rings_of
 from mitostroma.review import Draw
 
 TOLERANCE_UM = 2.0
@@ -46,7 +47,4 @@ def _regions(measurement: Measured) -> list[object]:
 
 
 def _rings(shape_um: shapely.Geometry | None) -> list[object]:
-    if shape_um is None:
-        return []
-    rings = shapely.get_rings(shapely.get_parts(polygons_of(shape_um.simplify(TOLERANCE_UM))))
-    return [shapely.get_coordinates(ring).round(1).tolist() for ring in rings]
+    return [ring.round(1).tolist() for ring in rings_of(shape_um.simplify(TOLERANCE_UM))] if shape_um else []

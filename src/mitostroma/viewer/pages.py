@@ -5,16 +5,15 @@ import hashlib
 from pathlib import Path
 from urllib.parse import quote
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import PackageLoader
 from jinja2.utils import htmlsafe_json_dumps
 from starlette.responses import HTMLResponse
 from xstatic.pkg import leaflet
 
-from mitostroma.classes import Cell, Tissue
-from mitostroma.measure.columns import MEASUREMENTS
-from mitostroma.report.colors import COLORS, DASHES, HATCH_ANGLES, NOT_INVASIVE
+from mitostroma.classes import Cell
+from mitostroma.report.colors import NOT_INVASIVE
+from mitostroma.report.page import TEMPLATES
 from mitostroma.results.result import Result
-from mitostroma.review.signatures import VERDICTS
 from mitostroma.viewer.cohort import STAGES
 from mitostroma.viewer.library import Library
 
@@ -26,8 +25,6 @@ ASSETS = {
     "leaflet.js": Path(leaflet.BASE_DIR, "leaflet-src.esm.js"),
     "leaflet.css": Path(leaflet.BASE_DIR, "leaflet.css"),
 }
-# With the undecided figures' cyan, these differ in hue and in lightness, and their rings in width.
-VERDICT_COLORS = {"Confirmed": (255, 225, 0), "Rejected": (25, 25, 25)}
 
 
 class Pages:
@@ -42,28 +39,16 @@ class Pages:
             "img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
             "frame-ancestors 'none'"
         )
-        self._environment = Environment(
-            loader=PackageLoader("mitostroma.viewer"),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        self._environment.globals |= {
+        self._environment = TEMPLATES.overlay(loader=PackageLoader("mitostroma.viewer"))
+        self._environment.globals = TEMPLATES.globals | {
             "url": self.url,
             "result_url": self.result_url,
             "import_map": import_map,
             "library": library,
             "reading": library.reading,
-            "declared": MEASUREMENTS,
             "stages": STAGES,
-            "verdicts": VERDICTS,
-            "tissues": Tissue.rows(),
             "cell_classes": Cell.rows(),
             "lesions": NOT_INVASIVE,
-            "dashes": DASHES,
-            "hatch_angles": HATCH_ANGLES,
-            "colors": {name: f"#{bytes(rgb).hex()}" for name, rgb in (COLORS | VERDICT_COLORS).items()},
         }
 
     def url(self, path: str) -> str:

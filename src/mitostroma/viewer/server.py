@@ -26,8 +26,10 @@ OWN_PORTS = range(20_000, 32_000)  # under those that systems hand out, and over
 def serve(
     out: Path, reading: Reading, *, port: int, opens_browser: bool, announce: Callable[[str], None]
 ) -> None:
-    """Serve the results in `out`. `announce` gets the link once it works; port 0 is a free one."""
+    """Serve the results in `out`. `announce` is told the link once it works; port 0 is a free one."""
     library = Library(out.absolute(), reading, _results_in(out))
+    whose = reading.reader or "the first reader"
+    whose += ", under whose name there is no review yet" * library.is_new_reader
     with _listen(port) if port else _listen_as_before(library) as listener, suppress(KeyboardInterrupt):
         access = Access(listener.getsockname()[1])
         # The access log would hold the token, and no proxy stands before us whose headers could be trusted.
@@ -37,11 +39,14 @@ def serve(
             access_log=False,
             proxy_headers=False,
             ws="none",
+            interface="asgi3",
         )
-        announce(access.link)
+        announce(f"Open {access.link}\nWhoever has this link can review, as {whose}. Stop with Ctrl-C.")
         if opens_browser:  # some launchers wait until the browser is closed
             threading.Thread(target=webbrowser.open, args=[access.single_use_link], daemon=True).start()
+        threading.Thread(target=library.catch_up).start()
         uvicorn.Server(config).run([listener])
+    library.finish()
 
 
 def _results_in(out: Path) -> list[Result]:

@@ -1,54 +1,58 @@
-"""What the slide page is told. Every figure comes from the measurement: the page computes none."""
+"""What the slide page is told. The page computes no measurement itself."""
 
 import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import asdict
+from typing import get_args
 
 import numpy as np
 
+from mitostroma.measure.columns import MEASUREMENTS, Measurements, Part
 from mitostroma.measure.measurer import Measured
 from mitostroma.measure.mitoses import Mitoses, Spot
 from mitostroma.measure.notes import about_bed
-from mitostroma.measure.score import highest_counts
-from mitostroma.results.result import Result
-from mitostroma.review import Draw, signatures
+from mitostroma.measure.score import nottingham_grade
+from mitostroma.review import Draw, signatures, what_stands
+from mitostroma.review.acting import why_not_signable
 from mitostroma.viewer.blind import Json
 from mitostroma.viewer.opened import Snapshot
 
 
-def version_of(snapshot: Snapshot, warnings: Mapping[str, str]) -> str:
-    """Changes whenever the page has something new to show."""
-    return _digest(snapshot.revision, warnings)
-
-
 def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
     result, measurement = snapshot.result, snapshot.measurement
-    review, spots = measurement.review, measurement.spots
+    review, spots, run = measurement.review, measurement.spots, result.run
+    is_decided = measurement.chosen is not None and measurement.chosen.is_reviewed
+    figures = measurement.figures if is_decided else _as_reported(snapshot)
+    tubules, pleomorphism = review.entered("tubules"), review.entered("pleomorphism")
     bed_notes = list(about_bed(measurement.layout))
     return {
-        "version": version_of(snapshot, warnings),
+        "version": _digest(snapshot.revision, warnings),  # changes whenever there is something new to show
         "revision": snapshot.revision,
         "steps": len(review.actions),
-        "analysis": _digest(result.findings_sha256, result.run),
-        "outlines": _digest(result.findings_sha256, result.run, [draw.id for draw in review.all_of(Draw)]),
+        "analysis": _digest(result.findings_sha256, run),
+        "outlines": _digest(result.findings_sha256, run, [draw.id for draw in review.all_of(Draw)]),
         "has_later_analysis": result.kept_in is not None,
         "warnings": warnings,
-        "slide": _slide(result),
+        "slide": {
+            "mpp": run.mpp,
+            "size_um": [run.width_px * run.mpp, run.height_px * run.mpp],
+            "tissue_bounds_um": result.overview_bounds_um,
+        },
         "has_candidates": measurement.findings.candidates is not None,
         "has_cells": measurement.findings.cells is not None,
         "automatic": result.figures.model_dump() | {"score_range": result.score_range},
-        "figures": measurement.figures.model_dump(),
-        "highest_counts": highest_counts(result.run.settings.hotspot_area_mm2),
-        "cutoffs": measurement.cutoffs and asdict(measurement.cutoffs),
+        "figures": figures.model_dump() | {"score_range": figures.score_range},
+        "cutoffs": asdict(measurement.cutoffs) if is_decided and measurement.cutoffs else None,
         "spots": [_spot(measurement, spot) for spot in spots],
         "chosen": spots.index(measurement.chosen) if measurement.chosen else None,
         "pin_um": review.pin_um,
-        "marks": _figures(measurement.mitoses, _marked(measurement)),
-        "tubules": review.entered("tubules"),
-        "pleomorphism": review.entered("pleomorphism"),
-        "grade": measurement.grade,
-        "stage": snapshot.reviewed.stage,
+        "marks": _candidates(measurement.mitoses, _marked(measurement)),
+        "tubules": tubules,
+        "pleomorphism": pleomorphism,
+        "grade": nottingham_grade(tubules, pleomorphism, figures.mitotic_score) if is_decided else None,
+        "stage": what_stands(review, result, result.analysis_id).stage,
+        "obstacles": {part: why_not_signable(part, measurement) for part in get_args(Part)},
         "sign_offs": {
             part: sign.step.model_dump(mode="json", include={"name", "time", "verdict", "reason"})
             | {"lapsed": sign.lapsed}
@@ -59,26 +63,29 @@ def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
     }
 
 
-def _slide(result: Result) -> Json:
-    run = result.run
-    return {
-        "mpp": run.mpp,
-        "size_um": [run.width_px * run.mpp, run.height_px * run.mpp],
-        "tissue_bounds_um": result.overview_bounds_um,
-    }
+def _as_reported(snapshot: Snapshot) -> Measurements:
+    """Until the hot spot is decided, show its count, estimate and score as the report has them."""
+    measurement, spot = snapshot.measurement, snapshot.measurement.chosen
+    if not spot or spot.is_pinned or measurement.review.all_of(Draw):
+        return measurement.as_detected
+    # The stored ones, which an earlier release may have estimated by another rule.
+    stored = {name: snapshot.result[name] for name, row in MEASUREMENTS.items() if row.part == "mitoses"}
+    return measurement.figures.model_copy(update=stored)
 
 
 def _spot(measurement: Measured, spot: Spot) -> Json:
     return {
         "circle": spot.circle and asdict(spot.circle),
+        "number": spot.number,
         "area_mm2": spot.area_mm2,
+        "detected": spot.detected,
         "is_pinned": spot.is_pinned,
         "is_rival": spot in measurement.rivals,
         "count": spot.count,
         "score": spot.score,
         "undecided": spot.undecided,
-        "figures": _figures(measurement.mitoses, spot.figures),
-        "near_misses": _figures(measurement.mitoses, spot.near_misses),
+        "figures": _candidates(measurement.mitoses, spot.figures),
+        "near_misses": _candidates(measurement.mitoses, spot.near_misses),
     }
 
 
@@ -90,7 +97,7 @@ def _marked(measurement: Measured) -> np.ndarray:
     return np.flatnonzero(is_marked)
 
 
-def _figures(mitoses: Mitoses, indices: np.ndarray) -> list[tuple[object, ...]]:
+def _candidates(mitoses: Mitoses, indices: np.ndarray) -> list[tuple[object, ...]]:
     """Rows of x, y, confidence, verdict and whether it counts. There are thousands, so they have no keys."""
     x_um, y_um = mitoses.points_um[indices].T.tolist()
     scores = mitoses.scores[indices].astype(float).round(3).tolist()

@@ -15,7 +15,7 @@ from mitostroma.datasets.importers.review_regions import COHORT, add_regions
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
-from mitostroma.measure.mitoses import SAME_FIGURE_UM
+from mitostroma.measure.mitoses import SAME_CANDIDATE_UM
 from mitostroma.results.crops import figure_crops
 from mitostroma.results.folder import REVIEW, ResultFolder, open_slide_of
 from mitostroma.results.result import Result
@@ -91,7 +91,7 @@ def _decided(job: ImportJob, session: ReviewSession) -> list[Decided]:
 
 def _once_each(job: ImportJob, decided: list[Decided]) -> list[Decided]:
     """Regions of one slide may overlap. A candidate that two of their reviews disagree on teaches nothing."""
-    pairs = KDTree([each.point_um for each in decided]).query_pairs(SAME_FIGURE_UM)
+    pairs = KDTree([each.point_um for each in decided]).query_pairs(SAME_CANDIDATE_UM)
     twins = [(a, b) for a, b in pairs if decided[a].result.folder != decided[b].result.folder]
     if disputed := {first for first, second in twins if decided[first].label != decided[second].label}:
         name = decided[0].result.path.name

@@ -1,23 +1,27 @@
-// What to do next. Enter does it, and it is shown in place of the current figure when there is none.
-import { currentFigure, currentSpot, selectSpot, undecidedIn } from "./cursor.js";
+// What to do next. Enter does it, and it is shown in place of the current candidate when there is none.
+import { currentCandidate, currentSpot, hasVerdicts, select, selectSpot, undecidedIn } from "./cursor.js";
 import { byId, counted, element } from "./dom.js";
+import { missingEntry } from "./findings.js";
 import { spotName } from "./gallery.js";
 import { hasUnseenNearMisses, showNearMisses } from "./near-misses.js";
-import { isSigned, onChange, review } from "./review.js";
+import { isSigned, onChange, review, watch } from "./review.js";
 import { verdictText } from "./signing.js";
+
+let hasSeenBed = false;
+let isGrading = false;
 
 export function addAdvice(startSigning) {
   const signing = { label: "Go to sign-off", run: startSigning };
   const goOn = () => advise(signing).steps?.[0].run();
-  let shown = null;
   byId("go-on").addEventListener("click", goOn);
   onChange(() => {
+    const isCounting = Boolean(currentCandidate());
+    byId("advice").hidden = isCounting;
+    if (isCounting) [hasSeenBed, isGrading] = [true, false];
+  });
+  watch(() => [review.state.version, advise(signing)], () => {
     const { title, lines = [], steps = [] } = advise(signing);
-    byId("advice").hidden = Boolean(currentFigure());
     byId("go-on").firstElementChild.textContent = steps[0]?.label ?? title;
-    const signature = JSON.stringify([review.state.version, title, lines, steps]);
-    if (signature === shown) return;
-    shown = signature;
     const buttons = steps.map(({ label, run }, index) =>
       element("button", { onclick: run, className: index ? "" : "primary" }, label, !index && element("kbd", {}, "Enter")),
     );
@@ -27,9 +31,12 @@ export function addAdvice(startSigning) {
 }
 
 function advise(signing) {
-  const { spots, figures, stage } = review.state;
+  const { spots, figures, stage, warnings } = review.state;
   const spot = currentSpot();
-  const open = (other) => ({ label: `Review ${spotName(other).toLowerCase()}`, run: () => selectSpot(spots.indexOf(other)) });
+  const open = (other) => ({
+    label: `Review ${spotName(other).toLowerCase()}`,
+    run: () => ((hasSeenBed = true), selectSpot(spots.indexOf(other))),
+  });
   if (stage === "reviewed" && !review.unsaved.length) {
     const next = { label: "Next slide to review", run: () => byId("next-slide").click() };
     return { title: isSigned("slide") ? verdictText() : "Signed off", lines: ["This slide is finished."], steps: [next] };
@@ -39,20 +46,28 @@ function advise(signing) {
     const draw = { label: "Draw the bed", run: () => document.querySelector("[data-tool=bed]").click() };
     return { title: "The models cannot read this slide", lines, steps: [draw, signing] };
   }
+  if (warnings.searching) return { title: "Searching for mitoses…", lines: ["A large outline can take some minutes."] };
   if (!spot) {
     const lines = figures.tumor_bed_mm2 === 0
-      ? ["There is no tumor bed. If there is invasive tumor, click on a hatched region to put it in, or draw the bed.", "If not, close the slide with “No invasive tumor”."]
-      : ["Mitoses were not searched for on this slide."];
-    return { title: "No figures to review", lines, steps: [signing] };
+      ? ["There is no tumor bed. If there is invasive tumor, click on a hatched region to mark it so, or draw the bed.", "If not, close the slide with “No invasive tumor”."]
+      : ["Mitoses cannot be counted in this bed: see the notes."];
+    return { title: "No mitoses to review", lines, steps: [signing] };
   }
-  if (undecidedIn(spot.figures).length) return { title: spotName(spot), lines: ["There are figures to decide."], steps: [open(spot)] };
+  if (!(hasSeenBed || hasVerdicts() || isSigned("bed"))) {
+    const lines = ["The black outline should hold the invasive tumor, and nothing else. If it does not, correct it with the tools above the slide."];
+    return { title: "First check the tumor bed", lines, steps: [open(spot)] };
+  }
+  if (undecidedIn(spot.candidates).length) return { title: spotName(spot), lines: ["There are candidates to decide."], steps: [open(spot)] };
   if (review.unsaved.length) return { title: review.outage ? "Waiting to save" : "Saving…" };
 
-  const title = `${spotName(spot)}: ${counted(spot.count, "mitosis", "mitoses")}`;
-  const lines = [spot.figures.length ? "Every figure is decided." : "The detector proposed no figure here."];
   const owed = spots[0].undecided ? spots[0] : spots.find((other) => other.is_rival);
-  const steps = [owed ? open(owed) : signing];
+  const entry = !owed && figures.mitotic_score && !isSigned("mitoses") && missingEntry();
+  if (entry && isGrading) return { title: "Nottingham grade", lines: [`${entry.title}: press 1, 2 or 3.`, ...entry.hints], steps: [{ ...signing, label: "Sign off without a grade" }] };
+
+  const lines = [spot.candidates.length ? "Every candidate is decided." : "The detector found no mitosis here."];
+  const grading = { label: "Go on to the grade", run: () => ((isGrading = true), select(null)) };
+  const steps = [owed ? open(owed) : entry ? grading : signing];
   if (owed) lines.push(`${spotName(owed)} ${owed === spots[0] ? "must be reviewed too" : "could raise the score, so it must be reviewed too"}.`);
   if (hasUnseenNearMisses(spot) && !isSigned("mitoses")) steps.unshift({ label: "Look over the near misses", run: showNearMisses });
-  return { title, lines, steps };
+  return { title: `${spotName(spot)}: ${counted(spot.count, "mitosis", "mitoses")}`, lines, steps };
 }

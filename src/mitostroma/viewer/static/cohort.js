@@ -35,9 +35,10 @@ function show(changes) {
 
 /** The slide page goes on in this order too. */
 function offerNext(rows) {
-  sessionStorage.setItem(`order ${identity}`, JSON.stringify(rows.map((row) => row.dataset.folder)));
-  const next = rows.find((row) => row.dataset.group === "waiting");
-  Object.assign(byId("next"), { hidden: !next, href: next?.querySelector(".name a").href ?? "" });
+  const links = rows.map((row) => [row.querySelector(".name a"), row.dataset.group === "waiting"]).filter(([link]) => link);
+  sessionStorage.setItem(`waiting ${identity}`, JSON.stringify(links.map(([link, isWaiting]) => [link.pathname, isWaiting])));
+  const [next] = links.find(([, isWaiting]) => isWaiting) ?? [];
+  Object.assign(byId("next"), { hidden: !next, href: next?.href ?? "" });
 }
 
 headers.forEach((header, column) => {

@@ -1,86 +1,76 @@
-// The figures of the result, as the server measured them.
+// The measurements, as the server made them, and the entries for the grade.
 import { all, area, byId, counted, element, press, say } from "./dom.js";
 import { act } from "./history.js";
-import { isSigned, onChange, review } from "./review.js";
+import { isSigned, pointsFor, review, watch } from "./review.js";
 
 const BED_SOURCES = { automatic: "Automatic", roi: "From your region", "whole image": "Whole image", drawn: "Drawn" };
 const ENTRIES = ["tubules", "pleomorphism"];
 
 const pointsOf = (button) => Number(button.value) || null;
 
+const enter = (kind, points) =>
+  pointsFor(kind) === points || act({ kind, points }, points ? `${counted(points, "point")} for ${kind}` : `clearing ${kind}`);
+
+/** The first entry that the grade still needs, with its `title` and what each number of points means. */
+export function missingEntry() {
+  const kind = ENTRIES.find((one) => !pointsFor(one));
+  const hints = all(`#${kind} [value]`).map((button) => `${button.value}: ${button.title}`);
+  return kind && { kind, title: byId(`${kind}-title`).textContent, hints };
+}
+
+export const enterPoints = (points) => review.state.has_candidates && missingEntry() && enter(missingEntry().kind, points);
+
 export function addFindings() {
   for (const kind of ENTRIES) {
-    for (const button of all(`#${kind} button`)) {
-      const points = pointsOf(button);
-      const words = points ? `${counted(points, "point")} for ${kind}` : `clearing ${kind}`;
-      button.addEventListener("click", () => (review.unsaved.length || review.state[kind] !== points) && act({ kind, points }, words));
-    }
+    for (const button of all(`#${kind} button`)) button.addEventListener("click", () => enter(kind, pointsOf(button)));
   }
-  let shown = null;
-  onChange(() => {
-    if (review.state === shown) return;
-    shown = review.state;
-    drawFigures(shown.figures);
-    drawCount(shown);
-    drawBed(shown);
-    drawGrade(shown);
+  watch(() => review.state.version, () => {
+    for (const draw of [drawMeasurements, drawCount, drawBed, drawGrade]) draw(review.state);
     byId("results").classList.toggle("closed", isSigned("slide"));
-    byId("notes").replaceChildren(...shown.notes.map((note) => element("p", {}, note)));
-    byId("notes").hidden = !shown.notes.length;
+    byId("notes").replaceChildren(...review.state.notes.map((note) => element("p", {}, note)));
   });
 }
 
-/** Each place in the page names its figure, with the decimals and the unit that it is declared with. */
-function drawFigures(figures) {
-  for (const place of all("[data-figure]")) {
-    const { figure, decimals, unit } = place.dataset;
-    const value = figures[figure];
+/** Each place in the page names its measurement, with the decimals and the unit that it is declared with. */
+function drawMeasurements({ figures }) {
+  for (const place of all("[data-measurement]")) {
+    const { measurement, decimals, unit } = place.dataset;
+    const value = figures[measurement];
     place.textContent = typeof value === "number" ? `${value.toFixed(decimals)} ${unit}`.trim() : (value ?? "–");
     if (place.parentElement.matches("li")) place.parentElement.hidden = value === null;
   }
 }
 
-/** An automatic figure may come from another bed than the one that is shown. */
+/** An automatic measurement may come from another bed than the one that is shown. */
 const automaticLabel = () => (review.outlines.drawn.length ? "Before your drawings" : "Automatic");
 
-function drawCount({ figures, automatic, spots, chosen, cutoffs, highest_counts, has_candidates }) {
+/** Until the hot spot is decided, the count and the score are those of the report. */
+function drawCount({ figures, automatic, spots, chosen, cutoffs, has_candidates }) {
   const spot = spots[chosen];
+  const isDetected = Boolean(automatic && spot?.undecided);
   const score = figures.mitotic_score;
   byId("mitoses").hidden = byId("grading").hidden = !has_candidates;
-  say("count", spot?.count ?? "–");
-  const where = spot?.is_pinned ? ", pinned" : spots[1] ? `, hot spot ${chosen + 1}` : "";
-  say("count-unit", spot ? `in ${area(spot.area_mm2)}${where}` : figures.tumor_bed_mm2 === null ? "not counted" : "no tumor bed");
-  say("score-kind", spot?.undecided && score ? "provisional score" : "mitotic score");
-  say("count-state", isSigned("mitoses") ? "Signed off" : !spot?.undecided ? "Not signed" : automatic ? "Provisional" : "Confirmed so far");
   byId("mitoses").classList.toggle("signed", isSigned("mitoses"));
+  say("count-state", isSigned("mitoses") ? "Signed off" : !spot?.undecided ? "Not signed" : automatic ? "Detected" : "Confirmed so far");
+  say("count", (isDetected ? spot.detected : spot?.count) ?? "–");
+  say("count-unit", spot ? `in ${area(spot.area_mm2)}${spots[1] ? `, hot spot ${spot.number}` : ""}` : figures.tumor_bed_mm2 === 0 ? "no tumor bed" : "not counted");
+  say("score", figures.score_range ?? "–");
+  say("score-kind", !isDetected || !spot.circle ? "mitotic score" : score ? "estimated score" : "could be 1, 2 or 3");
+  byId("estimate").hidden = figures.hotspot_estimate === null;
+  byId("so-far").hidden = !isDetected;
+  say("running", spot?.count ?? "–");
 
-  byId("gauge").hidden = byId("cutoffs").hidden = !cutoffs;
-  if (cutoffs) {
-    const { to_lower, to_higher } = cutoffs;
-    const changes = [to_lower && `${to_lower} fewer would score ${score - 1}`, to_higher && `${to_higher} more would score ${score + 1}`];
-    say("cutoffs", changes.filter(Boolean).join("\n"));
-    drawGauge(spot.count, score, highest_counts);
-  }
-  const found = automatic?.hotspot_count ?? automatic?.mitoses ?? null;
-  const estimate = automatic?.score_range ?? (automatic?.mitotic_score_low && "uncertain (1–3)");
-  say("automatic-count", found === null ? "" : `${automaticLabel()}: ${counted(found, "figure")}${estimate ? `, estimated score ${estimate}` : ""}`);
-}
-
-/** The three scores side by side, with a needle at the count. */
-function drawGauge(count, score, [first, second]) {
-  const bands = [[0, first], [first + 1, second], [second + 1, 2 * second - first + 1]];
-  const labels = [`≤ ${first}`, `${first + 1}–${second}`, `≥ ${second + 1}`];
-  const [low, high] = bands[score - 1];
-  const needle = element("i", {});
-  needle.style.left = `${(100 * (Math.min(count, high) - low + 0.5)) / (high - low + 1)}%`;
-  byId("gauge").replaceChildren(
-    ...labels.map((label, at) => element("span", { className: at + 1 === score ? "here" : "" }, label, at + 1 === score && needle)),
-  );
+  const { to_lower, to_higher } = cutoffs ?? {};
+  const changes = [to_lower && `${to_lower} fewer would score ${score - 1}`, to_higher && `${to_higher} more would score ${score + 1}`];
+  say("cutoffs", changes.filter(Boolean).join("\n"));
+  const found = isDetected ? null : (automatic?.hotspot_count ?? automatic?.mitoses ?? null);
+  say("automatic-count", found === null ? "" : `${automaticLabel()}: ${found} detected${automatic.score_range ? `, estimated score ${automatic.score_range}` : ""}`);
 }
 
 function drawBed({ figures, automatic, bed_notes, has_cells }) {
+  const isCorrected = review.outlines.drawn.some(({ kind }) => kind !== "bed");
   byId("cell-shares").hidden = !has_cells;
-  say("bed-state", isSigned("bed") ? "Signed off" : (BED_SOURCES[figures.bed_source] ?? "Not drawn yet"));
+  say("bed-state", isSigned("bed") ? "Signed off" : isCorrected ? "Corrected" : (BED_SOURCES[figures.bed_source] ?? "Not drawn yet"));
   byId("bed-state").closest("section").classList.toggle("signed", isSigned("bed"));
   const before = automatic && review.outlines.drawn.length && automatic.stroma_percent?.toFixed(1);
   const blind = !automatic && !isSigned("bed") ? "The stroma is shown once you have signed the bed." : "";
@@ -93,7 +83,7 @@ function drawGrade(state) {
     for (const button of all(`#${kind} button`)) press(button, state[kind] === pointsOf(button));
   }
   const terms = [state.tubules, state.pleomorphism, state.figures.mitotic_score];
-  const sum = `${terms.join(" + ")} = ${terms[0] + terms[1] + terms[2]} points${isSigned("mitoses") ? "" : ", provisional"}`;
+  const sum = `${terms.join(" + ")} = ${terms[0] + terms[1] + terms[2]} points${isSigned("mitoses") ? "" : ", not signed"}`;
   say("grade", state.grade ? `Grade ${state.grade}` : "");
-  say("grade-sum", state.grade ? sum : terms[2] === null ? "A grade needs a mitotic score." : "Optional: enter both for the grade.");
+  say("grade-sum", state.grade ? sum : "A grade needs both entries, and a confirmed score.");
 }

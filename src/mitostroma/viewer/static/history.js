@@ -6,12 +6,12 @@ import { changed, isSigned, review, send } from "./review.js";
 const PARTS = { bed: "the bed", mitoses: "the mitoses", slide: "the slide" };
 const NOT_OF_THE_BED = ["accept", "reject", "add", "clear", "pin", "tubules", "pleomorphism"];
 
-const kept = keep(sessionStorage, "steps", () => steps);
+const [kept] = keep(sessionStorage, "steps", () => steps);
 export const steps = (isReloaded && kept) || { done: [], undone: [] };
 
 export const signOffOf = (part) => `the sign-off of ${PARTS[part]}`;
 
-/** Take a step, which `words` name. A verdict gives its figure's `key`, the new `verdict` and what it `was`. */
+/** Take a step, which `words` name. A verdict gives its candidate's `key`, the new `verdict` and what it `was`. */
 export async function act(fields, words, { key, verdict, was } = {}) {
   if (!mayChange(fields.kind)) return "declined";
   const step = { id: crypto.randomUUID(), kind: fields.kind, words, key, verdict, was };

@@ -1,9 +1,11 @@
 // The keyboard, and the guard against double clicks. A control names its own key in `data-key`.
 import { step } from "./cursor.js";
-import { all } from "./dom.js";
+import { all, notify } from "./dom.js";
+
+const DOUBLE_CLICK_MS = 300; // nobody judges a new picture faster
 
 /** `enter` is what Enter does when no control has the focus, or while `isDrawing()`. */
-export function addKeys(map, { enter, isDrawing }) {
+export function addKeys(map, { enter, isDrawing, enterPoints }) {
   const repeating = {
     arrowleft: () => step(-1),
     arrowright: () => step(1),
@@ -11,8 +13,8 @@ export function addKeys(map, { enter, isDrawing }) {
     "=": () => map.zoomIn(),
     "-": () => map.zoomOut(),
   };
-  // A key that is held down must not decide a row of figures unseen.
-  const single = { enter };
+  // A key that is held down must not decide a row of candidates unseen.
+  const single = { enter, 1: () => enterPoints(1), 2: () => enterPoints(2), 3: () => enterPoints(3) };
   for (const control of all("[data-key]")) single[control.dataset.key] = () => control.hidden || control.click();
 
   addEventListener("keydown", (event) => {
@@ -29,11 +31,17 @@ export function addKeys(map, { enter, isDrawing }) {
     run();
   });
 
+  let clickedAt = -Infinity;
   addEventListener("click", (event) => {
     const button = event.detail && event.target.closest("button");
     if (!button) return;
     button.blur(); // so that Enter goes on with the review instead of pressing it again
     // The second half of a double click would hit what the first has brought there.
-    if (event.detail > 1) event.stopPropagation();
+    // The system counts a quick run of verdicts as such too, so those go by the clock.
+    const [isVerdict, isHasty] = [button.matches(".verdicts button"), event.timeStamp - clickedAt < DOUBLE_CLICK_MS];
+    clickedAt = event.timeStamp;
+    if (event.detail < 2 || (isVerdict && !isHasty)) return;
+    event.stopPropagation();
+    if (isVerdict) notify("A double click decides only one candidate.");
   }, { capture: true });
 }

@@ -1,12 +1,12 @@
 // What lies over the slide, and the switches for it.
 import * as L from "./leaflet.js";
-import { currentFigure } from "./cursor.js";
+import { currentCandidate } from "./cursor.js";
 import { all, byId, element } from "./dom.js";
-import { COLORS, outlined, tileLayer, toLatLng, toRings } from "./map.js";
+import { COLORS, fill, outlined, tileLayer, toLatLng, toRings } from "./map.js";
 import { addMarks } from "./marks.js";
 import { pictureVersion } from "./pictures.js";
 import { addRegions } from "./regions.js";
-import { onChange, review } from "./review.js";
+import { review, watch } from "./review.js";
 import { address } from "./server.js";
 
 const DASHES = JSON.parse(byId("review").dataset.dashes);
@@ -26,40 +26,24 @@ export function addLayers(map) {
   const slide = tileLayer(map, { zIndex: 1 });
   const frame = L.layerGroup().addTo(map);
   const bed = L.layerGroup().addTo(layers.bed);
-  const redrawn = {};
 
-  /** Draw a layer again only if what it shows has changed. */
-  function when(name, shown, draw) {
-    const signature = JSON.stringify(shown);
-    if (redrawn[name] !== signature) draw();
-    redrawn[name] = signature;
-  }
-
-  function setTiles(layer, name, version) {
-    when(name, version, () => {
-      layer.setUrl(address(`tiles/${name}/{level}/{x}/{y}`, { version }), true);
+  for (const [name, layer] of Object.entries({ slide, tissue: layers.tissue, density: layers.density, cells: layers.cells })) {
+    const version = () => pictureVersion() + (name === "density" ? review.state.revision : "");
+    watch(version, () => {
+      layer.setUrl(address(`tiles/${name}/{level}/{x}/{y}`, { version: version() }), true);
       // Leaflet's own redraw asks for a fractional level when the zoom is between two.
       if (map.hasLayer(layer)) layer.remove().addTo(map);
     });
   }
-
-  onChange(() => {
-    const { state, outlines } = review;
-    const figure = currentFigure();
-    setTiles(slide, "slide", pictureVersion());
-    setTiles(layers.tissue, "tissue", pictureVersion());
-    setTiles(layers.density, "density", state.revision);
-    setTiles(layers.cells, "cells", pictureVersion());
+  watch(() => review.state.outlines, () => {
+    const { outlines, state } = review;
+    const analyzed = outlined(toRings(outlines.analyzed), { color: "#6b7580", weight: 1.5, dashArray: "2 5" });
+    fill(bed, [...analyzed, ...outlined(toRings(outlines.bed), styleOf("Tumor bed"))]);
+    fill(layers.field, outlined(toRings(outlines.field), styleOf("Stroma field")));
     for (const cellsSwitch of all("#cells-switch")) cellsSwitch.hidden = !state.has_cells;
-    when("outlines", state.outlines, () => {
-      const analyzed = outlined(toRings(outlines.analyzed), { color: "#6b7580", weight: 1.5, dashArray: "2 5" });
-      fill(bed, [...analyzed, ...outlined(toRings(outlines.bed), styleOf("Tumor bed"))]);
-      fill(layers.field, outlined(toRings(outlines.field), styleOf("Stroma field")));
-    });
-    const circles = state.spots.map((spot) => spot.circle);
-    when("spots", [circles, state.chosen], () => fill(layers.spots, spotShapes(circles, state.chosen)));
-    when("frame", figure?.key ?? null, () => fill(frame, figure ? frameAround(figure.point) : []));
   });
+  watch(() => [review.state.spots.map((spot) => spot.circle), review.state.chosen], () => fill(layers.spots, spotShapes(review.state)));
+  watch(() => currentCandidate()?.key, () => fill(frame, currentCandidate() ? frameAround(currentCandidate().point) : []));
   addRegions(map, layers);
   addMarks(map, layers.marks);
 
@@ -73,22 +57,17 @@ export function addLayers(map) {
   };
 }
 
-function fill(group, shapes) {
-  group.clearLayers();
-  for (const shape of shapes) group.addLayer(shape);
-}
-
 const styleOf = (name) => ({ color: COLORS[name], dashArray: DASHES[name] });
 
-function spotShapes(circles, chosen) {
-  return circles.flatMap((circle, index) => {
+function spotShapes({ spots, chosen }) {
+  return spots.flatMap(({ circle, number }, index) => {
     if (!circle) return [];
     const { x_um, y_um, radius_um } = circle;
     const style = { ...styleOf("Hot spot"), weight: index === chosen ? 5 : 3 };
-    const icon = L.divIcon({ className: "spot-number", html: element("b", {}, `${index + 1}`), iconSize: [22, 22] });
-    const number = L.marker(toLatLng([x_um, y_um - radius_um]), { icon, interactive: false, keyboard: false });
+    const icon = L.divIcon({ className: "spot-number", html: element("b", {}, `${number}`), iconSize: [22, 22] });
+    const label = L.marker(toLatLng([x_um, y_um - radius_um]), { icon, interactive: false, keyboard: false });
     const ring = outlined(toLatLng([x_um, y_um]), { radius: radius_um, ...style }, L.circle);
-    return circles[1] ? [...ring, number] : ring;
+    return [...ring, label];
   });
 }
 

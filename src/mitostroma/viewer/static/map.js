@@ -3,7 +3,7 @@ import * as L from "./leaflet.js";
 import { byId } from "./dom.js";
 
 const FINEST_MPP = 0.0625;
-const FIGURE_MPP = 0.25; // as at 40x
+const CANDIDATE_MPP = 0.25; // as at 40x
 const SCALE_BAR_PX = 130;
 const TILE_PX = 256;
 const FIT = { animate: false, padding: [12, 12] };
@@ -28,7 +28,7 @@ export function createMap(slide) {
     maxZoom: Math.max(Math.round(zoomFor(slide, FINEST_MPP)), 1),
     zoomSnap: 0.25,
     wheelPxPerZoomLevel: 90,
-    fadeAnimation: false, // each jump to a figure would flash white
+    fadeAnimation: false, // each jump to a candidate would flash white
     keyboard: false, // the arrows belong to the gallery
     inertia: false, // the slide would glide away under the next corner
     boxZoom: false, // Shift and a drag trace an outline
@@ -63,6 +63,11 @@ export function outlined(rings, style, draw = L.polygon) {
   return [draw(rings, casing), draw(rings, line)];
 }
 
+export function fill(group, shapes) {
+  group.clearLayers();
+  for (const shape of shapes) group.addLayer(shape);
+}
+
 export function showTissue(map) {
   whenStill(map, () => map.fitBounds(toBounds(map.options.slide.tissue_bounds_um), FIT));
 }
@@ -73,8 +78,8 @@ export function showCircle(map, { x_um, y_um, radius_um }) {
 }
 
 /** Keep the user's magnification if cells can be told apart at it. */
-export function showFigure(map, point) {
-  const usual = Math.min(Math.round(zoomFor(map.options.slide, FIGURE_MPP)), 1);
+export function showCandidate(map, point) {
+  const usual = Math.min(Math.round(zoomFor(map.options.slide, CANDIDATE_MPP)), 1);
   whenStill(map, () => map.setView(toLatLng(point), map.getZoom() >= usual - 1 ? map.getZoom() : usual, { animate: false }));
 }
 

@@ -1,11 +1,11 @@
-// The figures on the slide: dots from afar, and from near a ring around each one in view.
+// The candidates on the slide: dots from afar, and from near a ring around each one in view.
 import * as L from "./leaflet.js";
 import { byId } from "./dom.js";
-import { COLORS, mppOf, outlined, toLatLng } from "./map.js";
+import { COLORS, fill, mppOf, outlined, toLatLng } from "./map.js";
 import { onChange, review } from "./review.js";
 
 const VERDICT_COLORS = { "": COLORS.Mitosis, accepted: COLORS.Confirmed, added: COLORS.Confirmed, rejected: COLORS.Rejected };
-const RING_UM = 12; // wide enough to leave a figure uncovered
+const RING_UM = 12; // wide enough to leave a candidate uncovered
 const SMALLEST_RING_PX = 6;
 
 export function addMarks(map, group) {
@@ -22,9 +22,8 @@ export function addMarks(map, group) {
     const around = map.getBounds().pad(0.5);
     const shapes = isNear
       ? review.state.marks.filter(({ point }) => around.contains(toLatLng(point))).flatMap(ring)
-      : review.state.marks.filter((figure) => figure.isCounted).map((figure) => dot(figure, radiusPx < 1 ? 2 : 3));
-    group.clearLayers();
-    for (const shape of shapes) group.addLayer(shape);
+      : review.state.marks.filter((candidate) => candidate.isCounted).map((candidate) => dot(candidate, radiusPx < 1 ? 2 : 3));
+    fill(group, shapes);
   }
 
   function dot({ point, verdict }, radius) {

@@ -1,16 +1,16 @@
 // The banners over the slide, whether all is saved, and what undo and redo would do.
-import { figureAt, select } from "./cursor.js";
+import { candidateAt, select } from "./cursor.js";
 import { byId, counted, element, say } from "./dom.js";
 import { act, steps } from "./history.js";
-import { changed, review } from "./review.js";
+import { changed, onChange, review, watch } from "./review.js";
 
-let shown = null;
+export function addMessages() {
+  watch(banners, () => byId("banners").replaceChildren(...banners().map(drawBanner)));
+  onChange(drawSaving);
+}
 
-export function drawMessages() {
+function drawSaving() {
   const { refusals, outage, unsaved } = review;
-  const wanted = banners();
-  if (shown !== JSON.stringify(wanted)) byId("banners").replaceChildren(...wanted.map(drawBanner));
-  shown = JSON.stringify(wanted);
   const waiting = outage ? `${unsaved.length} not saved` : "Saving…";
   say("saving", unsaved.length ? waiting : steps.done.length && !refusals.length ? "✓ Saved" : "");
   for (const [id, [step]] of Object.entries({ undo: steps.done.slice(-1), redo: steps.undone.slice(-1) })) {
@@ -29,13 +29,13 @@ function banners() {
     ...refusals.map((refusal) => ({
       isError: true,
       text: refusal.text,
-      buttons: [figureAt(refusal.key) && ["Show", () => select(figureAt(refusal.key))], ["Dismiss", () => dismiss(refusal)]],
+      buttons: [candidateAt(refusal.key) && ["Show", () => select(candidateAt(refusal.key))], ["Dismiss", () => dismiss(refusal)]],
     })),
     state?.has_later_analysis && {
       text: "The slide has been analyzed again since it was signed. You see it as signed. Your verdicts carry over to the new analysis, which needs a new sign-off.",
       buttons: [["Open the new analysis", () => act({ kind: "open" }, "opening the new analysis")]],
     },
-    missing && { text: `The slide cannot be shown: ${missing} Until then you see the stored overview and figures.` },
+    missing && { text: `The slide cannot be shown: ${missing} Until then you see the stored overview and pictures.` },
     ...Object.values(others).map((text) => ({ text })),
   ].filter(Boolean);
 }

@@ -1,5 +1,5 @@
 // The near misses of a hot spot on one sheet, which lies over the slide: dozens are seen at a glance.
-import { currentFigure, currentSpot, placeIn, select } from "./cursor.js";
+import { currentCandidate, currentSpot, placeIn, select } from "./cursor.js";
 import { byId, counted, say } from "./dom.js";
 import { drawTiles } from "./pictures.js";
 import { changed, onChange, verdictOn } from "./review.js";
@@ -24,14 +24,14 @@ export function hideNearMisses() {
 export function addNearMisses() {
   byId("show-near").addEventListener("click", () => (byId("sheet").hidden ? showNearMisses() : hideNearMisses()));
   onChange(() => {
-    const figures = currentSpot()?.near_misses ?? [];
-    const isAmongThem = placeIn(figures) >= 0;
+    const candidates = currentSpot()?.near_misses ?? [];
+    const isAmongThem = placeIn(candidates) >= 0;
     if (isAmongThem) seen.add(idOf(currentSpot()));
     else wantsSlide = false;
     byId("sheet").hidden = !isAmongThem || wantsSlide;
-    byId("show-near").hidden = !figures.length;
-    const accepted = figures.filter((figure) => verdictOn(figure) === "accepted").length;
-    say("near-count", `${counted(figures.length, "near miss", "near misses")}${accepted ? `, ${accepted} accepted` : ""}`);
-    drawTiles(byId("near-misses"), figures, currentFigure());
+    byId("show-near").hidden = !candidates.length;
+    const accepted = candidates.filter((candidate) => verdictOn(candidate) === "accepted").length;
+    say("near-count", `${counted(candidates.length, "near miss", "near misses")}${accepted ? `, ${accepted} accepted` : ""}`);
+    drawTiles(byId("near-misses"), candidates, currentCandidate());
   });
 }

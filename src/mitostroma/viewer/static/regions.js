@@ -2,11 +2,11 @@
 import * as L from "./leaflet.js";
 import { byId, element, notify } from "./dom.js";
 import { act } from "./history.js";
-import { COLORS, mppOf, outlined, toLatLng, toRings } from "./map.js";
-import { onChange, review } from "./review.js";
+import { COLORS, fill, mppOf, outlined, toLatLng, toRings } from "./map.js";
+import { review, watch } from "./review.js";
 
 const LESIONS = JSON.parse(byId("review").dataset.lesions); // titles by kind
-export const DRAWINGS = { exclude: "Exclusion", bed: "Drawn bed", invasive: "Put in", ...LESIONS };
+export const DRAWINGS = { exclude: "Exclusion", bed: "Drawn bed", invasive: "Invasive", ...LESIONS };
 const FINEST_HATCHED_MPP = 0.6; // closer than that, cells are judged
 const SKETCH = { color: "#1f5fae", weight: 2.5, dashArray: "4 6" };
 
@@ -19,16 +19,10 @@ export function addRegions(map, groups) {
   const showHatching = () => byId("map").classList.toggle("close", mppOf(map) < FINEST_HATCHED_MPP);
   map.on("zoomend", showHatching);
   showHatching();
-  let [shown, shownUnsaved] = [null, ""];
-  onChange(() => {
-    const waiting = review.unsaved.map(({ action }) => action).filter((action) => action.ring_um);
-    if (shownUnsaved !== waiting.map(({ id }) => id).join()) {
-      shownUnsaved = waiting.map(({ id }) => id).join();
-      unsaved.clearLayers();
-      for (const { ring_um } of waiting) unsaved.addLayer(L.layerGroup(outlined(toRings([ring_um]), SKETCH)));
-    }
-    if (shown === review.outlines) return;
-    shown = review.outlines;
+  const waiting = () => review.unsaved.map(({ action }) => action).filter((action) => action.ring_um);
+  watch(() => waiting().map(({ id }) => id), () => fill(unsaved, waiting().flatMap(({ ring_um }) => outlined(toRings([ring_um]), SKETCH))));
+  watch(() => review.state.outlines, () => {
+    const shown = review.outlines;
     groups.regions.clearLayers();
     drawings.clearLayers();
     for (const region of shown.regions) drawRegion(region, groups.regions);
@@ -46,8 +40,8 @@ export function regionUnder(map, { originalEvent }) {
 function drawRegion({ kind, is_suspected, rings }, group) {
   const [ring_um, ...holes_um] = rings;
   const region = `the ${LESIONS[kind].toLowerCase()} region`;
-  const words = is_suspected ? `taking ${region} out of the bed` : `putting ${region} into the bed`;
-  const hint = is_suspected ? "suspected, and in your bed. Click to take it out." : "left out. Click to put it into the bed.";
+  const words = is_suspected ? `taking ${region} out of the bed` : `marking ${region} as invasive`;
+  const hint = is_suspected ? "suspected, and in your bed. Click to take it out." : "left out. Click to mark it as invasive.";
   const run = () => isWaiting(ring_um) || tell({ kind: is_suspected ? kind : "invasive", ring_um, holes_um }, words);
   const style = is_suspected ? { dashArray: "2 5" } : { fillColor: `url(#hatch-${kind})`, fillOpacity: 1 };
   drawShape(rings, { color: COLORS[LESIONS[kind]], ...style }, group, { hint: `${LESIONS[kind]}: ${hint}`, run });
@@ -58,7 +52,7 @@ function drawDrawing({ id, kind, number, rings }, group, map) {
   const name = `${DRAWINGS[kind]} ${number}`;
   const remove = () => review.unsaved.some(({ action }) => action.target === id) || tell({ kind: "remove", target: id }, `removing “${name}”`);
   const style = kind === "bed" || kind === "invasive" ? { dashArray: "6 6" } : { fillColor: `url(#hatch-${kind})`, fillOpacity: 1 };
-  const hint = `${name}, by you. Click to ${kind === "invasive" ? "take it out" : "put it in"} again.`;
+  const hint = `${name}, by you. Click to take that back.`;
   const click = kind in LESIONS || kind === "invasive" ? { hint, run: remove } : null;
   const shape = drawShape(rings, { color: COLORS[LESIONS[kind] ?? "Tumor bed"], ...style }, group, click);
   const top = rings[0].reduce((highest, point) => (point[1] < highest[1] ? point : highest));

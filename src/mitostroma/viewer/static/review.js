@@ -1,6 +1,6 @@
 // The review as the server last described it, and the steps on their way there.
 import { isReloaded, keep } from "./kept.js";
-import { ask } from "./server.js";
+import { ask, restarts } from "./server.js";
 
 const POLL_MS = 2000;
 const PATIENCE_MS = 5000;
@@ -11,13 +11,14 @@ export const review = {
   state: null,
   outlines: null,
   // Shown already, so that a quick hand never waits, and sent until the server has taken or refused them.
-  unsaved: keep(localStorage, "unsaved", () => review.unsaved.length && review.unsaved) ?? [],
+  unsaved: keep(localStorage, "unsaved", () => review.unsaved.length && review.unsaved).flat(),
   refusals: [],
   outage: null, // why the server cannot be used now
   outages: 0, // that have passed
+  hasOpenOutline: false,
 };
 
-const keptTab = keep(sessionStorage, "tab", () => tab);
+const [keptTab] = keep(sessionStorage, "tab", () => tab);
 const tab = (isReloaded && keptTab) || crypto.randomUUID();
 const listeners = [];
 const answers = new Map(); // by id, to tell the sender what became of a step
@@ -25,12 +26,27 @@ let wake = () => {};
 
 export const onChange = (listener) => listeners.push(listener);
 export const changed = () => listeners.forEach((listener) => listener());
+restarts.addEventListener("message", () => (wake(), changed()));
+
+/** Run `draw` whenever what `describe` returns has changed. */
+export function watch(describe, draw) {
+  let shown;
+  onChange(() => {
+    const now = JSON.stringify(describe() ?? null);
+    if (now !== shown) draw();
+    shown = now;
+  });
+}
+
 export const isSigned = (part) => review.state.sign_offs[part]?.lapsed === null;
 
-/** The saved verdict on a figure, unless a newer one is on its way. */
+/** The saved verdict on a candidate, unless a newer one is on its way. */
 export const verdictOn = ({ key, verdict }) => review.unsaved.findLast((step) => step.key === key)?.verdict ?? verdict;
 
-/** Resolves to "logged", "repeat" or "refused". `about` has the step in `words`, and may have a figure's `key` and `verdict`. */
+/** The same for the points of `kind`, which is "tubules" or "pleomorphism". */
+export const pointsFor = (kind) => (review.unsaved.findLast(({ action }) => action.kind === kind)?.action ?? { points: review.state[kind] }).points;
+
+/** Resolves to "logged", "repeat" or "refused". `about` has the step in `words`, and may have a candidate's `key` and `verdict`. */
 export function send(fields, about) {
   const { steps, revision, slide } = review.state; // what is on the screen now
   review.unsaved.push({ ...about, action: { ...fields, tab, steps_shown: steps }, query: { revision, mpp: slide.mpp } });
@@ -89,14 +105,14 @@ function setOutage(outage) {
 
 async function adopt(state) {
   if (state.outlines !== review.state?.outlines) review.outlines = await ask("outlines");
-  state.marks = state.marks.map(toFigure);
+  state.marks = state.marks.map(toCandidate);
   for (const spot of state.spots) {
-    spot.figures = spot.figures.map(toFigure);
-    spot.near_misses = spot.near_misses.map(toFigure);
+    spot.candidates = spot.figures.map(toCandidate);
+    spot.near_misses = spot.near_misses.map(toCandidate);
   }
   review.state = state;
 }
 
-function toFigure([x, y, confidence, verdict, isCounted]) {
+function toCandidate([x, y, confidence, verdict, isCounted]) {
   return { key: `${x},${y}`, point: [x, y], confidence, verdict, isCounted };
 }

@@ -1,6 +1,6 @@
 // Talking to the server about this page's result.
 
-const token = new URLSearchParams(location.search).get("token");
+export let token = new URLSearchParams(location.search).get("token");
 const STOPPED = "The viewer is not running. Start “mitostroma view” as before, and open its link in this browser.";
 const REFUSALS = [409, 422, 500]; // any other failure may pass
 const GIVE_UP_MS = 60_000;
@@ -23,13 +23,12 @@ export async function ask(path, { query, body } = {}) {
   throw Object.assign(new Error(message), { isRefusal: REFUSALS.includes(status) });
 }
 
-// Each start has a new token. The first page that is opened with it passes it to the tabs of the earlier one.
-const channel = new BroadcastChannel(identity);
-export let isChangingToken = false;
-channel.onmessage = ({ data }) => {
-  if (data === token) return;
-  isChangingToken = true;
-  history.replaceState(null, "", `?${new URLSearchParams({ token: data })}`);
-  location.reload();
-};
-channel.postMessage(token);
+// Each start has a new token. The first page that is opened with it passes it to the tabs of the earlier one,
+// which go on without a reload: they may hold unsaved steps or an open outline.
+export const restarts = new BroadcastChannel(identity);
+restarts.addEventListener("message", ({ data }) => {
+  token = data;
+  history.replaceState(null, "", address(""));
+  for (const link of document.links) link.search = address("");
+});
+restarts.postMessage(token);

@@ -1,6 +1,5 @@
-// The sign-offs, the verdicts that close a slide without figures, and what stands in their way.
-import { all, byId, counted } from "./dom.js";
-import { spotName } from "./gallery.js";
+// The sign-offs, the verdicts that close a slide without measurements, and what stands in their way.
+import { all, byId } from "./dom.js";
 import { act, signOffOf } from "./history.js";
 import { isSigned, onChange, review } from "./review.js";
 
@@ -30,7 +29,7 @@ export function addSigning() {
     const { stage } = review.state;
     PARTS.forEach(drawPart);
     byId("closing").hidden = isSigned("slide");
-    for (const button of all("#closing button")) button.disabled = review.unsaved.length > 0;
+    for (const button of all("#closing button")) button.disabled = review.unsaved.length > 0 || review.hasOpenOutline;
     Object.assign(byId("stage"), { className: `chip ${stage}`, textContent: STAGES[stage], hidden: false });
   });
 }
@@ -63,10 +62,11 @@ function isFilled(input, complaint) {
 }
 
 function drawPart(part) {
-  const { spots, sign_offs } = review.state;
+  const { spots, sign_offs, obstacles, warnings } = review.state;
   const [row, signature] = [byId(`sign-${part}`), sign_offs[part]];
-  const isOpen = part !== "slide" && !isSigned("slide") && (part === "bed" || spots.length > 0);
-  const obstacle = isOpen && (part === "mitoses" ? obstacleToMitoses() : review.state.figures.tumor_bed_mm2 === null && "Draw it first");
+  const isOpen = part !== "slide" && !isSigned("slide") && (part === "bed" || spots.length > 0 || "search" in warnings);
+  const unsettled = review.hasOpenOutline ? "Save or drop the open outline first." : warnings.searching && "Wait for the search.";
+  const obstacle = isOpen && (unsettled || obstacles[part]);
   const lines = [part === "slide" && signature && verdictText(), signature && signedText(signature), obstacle].filter(Boolean);
   const question = part === "mitoses" ? "Ready to sign" : review.state.figures.tumor_bed_mm2 ? "Is it invasive tumor only?" : "It is empty";
 
@@ -78,17 +78,10 @@ function drawPart(part) {
   if (!button) return;
   button.hidden = !isOpen || isSigned(part);
   button.disabled = Boolean(obstacle || review.unsaved.length);
-  button.classList.toggle("primary", !obstacleToMitoses());
+  button.classList.toggle("primary", !spots.length || !obstacles.mitoses);
 }
 
 function signedText({ name, time, lapsed }) {
   const date = new Date(time).toLocaleDateString(undefined, { dateStyle: "medium" });
   return lapsed ? `Sign-off by ${name} has lapsed: ${lapsed}.` : `${name}, ${date}`;
-}
-
-function obstacleToMitoses() {
-  const { spots } = review.state;
-  const rival = spots.find((spot) => spot.is_rival);
-  if (spots[0]?.undecided) return `${counted(spots[0].undecided, "figure")} left to decide`;
-  return rival && `${spotName(rival)} could raise the score`;
 }

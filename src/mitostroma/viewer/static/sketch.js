@@ -1,6 +1,7 @@
 // An outline in the making: a click places a corner, a drag with Shift traces, and a plain drag moves the slide.
 import * as L from "./leaflet.js";
 import { mppOf, toLatLng, toPoint } from "./map.js";
+import { changed, review } from "./review.js";
 
 const REACH_PX = 10;
 const STROKE_PX = 4;
@@ -15,7 +16,13 @@ export function addSketch(map, isDrawing) {
   const ring = () => strokes.flat();
   const pixelsApart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]) / mppOf(map);
   const pointOf = (event) => toPoint(map.mouseEventToLatLng(event));
-  const draw = (...ahead) => line.setLatLngs([...ring(), ...ahead].map(toLatLng));
+
+  function draw(...ahead) {
+    line.setLatLngs([...ring(), ...ahead].map(toLatLng));
+    if (review.hasOpenOutline === strokes.length > 0) return;
+    review.hasOpenOutline = strokes.length > 0;
+    changed();
+  }
 
   container.addEventListener("pointerdown", (event) => {
     isTracing = isDrawing() && event.shiftKey && event.button === 0 && !event.target.closest(".leaflet-control");

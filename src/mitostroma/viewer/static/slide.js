@@ -1,17 +1,17 @@
 // The slide page: its parts put together.
 import { addAdvice } from "./advice.js";
-import { currentFigure, currentSpot, figureAt, select, settle, whenMoved } from "./cursor.js";
+import { currentCandidate, currentSpot, candidateAt, select, settle, whenMoved } from "./cursor.js";
 import { all, byId } from "./dom.js";
-import { addFindings } from "./findings.js";
+import { addFindings, enterPoints } from "./findings.js";
 import { addGallery } from "./gallery.js";
 import { redo, undo } from "./history.js";
 import { addKeys } from "./keys.js";
 import { addLayers } from "./layers.js";
-import { createMap, showCircle, showFigure, showTissue } from "./map.js";
-import { drawMessages } from "./messages.js";
+import { createMap, showCircle, showCandidate, showTissue } from "./map.js";
+import { addMessages } from "./messages.js";
 import { addNearMisses, hideNearMisses } from "./near-misses.js";
-import { changed, follow, isSigned, onChange, refuse, review } from "./review.js";
-import { ask, identity, isChangingToken } from "./server.js";
+import { changed, follow, isSigned, onChange, review, watch } from "./review.js";
+import { address, identity } from "./server.js";
 import { addSigning, startSigning } from "./signing.js";
 import { addTools } from "./tools.js";
 
@@ -19,7 +19,7 @@ const LONGEST_LAG_MS = 150;
 
 let slide = null;
 
-onChange(drawMessages);
+addMessages();
 onChange(() => {
   if (!review.state) return;
   const shape = JSON.stringify([review.state.slide.mpp, review.state.slide.size_um]);
@@ -30,14 +30,13 @@ onChange(() => {
     location.reload(); // a new analysis has corrected the scale, on which the map is built
   }
 });
-addEventListener("beforeunload", (event) => review.unsaved.length && !isChangingToken && event.preventDefault());
-byId("next-slide").addEventListener("click", goToNextSlide);
+addEventListener("beforeunload", (event) => (review.unsaved.length || review.hasOpenOutline) && event.preventDefault());
 follow();
 
 function build() {
   const map = createMap(review.state.slide);
   const showSpot = () => (currentSpot()?.circle ? showCircle(map, currentSpot().circle) : showTissue(map));
-  const showCurrent = () => (currentFigure() ? showFigure(map, currentFigure().point) : showSpot());
+  const showCurrent = () => (currentCandidate() ? showCandidate(map, currentCandidate().point) : showSpot());
 
   followCursor(map, showCurrent);
   settle();
@@ -47,6 +46,7 @@ function build() {
   addGallery();
   addFindings();
   addSigning();
+  watch(() => review.state.stage, offerNextSlide);
   const tools = addTools(map);
   const goOn = addAdvice(() => {
     select(null);
@@ -62,15 +62,15 @@ function build() {
     byId(id).addEventListener("click", () => (hideNearMisses(), show()));
   }
   // While an outline is being drawn, these two never reach what is saved.
-  byId("undo").addEventListener("click", () => (tools.isDrawing() ? tools.takeBack() : showFigureOf(undo())));
-  byId("redo").addEventListener("click", () => tools.isDrawing() || showFigureOf(redo()));
-  addKeys(map, { isDrawing: tools.isDrawing, enter: () => (tools.isDrawing() ? tools.finishShape() : goOn()) });
+  byId("undo").addEventListener("click", () => (tools.isDrawing() ? tools.takeBack() : showCandidateOf(undo())));
+  byId("redo").addEventListener("click", () => tools.isDrawing() || showCandidateOf(redo()));
+  addKeys(map, { enterPoints, isDrawing: tools.isDrawing, enter: () => (tools.isDrawing() ? tools.finishShape() : goOn()) });
   changed();
   showLayers();
 }
 
-function showFigureOf(step) {
-  if (step?.key) select(figureAt(step.key));
+function showCandidateOf(step) {
+  if (step?.key) select(candidateAt(step.key));
 }
 
 /** The map gives a decision a moment to be saved before it moves, so that none queues behind its tiles. */
@@ -84,11 +84,11 @@ function followCursor(map, showCurrent) {
 }
 
 /** In the order, and among the slides, that the first page last showed. */
-async function goToNextSlide(event) {
-  event.preventDefault();
-  try {
-    location.assign(await ask("next", { body: JSON.parse(sessionStorage.getItem(`order ${identity}`)) }));
-  } catch (error) {
-    refuse(error.message);
-  }
+function offerNextSlide() {
+  const order = JSON.parse(sessionStorage.getItem(`waiting ${identity}`)) ?? [];
+  const at = order.findIndex(([path]) => path === location.pathname);
+  if (at >= 0) order[at][1] = review.state.stage !== "reviewed";
+  sessionStorage.setItem(`waiting ${identity}`, JSON.stringify(order));
+  const [next] = [...order.slice(at + 1), ...order.slice(0, Math.max(at, 0))].find(([, isWaiting]) => isWaiting) ?? ["/"];
+  byId("next-slide").href = address(next);
 }

@@ -1,13 +1,15 @@
 // What a click on the slide does.
-import { figureNear, select } from "./cursor.js";
+import { candidateNear, select } from "./cursor.js";
 import { all, byId, notify, press, say } from "./dom.js";
 import { act } from "./history.js";
 import { mppOf, toPoint } from "./map.js";
 import { hideNearMisses } from "./near-misses.js";
 import { DRAWINGS, regionUnder } from "./regions.js";
+import { review } from "./review.js";
 import { addSketch } from "./sketch.js";
 
 const HINTS = {
+  none: "Drag to move the slide, and turn the wheel to zoom.",
   add: "Click on the mitosis.",
   addFromAfar: "Click to zoom in, then click on the mitosis.",
   pin: "Click where the hot spot's centre should be.",
@@ -25,11 +27,11 @@ export function addTools(map) {
   const sketch = addSketch(map, isDrawing);
   const isTooFar = () => tool === "add" && mppOf(map) > Math.max(COARSEST_FOR_ADDING_MPP, map.options.slide.mpp);
 
-  /** The figure or else the region that a click without a tool would mean. */
+  /** The candidate or else the region that a click without a tool would mean. */
   function targetOf(event) {
-    const figure = figureNear(toPoint(event.latlng), Math.max(ONE_CELL_UM, REACH_PX * mppOf(map)));
+    const candidate = candidateNear(toPoint(event.latlng), Math.max(ONE_CELL_UM, REACH_PX * mppOf(map)));
     const region = regionUnder(map, event);
-    return figure && (!region || byId("map").matches(".near")) ? { figure } : { region };
+    return candidate && (!region || byId("map").matches(".near")) ? { candidate } : { region };
   }
 
   function choose(wanted, corners) {
@@ -44,8 +46,7 @@ export function addTools(map) {
 
   function showHint(region) {
     const text = isDrawing() ? `${DRAWINGS[tool]}: ${HINTS.draw}` : HINTS[isTooFar() ? "addFromAfar" : tool];
-    say("hint-text", text ?? region?.hint ?? "");
-    byId("hint").hidden = !tool && !region;
+    say("hint-text", text ?? region?.hint ?? HINTS.none);
     byId("finish").hidden = !isDrawing();
     byId("cancel").hidden = !tool;
   }
@@ -61,7 +62,7 @@ export function addTools(map) {
   async function add(point) {
     const answer = await act({ kind: "add", point_um: point }, "adding a mitosis");
     if (answer === "repeat") notify("That cell is counted already.");
-    if (answer === "logged" || answer === "repeat") select(figureNear(point, ONE_CELL_UM), { movesMap: false });
+    if (answer === "logged" || answer === "repeat") select(candidateNear(point, ONE_CELL_UM), { movesMap: false });
   }
 
   map.on("zoomend mouseout", () => showHint());
@@ -74,9 +75,9 @@ export function addTools(map) {
     } else if (detail > 1) {
       return; // the second half of a double click
     } else if (tool === null) {
-      const { figure, region } = targetOf(event);
-      if (figure) select(figure, { movesMap: false });
-      if (figure) hideNearMisses();
+      const { candidate, region } = targetOf(event);
+      if (candidate) select(candidate, { movesMap: false });
+      if (candidate) hideNearMisses();
       if (region) regionClick = setTimeout(region.run, DOUBLE_CLICK_MS);
     } else if (isTooFar()) {
       map.setView(event.latlng, 0);
@@ -89,7 +90,10 @@ export function addTools(map) {
   });
 
   for (const button of all("[data-tool]")) {
-    button.addEventListener("click", () => choose(button.dataset.tool === tool ? null : button.dataset.tool));
+    button.addEventListener("click", () => {
+      if (review.hasOpenOutline) notify("Save the open outline with Enter, or drop it with Esc.");
+      else choose(button.dataset.tool === tool ? null : button.dataset.tool);
+    });
   }
   byId("finish").addEventListener("click", finishShape);
   byId("cancel").addEventListener("click", () => choose(null));
