@@ -294,3 +294,17 @@ def test_a_slide_without_a_search_for_mitoses_needs_only_its_bed_signed(viewer, 
     hand.sign("bed")
     hand.shows(stage="Reviewed")
     assert float(row_of(folder)["reviewed_stroma_percent"]) == pytest.approx(25, abs=0.6)
+
+
+def test_a_score_that_an_earlier_release_withheld_is_no_number(viewer, analyzed, visit):
+    folder = analyzed()
+    withheld = {
+        "mitotic_score": None,
+        "hotspot_estimate": None,
+        "mitotic_score_low": 1,
+        "mitotic_score_high": 3,
+    }
+    folder.save_result(folder.result().model_copy(update=withheld | {"reason": "uncertain"}))
+    SlidePage(visit(viewer.page_of(folder))).shows(count=9, score="–", score_kind="could be 1, 2 or 3")
+    viewer.sign_all(folder)
+    assert (row_of(folder)["reason"], row_of(folder)["reviewed_mitotic_score"]) == ("", "2")

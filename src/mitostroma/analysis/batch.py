@@ -25,7 +25,7 @@ from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device, choose_device, why_gpu_is_idle
 from mitostroma.results.locks import among_others
 from mitostroma.results.output import WORK_FOLDER, claim_output_folder, folder_name
-from mitostroma.results.result import Result, Source
+from mitostroma.results.result import InputPart, Result
 from mitostroma.results.roster import Listing, RosterRow, roster_of
 from mitostroma.results.tables import rebuild_tables
 from mitostroma.results.upgrade.step import upgrade
@@ -206,7 +206,9 @@ def _run_all(run: AnalysisRun, files: list[list[Input]], *, threads: int) -> dic
 
 def _request(entry: Input, out: Path, choice: dict[str, Any]) -> RosterRow:
     """`choice` holds the options that pick the regions."""
-    source = Source(**{name: value for name, value in vars(entry).items() if name in Source.model_fields})
+    source = InputPart(
+        **{name: value for name, value in vars(entry).items() if name in InputPart.model_fields}
+    )
     said = {"slide": entry.path.name, "gives_case": bool(entry.case or entry.tma_map)}
     return RosterRow(
         **dict(source) | choice,

@@ -3,7 +3,7 @@
 import logging
 
 from mitostroma.inputs.entries import Input, Skipped
-from mitostroma.results.result import Result, Source
+from mitostroma.results.result import InputPart, Result
 
 log = logging.getLogger("mitostroma")
 
@@ -24,10 +24,10 @@ class Progress:
         """Whatever the user should read, such as a change of a case. The other methods report through it."""
         log.warning("%s", message)
 
-    def waiting(self, source: Source) -> None:
+    def waiting(self, source: InputPart) -> None:
         self.notice(f"Waiting for another run, which is analyzing {source.slide}")
 
-    def searched(self, source: Source, done: int, total: int) -> None:
+    def searched(self, source: InputPart, done: int, total: int) -> None:
         """The models have seen `done` of `total` pixels. The first call counts those of an earlier run."""
 
     def finished(self, result: Result, *, is_reused: bool) -> None:

@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from mitostroma.analysis import Progress
 from mitostroma.inputs.entries import Input, Skipped
 from mitostroma.results.output import array_picture
-from mitostroma.results.result import Result, Source
+from mitostroma.results.result import InputPart, Result
 
 ROWS_SHOWN = 20
 MOST_RESULTS_WITH_NOTES = 3
@@ -69,7 +69,7 @@ class Bars(Progress):
     def notice(self, message: str) -> None:
         self._console.print(message, soft_wrap=True)
 
-    def searched(self, source: Source, done: int, total: int) -> None:
+    def searched(self, source: InputPart, done: int, total: int) -> None:
         with self._lock:
             if (bar := self._searches.get(source.path)) is not None:
                 self._bars.update(bar, completed=done)

@@ -9,7 +9,7 @@ from mitostroma.errors import UsageError
 from mitostroma.inputs.tables import name_key
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.layers import LayerStore
-from mitostroma.results.result import Source
+from mitostroma.results.result import InputPart
 from mitostroma.results.roster import FOLDER_NAME, RosterRow
 
 SUMMARY, CASES, MARKER = "summary.csv", "cases.csv", ".mitostroma"
@@ -51,7 +51,7 @@ def forget_slide(out: Path, fingerprint: str) -> None:
         file.unlink(missing_ok=True)
 
 
-def folder_name(source: Source, *key: object) -> str:
+def folder_name(source: InputPart, *key: object) -> str:
     digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:10]
     return f"{_plain_name(source.path, source.region or source.scene)}-{digest}"
 
@@ -62,7 +62,7 @@ def stand_in(row: RosterRow) -> RosterRow:
     return row.but(folder=folder_name(row, *key), shapes=None, in_tables=True)
 
 
-def array_picture(out: Path, source: Source) -> Path:
+def array_picture(out: Path, source: InputPart) -> Path:
     return out / f"{_plain_name(source.path, source.scene)}-{(source.fingerprint or '')[:10]}-array.jpg"
 
 

@@ -27,7 +27,7 @@ _IN_REPR = ("slide", "case", "status", "reason", "stroma_percent", "til_percent"
 Hex = Annotated[str, StringConstraints(pattern="^[0-9a-f]+$")]  # safe as a file's name
 
 
-class Source(Strict):
+class InputPart(Strict):
     """An input, or one part of it."""
 
     path: Path  # absolute: where the slide was last seen
@@ -59,8 +59,8 @@ class Source(Strict):
         return self.region if self.is_microarray_core else None
 
     @property
-    def source(self) -> "Source":
-        return Source(**{name: getattr(self, name) for name in Source.model_fields})
+    def source(self) -> "InputPart":
+        return InputPart(**{name: getattr(self, name) for name in InputPart.model_fields})
 
 
 class ModelRecord(Strict):
@@ -99,7 +99,7 @@ class Settled(Strict):
     dated_fingerprint: str | None = None
 
 
-class Result(Measurements, Source):
+class Result(Measurements, InputPart):
     """One row of `summary.csv`, with the columns as attributes."""
 
     status: Literal["ok", "failed", "skipped", "pending"]

@@ -20,7 +20,7 @@ from mitostroma.files import remove_leftovers, write_bytes
 from mitostroma.measure.columns import Reason
 from mitostroma.results.locks import locked
 from mitostroma.results.records import FORMAT_VERSION, reading
-from mitostroma.results.result import Result, Source
+from mitostroma.results.result import InputPart, Result
 from mitostroma.strict import Strict
 
 ROSTER = "roster.jsonl"
@@ -59,7 +59,7 @@ class Outcome(Strict):
         return None if result.status == "ok" else cls(**result.model_dump(include=set(cls.model_fields)))
 
 
-class RosterRow(Source):
+class RosterRow(InputPart):
     """A result's place in the study. As a request, it is an input that is yet to be divided."""
 
     folder: Annotated[str, StringConstraints(pattern=f"^{FOLDER_NAME.pattern}$")]
