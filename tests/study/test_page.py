@@ -13,6 +13,7 @@ from label_maps import EPITHELIUM, STROMA, canvas, cluster, findings_of, paint
 from stored_results import rows, store, store_failure
 
 from mitostroma.errors import UsageError
+from mitostroma.measure.layout import Settings
 from mitostroma.report.study.describing import Study
 from mitostroma.report.study.distributions import grouped
 from mitostroma.report.study.page import write_study
@@ -214,3 +215,22 @@ def test_a_study_in_which_every_slide_failed(tmp_path):
     write_study(out, Study(out))
     assert "1 slides listed 1 could not be read or analyzed 0 analyzed" in text_of(out)
     assert "Methods" not in text_of(out)
+
+
+def test_cores_without_a_map_make_up_no_case(run, tmp_path):
+    """They are not pooled, so one without tumor would speak for the case, though the other is all tumor."""
+    core = {"case": "Array", "is_microarray_core": True}
+    store_case(tmp_path, "array.png", 40, region="A1", **core)
+    store(tmp_path, findings_of(canvas(1600, 1600, STROMA)), "other.png", mpp=16, region="A2", **core)
+    store_case(tmp_path, "slide.png", 60, case="P1")
+    run("study", tmp_path / "out")
+    text = text_of(tmp_path / "out")
+    assert "2 without a case 1 used 1 cases that those make up 1 with invasive tumor" in text
+    assert "by the array's map" not in text
+
+
+def test_a_stroma_share_that_was_not_asked_for_is_not_blamed_on_a_small_bed(tmp_path):
+    findings = findings_of(canvas(800, 800, EPITHELIUM), region_um=shapely.box(0, 0, 800, 800))
+    store(tmp_path, findings, "small.png", mpp=16, case="P1", settings=Settings(only="mitosis"))
+    stroma, score = Study(tmp_path / "out").steps[-2:]
+    assert (stroma.losses, score.losses) == (["1 not asked for"], ["1 too little tumor"])

@@ -47,7 +47,7 @@ class Study:
     def __init__(self, out: Path, *, reference: Path | None = None, by: str | None = None) -> None:
         if not is_output_folder(out) or not (results := load_results(out)):
             raise UsageError(f"{out} holds no results. Give the folder that `analyze -o` wrote.")
-        self.out, self.by, self.has_cases = out.resolve(), by, any(result.case for result in results)
+        self.out, self.by, self.has_cases = out.resolve(), by, any(map(_case_of, results))
         self.cases = cases_of(results := self._with_cases(results))
         self.analyzed = {subject: case for subject, case in self.cases.items() if case.analyzed}
         self.results = [result for case in self.analyzed.values() for result in case.analyzed]
@@ -78,7 +78,9 @@ class Study:
         return "results" if not self.has_cases else "cases" if patients == len(self.cases) else "specimens"
 
     def _with_cases(self, results: list[Result]) -> list[Result]:
-        return results if self.has_cases else each_a_case(results)
+        if not self.has_cases:
+            return each_a_case(results)
+        return [result.model_copy(update={"case": _case_of(result)}) for result in results]
 
     def _readers(self, first: ReaderWork, taken: list[str]) -> dict[str, ReaderWork]:
         """The first reader, whose measurements are in the tables, goes by the name that she signs with."""
@@ -92,6 +94,11 @@ class Study:
         if name_key(name) in map(name_key, [*taken, *works]):
             name += f" ({FIRST_READER})"
         return {name: work for name, work in ({name: first} | works).items() if work.results}
+
+
+def _case_of(result: Result) -> str | None:
+    """Without the array's map, a core may be any patient's."""
+    return None if result.core and not result.tma_map else result.case
 
 
 def _how_signed(result: Result) -> str:

@@ -22,6 +22,7 @@ REASONS = {
     "too_small": "too little tumor",
     "uncertain": "left open until a review",
 }
+_BY_READER_ONLY = "tumor found by the reader only"
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ def flow(results: Sequence[Result], cases: Sequence[Case], unit: str) -> list[Fl
         causes = Counter(why(case) if case.row[column] is None else None for case in tumors)
         return FlowStep(f"{unit} with invasive tumor", f"with {words}", causes)
 
-    steps.append(having("stroma_percent", "an automatic stroma share", _why_unmeasured))
-    steps.append(having("mitotic_score", "an automatic mitotic score", _why_unmeasured))
+    steps.append(having("stroma_percent", "an automatic stroma share", _why_no_stroma))
+    steps.append(having("mitotic_score", "an automatic mitotic score", _why_no_score))
     if any(case.signed for case in tumors):
         steps.append(having("reviewed_mitotic_score", "a reviewed mitotic score", _why_unsigned))
     return steps
@@ -82,10 +83,13 @@ def _why_none(case: Case) -> str | None:
     return None if case.finding == INVASIVE else _worded(case.finding) + by_whom
 
 
-def _why_unmeasured(case: Case) -> str:
-    return (
-        _worded(case.row["reason"]) if case.programs_finding == INVASIVE else "tumor found by the reader only"
-    )
+def _why_no_stroma(case: Case) -> str:
+    """A row's `reason` is that of its score. A bed lacks a stroma share only with `--only mitosis`."""
+    return _worded("not_searched") if case.programs_finding == INVASIVE else _BY_READER_ONLY
+
+
+def _why_no_score(case: Case) -> str:
+    return _worded(case.row["reason"]) if case.programs_finding == INVASIVE else _BY_READER_ONLY
 
 
 def _why_unsigned(case: Case) -> str:

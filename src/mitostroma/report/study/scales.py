@@ -50,7 +50,7 @@ READER_COLUMNS = {name: name for name in _ENTERED} | {
 
 
 def per_hot_spot(values: dict[str, float], hotspot_mm2: float) -> dict[str, float]:
-    """RatingScale the counts over another area, such as that of pooled cores, to the study's hot spot."""
+    """Scale the counts over another area, such as that of pooled cores, to the study's hot spot."""
     factor = hotspot_mm2 / (values.get("hotspot_mm2") or hotspot_mm2)
     counts = ("hotspot_count", "hotspot_estimate")
     return {
