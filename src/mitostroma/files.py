@@ -1,5 +1,6 @@
-"""Writing files so that an interruption never leaves half of one."""
+"""Writing files so that an interruption never leaves half of one, and naming what they hold."""
 
+import hashlib
 import os
 import uuid
 import zipfile
@@ -10,6 +11,11 @@ from pathlib import Path
 
 PARTIAL_PREFIX = ".partial-"
 DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
+
+
+def digest_of(value: object, length: int = 16) -> str:
+    """Name a value by its `repr`. Folders and sign-offs store these names, so the rule never changes."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:length]
 
 
 @contextmanager

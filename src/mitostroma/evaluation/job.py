@@ -12,14 +12,14 @@ from mitostroma.datasets import Sample, Split, read_manifests
 from mitostroma.engine import available_cores
 from mitostroma.errors import InputError, UsageError
 from mitostroma.evaluation.cohorts import Evaluation, evaluate
-from mitostroma.evaluation.pictures import jpeg_url
+from mitostroma.evaluation.pictures import jpeg_of
 from mitostroma.evaluation.plots import plot_cohort
 from mitostroma.evaluation.prediction import LABELS_NEEDED, kind_of
 from mitostroma.evaluation.predictor import Predictor
 from mitostroma.evaluation.table import TITLES, Comparison, describe, warnings_about, write_metrics
 from mitostroma.models.folder import CARD_NAME, Model, bundled_names, load_model
 from mitostroma.models.graph import choose_device
-from mitostroma.report.plain_page import refuse_to_overwrite, write_page
+from mitostroma.report.templating import refuse_to_overwrite, write_page
 
 METRICS_NAME, PAGE_NAME = "metrics.csv", "report.html"
 
@@ -64,13 +64,8 @@ def compare(
             for warning in warnings_about(name, evaluation):
                 say(f"Warning: {warning}")
     write_metrics(out / METRICS_NAME, comparison)
-    shown = {
-        "cohorts": cohorts,
-        "titles": TITLES,
-        "warnings_about": warnings_about,
-        "plot_cohort": plot_cohort,
-    }
-    write_page(out / PAGE_NAME, "evaluation/page.html", {"describe": describe, "jpeg_url": jpeg_url}, **shown)
+    helpers = {helper.__name__: helper for helper in (describe, jpeg_of, plot_cohort, warnings_about)}
+    write_page(out / PAGE_NAME, "evaluation/page.html", cohorts=cohorts, titles=TITLES, **helpers)
     return comparison
 
 

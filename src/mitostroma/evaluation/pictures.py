@@ -1,8 +1,5 @@
 """A picture of each mistake, for the galleries."""
 
-import base64
-import io
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +10,15 @@ from mitostroma.datasets import read_mask, read_outlines
 from mitostroma.evaluation.matching import MATCH_UM
 from mitostroma.evaluation.mistakes import MAP_PX, Mistake, shrunk
 from mitostroma.geometry import PixelBox, Rgb
+from mitostroma.results.crops import CROP_UM, encode_jpeg
 from mitostroma.slides import Slide, open_slide
 
-CROP_UM = 40
 CROP_PX = 160
 LABELLED_RGB, FOUND_RGB = (0, 200, 60), (255, 230, 0)
 
 
-def jpeg_url(mistake: Mistake) -> str:
-    Image.fromarray(draw(mistake)).save(jpeg := io.BytesIO(), "JPEG", quality=88)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+def jpeg_of(mistake: Mistake) -> bytes:
+    return encode_jpeg(draw(mistake), quality=88)
 
 
 def draw(mistake: Mistake) -> Rgb:

@@ -1,7 +1,7 @@
 """The 50 µm grid on which circles are tried, with the area of each class around each point."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,6 +84,15 @@ def sample(labels: SparseMap, x_px: NDArray[np.intp], y_px: NDArray[np.intp]) ->
         rows = slice(*np.searchsorted(y_px, (box.y, box.bottom)))
         values[rows, columns] = chunk[y_px[rows] - box.y][:, x_px[columns] - box.x]
     return values
+
+
+def sample_over(labels: SparseMap, bounds_um: Sequence[float], size_px: tuple[int, int]) -> NDArray[np.uint8]:
+    """Return the values under the centres of a picture's pixels."""
+    x_px, y_px = (
+        np.floor((start + (np.arange(count) + 0.5) * (end - start) / count) / labels.mpp).astype(int)
+        for start, end, count in zip(bounds_um[:2], bounds_um[2:], size_px, strict=True)
+    )
+    return sample(labels, x_px, y_px)
 
 
 def occupied_tiles(mask: NDArray[np.bool_]) -> Iterator[PixelBox]:

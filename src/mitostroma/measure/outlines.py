@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from mitostroma.geometry import PixelBox
+from mitostroma.geometry import PixelBox, Points
 from mitostroma.raster import CHUNK_PX, SparseMap
 
 BLOCK_PX = 4 * CHUNK_PX  # polygons end at these seams, which bounds memory here and drawing time in QuPath
@@ -44,6 +44,10 @@ def polygons_of(shape: shapely.Geometry) -> shapely.MultiPolygon:
     """Drop the lines and points that an overlay can leave beside its polygons."""
     parts = shapely.get_parts(shapely.get_parts(shape))
     return shapely.MultiPolygon([part for part in parts if isinstance(part, shapely.Polygon)])
+
+
+def rings_of(shape: shapely.Geometry) -> list[Points]:
+    return list(map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(polygons_of(shape)))))
 
 
 class Stencil:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mitostroma.errors import InputError
-from mitostroma.files import write_bytes
+from mitostroma.files import digest_of, write_bytes
 from mitostroma.measure.findings import Findings
 from mitostroma.measure.measurer import Measured, Measurer
 from mitostroma.report.cell_table import write_cells
@@ -124,7 +124,7 @@ def _stamp(result: Result) -> str:
     """Changes with all that the files show."""
     reviewed = result.review.model_dump_json(exclude={"stage", "unsigned", "has_tumor"})
     names = result.slide, result.case, result.specimen, result.roi and result.roi.name
-    return hashlib.sha256(ascii((result.analysis_id, names, reviewed)).encode()).hexdigest()[:16]
+    return digest_of((result.analysis_id, names, reviewed))
 
 
 def _is_stale(folder: ResultFolder, result: Result) -> bool:

@@ -15,7 +15,7 @@ from mitostroma.measure.measurer import Measured, measure
 from mitostroma.report.cell_table import cell_columns
 from mitostroma.report.colors import COLORS
 from mitostroma.report.overview import draw_overview
-from mitostroma.report.page import TEMPLATES
+from mitostroma.report.templating import TEMPLATES
 from mitostroma.results.crops import OVERVIEW, OVERVIEW_QUALITY, encode_jpeg
 from mitostroma.results.folder import load_findings
 from mitostroma.results.result import Result
@@ -74,7 +74,7 @@ class Shown:
         jpeg = None
         with suppress(MitostromaError, OSError):  # the measurements stand without the folder
             jpeg = encode_jpeg(np.asarray(self.overlay()), quality=OVERVIEW_QUALITY)
-        return TEMPLATES.get_template("notebook.html").render(result=self._result, jpeg=jpeg)
+        return TEMPLATES.get_template("report/templates/notebook.html").render(result=self._result, jpeg=jpeg)
 
     def _missing(self, what: str) -> InputError:
         """An empty table would say that there are none."""

@@ -9,9 +9,9 @@ import shapely
 
 from mitostroma.geometry import PixelBox, Points
 from mitostroma.measure.bed import bounding_box
-from mitostroma.measure.grid import sample
+from mitostroma.measure.grid import sample_over
 from mitostroma.measure.measurer import Measured
-from mitostroma.measure.outlines import polygons_of
+from mitostroma.measure.outlines import rings_of
 from mitostroma.raster import SparseMap
 from mitostroma.report.colors import PALETTE, encode_png
 from mitostroma.results.crops import OVERVIEW_QUALITY, encode_jpeg
@@ -77,18 +77,11 @@ def draw_overview(shown: Measured, bounds_um: Bounds) -> OverviewMarks:
 def _class_map(labels: SparseMap, bed: SparseMap, bounds_um: Bounds, mpp: float) -> bytes:
     """The classes as a translucent PNG, strong in the bed and faint outside it."""
     left, top, right, bottom = bounds_um
-    x_px, y_px = (
-        np.floor((start + (np.arange(count) + 0.5) * (end - start) / count) / labels.mpp).astype(int)
-        for start, end in ((left, right), (top, bottom))
-        for count in [math.ceil((end - start) / mpp)]
-    )
-    values = sample(labels, x_px, y_px) + np.uint8(len(PALETTE)) * (sample(bed, x_px, y_px) > 0)
+    size_px = math.ceil((right - left) / mpp), math.ceil((bottom - top) / mpp)
+    classes, in_bed = (sample_over(each, bounds_um, size_px) for each in (labels, bed))
+    values = classes + np.uint8(len(PALETTE)) * (in_bed > 0)
     palette = np.vstack([PALETTE * (1, 1, 1, opacity) for opacity in (OPACITY_OUTSIDE, OPACITY_IN_BED)])
     return encode_png(values, palette.astype(np.uint8))
-
-
-def rings_of(shape_um: shapely.Geometry) -> list[Points]:
-    return list(map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(polygons_of(shape_um)))))
 
 
 def _round_length(at_most_um: float) -> float:

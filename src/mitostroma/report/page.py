@@ -1,23 +1,18 @@
 """`report.html`: one page that needs no other file, no script and no network."""
 
-import base64
 import math
 from itertools import accumulate
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mitostroma.classes import Tissue
-from mitostroma.measure.columns import LYMPHOCYTE_UM2, MEASUREMENTS, Column
 from mitostroma.measure.measurer import Measured
 from mitostroma.measure.score import highest_counts
-from mitostroma.report.colors import COLORS, DASHES, HATCH_ANGLES
 from mitostroma.report.overview import draw_overview
 from mitostroma.report.patch_figures import patch_section
-from mitostroma.results.crops import CROP_UM, OVERVIEW, figure_crops
+from mitostroma.report.templating import TEMPLATES
+from mitostroma.results.crops import OVERVIEW, figure_crops
 from mitostroma.results.result import Result
 from mitostroma.review import Draw, Review, signatures
-from mitostroma.review.signatures import VERDICTS
 
 MAX_GALLERY = 200
 # What one sheet of A4 has room for.
@@ -31,7 +26,7 @@ def render_page(result: Result, review: Review, shown: Measured, *, stamp: str) 
     probability = shown.findings.epithelium_probability
     notes = list(dict.fromkeys([*result.review.notes, *(() if result.review.verdict else shown.notes)]))
     lines = accumulate(math.ceil(len(note) / LETTERS_PER_LINE) for note in notes)
-    return TEMPLATES.get_template("report.html").render(
+    return TEMPLATES.get_template("report/templates/report.html").render(
         stamp=stamp,
         result=result,
         run=result.run,
@@ -45,6 +40,7 @@ def render_page(result: Result, review: Review, shown: Measured, *, stamp: str) 
         is_corrected=bool(shown.review.all_of(Draw)),
         is_unfamiliar=shown.reason == "unfamiliar",
         notes=notes,
+        printed_tiles=PRINTED_TILES,
         printed_notes=sum(count <= PRINTED_NOTE_LINES for count in lines),
         overview=draw_overview(shown, result.overview_bounds_um),
         overview_jpeg=(result.files / OVERVIEW).read_bytes(),
@@ -66,46 +62,3 @@ def _gallery(result: Result, measurement: Measured) -> list[tuple[bytes | None, 
         caption = str(mitoses.verdicts[index]) or f"Confidence {mitoses.scores[index]:.2f}"
         tiles.append((jpeg, caption, f"{x:.0f}, {y:.0f}"))
     return tiles
-
-
-def _number(value: float | None, decimals: int = 0, unit: str = "") -> str:
-    return "–" if value is None else f"{value:,.{decimals}f}\N{NO-BREAK SPACE}{unit}".strip()
-
-
-def _area(value_mm2: float | None) -> str:
-    return _number(value_mm2, 3 if value_mm2 and value_mm2 < 1 else 2, "mm²")
-
-
-def _measured(value: float | str | None, column: Column) -> str:
-    if isinstance(value, str):
-        return value
-    return (
-        _area(value) if column.unit == "mm²" else _number(value, column.decimals, "%" * (column.unit == "%"))
-    )
-
-
-# The viewer's pages start from these too.
-TEMPLATES = Environment(
-    loader=PackageLoader("mitostroma.report"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-TEMPLATES.filters |= {
-    "number": _number,
-    "area": _area,
-    "measured": _measured,
-    "base64": lambda raw: base64.b64encode(raw).decode(),
-}
-TEMPLATES.globals |= {
-    "colors": {name: f"#{bytes(rgb).hex()}" for name, rgb in COLORS.items()},
-    "dashes": DASHES,
-    "hatch_angles": HATCH_ANGLES,
-    "tissues": Tissue.rows(),
-    "declared": MEASUREMENTS,
-    "verdicts": VERDICTS,
-    "crop_um": CROP_UM,
-    "lymphocyte_um2": LYMPHOCYTE_UM2,
-    "printed_tiles": PRINTED_TILES,
-}

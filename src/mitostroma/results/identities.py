@@ -1,10 +1,9 @@
 """The fingerprints of files that have not changed since a run read them."""
 
-import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from mitostroma.files import write_text
+from mitostroma.files import digest_of, write_text
 from mitostroma.slides.fingerprint import content_files, fingerprint_of
 
 
@@ -13,7 +12,7 @@ def state_of(slide: Path) -> str | None:
     with suppress(OSError, ValueError):
         stats = [file.stat() for file in content_files(slide)]
         state = slide, [(stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
-        return hashlib.sha256(ascii(state).encode()).hexdigest()[:32]
+        return digest_of(state, 32)
     return None
 
 

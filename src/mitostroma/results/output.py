@@ -1,11 +1,11 @@
 """The output folder, and what lies where in it."""
 
-import hashlib
 import re
 from contextlib import suppress
 from pathlib import Path
 
 from mitostroma.errors import UsageError
+from mitostroma.files import digest_of
 from mitostroma.inputs.tables import name_key
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.layers import LayerStore
@@ -52,8 +52,7 @@ def forget_slide(out: Path, fingerprint: str) -> None:
 
 
 def folder_name(source: InputPart, *key: object) -> str:
-    digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:10]
-    return f"{_plain_name(source.path, source.region or source.scene)}-{digest}"
+    return f"{_plain_name(source.path, source.region or source.scene)}-{digest_of(key, 10)}"
 
 
 def stand_in(row: RosterRow) -> RosterRow:

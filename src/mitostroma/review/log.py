@@ -1,10 +1,10 @@
 """One reader's review of one result: a list of steps that only grows."""
 
-import hashlib
 from typing import Literal, TypeVar
 
 from pydantic import Field
 
+from mitostroma.files import digest_of
 from mitostroma.review.steps import (
     Action,
     Cancel,
@@ -68,7 +68,7 @@ class Review(Strict):
         """Changes with every step that a sign-off of `part` covers, and changes back if that is undone."""
         covered = (Draw, Open) if part == "bed" else (Draw, Open, Decide, Pin, Enter)
         ids = [step.id for step in self.in_force() if isinstance(step, covered)]
-        return hashlib.sha256(ascii(ids).encode()).hexdigest()[:16]
+        return digest_of(ids)
 
     def is_opened_since(self, sign_off: SignOff) -> bool:
         steps = self.in_force()

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 
+from mitostroma.files import digest_of
 from mitostroma.geometry import PixelBox
 from mitostroma.slides.formats import is_clutter, slide_files
 from mitostroma.slides.pyramid import Pyramid
@@ -33,7 +34,7 @@ def fingerprint_of(path: Path, scene: str | None = None) -> str:
     else:
         digests = [hashlib.sha256(Path(file).read_bytes()).hexdigest() for _, file in files]
     identity = [scene, [size for size, _ in files], sorted(digests)]
-    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
+    return digest_of(identity, 32)
 
 
 def pixel_hash(pyramids: Iterable[Pyramid]) -> str:

@@ -1,6 +1,5 @@
 """The output folder, as far as this reader is offered it. A name from a request leads to nothing else."""
 
-import hashlib
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from starlette.exceptions import HTTPException
 
 from mitostroma.errors import MitostromaError
+from mitostroma.files import digest_of
 from mitostroma.inputs.tables import name_key
 from mitostroma.report import refresh
 from mitostroma.results.folder import REVIEW, ResultFolder
@@ -25,8 +25,7 @@ class Library:
     def __init__(self, out: Path, reading: Reading, results: Sequence[Result]) -> None:
         self.out, self.reading = out, reading
         # The same at every start, so that a tab knows its own viewer again.
-        whose = ascii((out.resolve(), name_key(reading.reader or ""), reading.is_blind))
-        self.identity = hashlib.sha256(whose.encode()).hexdigest()[:16]
+        self.identity = digest_of((out.resolve(), name_key(reading.reader or ""), reading.is_blind))
         self.is_new_reader = reading.reader is not None and is_new_reader(reading.reader, readers(out))
         self._sample = draw_sample(out, results, reading.sample) if reading.sample else None
         self._open: dict[str, OpenResult] = {}  # the most recently used last

@@ -1,6 +1,5 @@
 """The results that the browser has open: their review, their slide, and what is worth keeping of both."""
 
-import hashlib
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from mitostroma.analysis.further import search_further
 from mitostroma.errors import InputError, MitostromaError
+from mitostroma.files import digest_of
 from mitostroma.measure.measurer import Measured
 from mitostroma.report import refresh
 from mitostroma.results.crops import figure_crop, figure_crops, gallery_points_um
@@ -153,8 +153,9 @@ class OpenResult:
 
 def _revision(result: Result, review: Review) -> str:
     """The log only grows, so its length tells every change."""
-    shown = ascii((findings_version(result), result.mpp, result.kept_in, result.source, len(review.actions)))
-    return hashlib.sha256(shown.encode()).hexdigest()[:16]
+    return digest_of(
+        (findings_version(result), result.mpp, result.kept_in, result.source, len(review.actions))
+    )
 
 
 def _file_identity(path: Path) -> tuple[int, int] | None:

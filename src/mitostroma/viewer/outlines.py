@@ -4,8 +4,7 @@ import shapely
 
 from mitostroma.classes import Lesion
 from mitostroma.measure.measurer import Measured
-from mitostroma.measure.outlines import polygons_of
-from mitostroma.report.overview import rings_of
+from mitostroma.measure.outlines import polygons_of, rings_of
 from mitostroma.review import Draw
 
 TOLERANCE_UM = 2.0

@@ -12,7 +12,7 @@ from xstatic.pkg import leaflet
 
 from mitostroma.classes import Cell
 from mitostroma.report.colors import NOT_INVASIVE
-from mitostroma.report.page import TEMPLATES
+from mitostroma.report.templating import TEMPLATES
 from mitostroma.results.result import Result
 from mitostroma.viewer.cohort import STAGES
 from mitostroma.viewer.library import Library

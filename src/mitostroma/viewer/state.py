@@ -1,6 +1,5 @@
 """What the slide page is told. The page computes no measurement itself."""
 
-import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -8,6 +7,7 @@ from typing import get_args
 
 import numpy as np
 
+from mitostroma.files import digest_of
 from mitostroma.measure.columns import MEASUREMENTS, Measurements, Part
 from mitostroma.measure.measurer import Measured
 from mitostroma.measure.mitoses import Mitoses, Spot
@@ -27,11 +27,13 @@ def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
     tubules, pleomorphism = review.entered("tubules"), review.entered("pleomorphism")
     bed_notes = list(about_bed(measurement.layout))
     return {
-        "version": _digest(snapshot.revision, warnings),  # changes whenever there is something new to show
+        "version": digest_of(
+            (snapshot.revision, warnings)
+        ),  # changes whenever there is something new to show
         "revision": snapshot.revision,
         "steps": len(review.actions),
-        "analysis": _digest(result.findings_sha256, run),
-        "outlines": _digest(result.findings_sha256, run, [draw.id for draw in review.all_of(Draw)]),
+        "analysis": digest_of((result.findings_sha256, run)),
+        "outlines": digest_of((result.findings_sha256, run, [draw.id for draw in review.all_of(Draw)])),
         "has_later_analysis": result.kept_in is not None,
         "warnings": warnings,
         "slide": {
@@ -104,7 +106,3 @@ def _candidates(mitoses: Mitoses, indices: np.ndarray) -> list[tuple[object, ...
     confidences = [None if math.isnan(score) else score for score in scores]
     verdicts, counted = mitoses.verdicts[indices].tolist(), mitoses.counted[indices].tolist()
     return list(zip(x_um, y_um, confidences, verdicts, counted, strict=True))
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.geometry import PixelBox
-from mitostroma.measure.grid import sample
+from mitostroma.measure.grid import sample_over
 from mitostroma.raster import SparseMap
 from mitostroma.report.colors import PALETTE, encode_png
 
@@ -47,8 +47,4 @@ class Overlay:
 
 
 def label_tile(labels: SparseMap, tile: MapTile) -> bytes:
-    x_px, y_px = (
-        np.floor((np.arange(start, start + TILE_PX) + 0.5) * tile.mpp / labels.mpp).astype(int)
-        for start in (tile.box.x, tile.box.y)
-    )
-    return encode_png(sample(labels, x_px, y_px), PALETTE)
+    return encode_png(sample_over(labels, tile.box.bounds_um(tile.mpp), (TILE_PX, TILE_PX)), PALETTE)

@@ -4,10 +4,10 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-import shapely
 from PIL import Image, ImageDraw, ImageFont
 
 from mitostroma.geometry import PixelBox
+from mitostroma.measure.outlines import rings_of
 from mitostroma.slides import Slide
 from mitostroma.survey.cores.placing import Core
 
@@ -36,8 +36,8 @@ def draw_array(slide: Slide, cores: Sequence[Core]) -> bytes:
             pen.circle((x, y), _LOST_RADIUS * pitch_px, outline=color, width=2)
         else:
             color = _FOUND if core.case or not has_cases else _NO_CASE
-            for ring in shapely.get_rings(shapely.get_parts(core.outline_um)):
-                points_px = (shapely.get_coordinates(ring) / mpp - (box.x, box.y)).ravel().tolist()
+            for ring in rings_of(core.outline_um):
+                points_px = (ring / mpp - (box.x, box.y)).ravel().tolist()
                 if has_cases and not core.case:  # it may be that of a patient who has withdrawn
                     pen.polygon(points_px, _COVERED)
                 pen.line(points_px, color, 3)
