@@ -24,7 +24,7 @@ from mitostroma.measure.findings import Candidates, Findings
 from mitostroma.measure.layout import Settings
 from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.raster import LABEL_MPP, SparseMap
-from mitostroma.report import publish
+from mitostroma.report.exports import publish
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.output import claim_output_folder
 from mitostroma.results.result import Provenance, Result

@@ -9,7 +9,7 @@ import shapely
 from PIL import Image, PngImagePlugin
 
 from mitostroma.measure.layout import Settings
-from mitostroma.report import publish
+from mitostroma.report.exports import publish
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.output import claim_output_folder, stand_in
 from mitostroma.results.result import ModelRecord, Provenance, Result

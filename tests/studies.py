@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from tiny_models import tiny_mitosis_model, tiny_tissue_model
 
-from mitostroma.report import refresh
+from mitostroma.report.exports import refresh
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide, Enter, SignOff

@@ -20,7 +20,7 @@ from made_annotations import (
 from skimage.measure import points_in_poly
 
 from mitostroma.errors import InputError
-from mitostroma.inputs.annotations import read_annotations
+from mitostroma.inputs.annotations.reading import read_annotations
 
 RING = polygon(square(0, 0, 100), square(10, 10, 20))
 TUMOR = feature(RING, "Tumor")

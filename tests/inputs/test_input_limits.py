@@ -11,7 +11,7 @@ from made_annotations import polygon
 
 READ_ALL = """
 import pathlib, resource, sys
-from mitostroma.inputs.annotations import read_annotations
+from mitostroma.inputs.annotations.reading import read_annotations
 from mitostroma.errors import InputError
 from mitostroma.inputs.collecting import collect_inputs
 import openpyxl

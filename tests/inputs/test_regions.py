@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 from made_annotations import feature, points, polygon, square, write_geojson
 
 from mitostroma.errors import InputError
-from mitostroma.inputs.annotations import read_cores, select_regions
+from mitostroma.inputs.annotations.reading import read_cores
+from mitostroma.inputs.annotations.regions import select_regions
 
 
 def shape(class_name, x, side, **properties):

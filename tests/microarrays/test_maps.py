@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from mitostroma.errors import InputError
-from mitostroma.survey.cores import read_map
+from mitostroma.survey.cores.maps import read_map
 
 PLAIN = {"A-1": "P1", "A-2": "P2", "A-3": "P3", "B-1": "P4", "B-3": "P1"}
 

@@ -13,7 +13,9 @@ from PIL import Image
 
 from mitostroma.errors import InputError
 from mitostroma.slides import open_slide
-from mitostroma.survey.cores import draw_array, place_cores, read_map
+from mitostroma.survey.cores.maps import read_map
+from mitostroma.survey.cores.picture import draw_array
+from mitostroma.survey.cores.placing import place_cores
 from mitostroma.survey.mask import survey
 
 

@@ -8,7 +8,7 @@ from label_maps import EPITHELIUM, STROMA, canvas, cluster, findings_of, paint
 from stored_results import rows, shapes, store
 
 from mitostroma.measure.layout import Settings
-from mitostroma.report import refresh
+from mitostroma.report.exports import refresh
 from mitostroma.results.crops import figure_crop
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import load_results, readers, rebuild_tables

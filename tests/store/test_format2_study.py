@@ -12,7 +12,7 @@ from stored_results import rows, shapes
 from tiny_models import tiny_tissue_model
 
 from mitostroma import analyze
-from mitostroma.report import refresh
+from mitostroma.report.exports import refresh
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import load_results, rebuild_tables

@@ -13,7 +13,7 @@ from stored_results import store
 
 from mitostroma.classes import Lesion
 from mitostroma.measure.tumor_cells import LesionRegion, Lesions
-from mitostroma.report import refresh
+from mitostroma.report.exports import refresh
 from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide, Enter, SignOff
 

@@ -13,7 +13,8 @@ from mitostroma.errors import MitostromaError
 from mitostroma.inputs.entries import Input
 from mitostroma.inputs.tables import name_key
 from mitostroma.slides import describe_slide, fingerprint_of, open_slide
-from mitostroma.survey.cores import place_cores, read_map
+from mitostroma.survey.cores.maps import read_map
+from mitostroma.survey.cores.placing import place_cores
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from mitostroma.inputs.tables import name_key
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.output import stand_in
 from mitostroma.results.roster import Listing, Roster, RosterRow
-from mitostroma.survey.cores import read_map
+from mitostroma.survey.cores.maps import read_map
 
 NAMED_IN_A_LINE = 10
 

@@ -11,14 +11,16 @@ from mitostroma.engine import Finder
 from mitostroma.engine.search import PROGRAM_VERSION
 from mitostroma.errors import InputError
 from mitostroma.files import write_bytes
-from mitostroma.inputs.annotations import Region, select_regions
+from mitostroma.inputs.annotations.regions import Region, select_regions
 from mitostroma.inputs.entries import Input
 from mitostroma.measure.layout import Settings
 from mitostroma.results.output import array_picture
 from mitostroma.results.result import ModelRecord, Provenance, Result
 from mitostroma.results.roster import Outcome, RosterRow
 from mitostroma.slides import Slide, scenes_of
-from mitostroma.survey.cores import Core, draw_array, place_cores, read_map
+from mitostroma.survey.cores.maps import read_map
+from mitostroma.survey.cores.picture import draw_array
+from mitostroma.survey.cores.placing import Core, place_cores
 from mitostroma.survey.light import seen
 
 LEAST_SHARE_OF_CORE = 0.02  # a region that holds less of a core only grazes it

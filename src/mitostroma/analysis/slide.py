@@ -15,7 +15,7 @@ from mitostroma.analysis.placing import Entry, place, recognize, settle
 from mitostroma.analysis.run import AnalysisRun
 from mitostroma.engine import Finder
 from mitostroma.errors import InputError
-from mitostroma.report import publish, refresh
+from mitostroma.report.exports import publish, refresh
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.identities import remembered_fingerprint, state_of
 from mitostroma.results.layers import LayerStore

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from mitostroma.errors import InputError, UsageError, checked_path
-from mitostroma.inputs.annotations import ANNOTATION_SUFFIXES, match_by_name
+from mitostroma.inputs.annotations.matching import match_by_name
+from mitostroma.inputs.annotations.reading import ANNOTATION_SUFFIXES
 from mitostroma.inputs.entries import Input, Skipped, absolute
 from mitostroma.inputs.folders import scan_folder
 from mitostroma.inputs.lists import read_list

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from mitostroma.errors import MitostromaError
 from mitostroma.files import digest_of
 from mitostroma.inputs.tables import name_key
-from mitostroma.report import refresh
+from mitostroma.report.exports import refresh
 from mitostroma.results.folder import REVIEW, ResultFolder
 from mitostroma.results.result import Result
 from mitostroma.results.roster import FOLDER_NAME

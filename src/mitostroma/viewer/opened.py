@@ -10,7 +10,7 @@ from mitostroma.analysis.further import search_further
 from mitostroma.errors import InputError, MitostromaError
 from mitostroma.files import digest_of
 from mitostroma.measure.measurer import Measured
-from mitostroma.report import refresh
+from mitostroma.report.exports import refresh
 from mitostroma.results.crops import figure_crop, figure_crops, gallery_points_um
 from mitostroma.results.folder import ResultFolder, open_slide_of
 from mitostroma.results.result import Result

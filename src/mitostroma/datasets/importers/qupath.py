@@ -19,7 +19,8 @@ from mitostroma.datasets.importers.job import ImportJob
 from mitostroma.datasets.labels import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL
 from mitostroma.errors import InputError
 from mitostroma.geometry import UM2_PER_MM2, Points
-from mitostroma.inputs.annotations import ANNOTATION_SUFFIXES, match_by_name, read_annotations
+from mitostroma.inputs.annotations.matching import match_by_name
+from mitostroma.inputs.annotations.reading import ANNOTATION_SUFFIXES, read_annotations
 from mitostroma.slides import open_slide, slides_in_folder
 
 MAX_CELL_UM = 60.0

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mitostroma.errors import InputError
-from mitostroma.inputs.annotations import ANNOTATION_SUFFIXES, DrawnCore, read_cores
+from mitostroma.inputs.annotations.reading import ANNOTATION_SUFFIXES, read_cores
+from mitostroma.inputs.annotations.shapes import DrawnCore
 from mitostroma.inputs.tables import Spellings
 from mitostroma.inputs.tables.grid import Cell, cell_error, letters, read_grid
 from mitostroma.survey.cores.headings import Labels, split_headings
