@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
-from mitostroma.errors import InputError
 from mitostroma.files import digest_of, write_bytes
 from mitostroma.measure.findings import Findings
 from mitostroma.measure.measurer import Measured, Measurer
@@ -26,7 +25,7 @@ from mitostroma.results.folder import (
     REPORT,
     TISSUE,
     ResultFolder,
-    open_slide_of,
+    crops_of,
 )
 from mitostroma.results.records import StoreError
 from mitostroma.results.result import Result
@@ -80,10 +79,7 @@ def refresh(folder: ResultFolder, session: ReviewSession | None = None, *, with_
                 continue
             measurer = (session or ReviewSession(folder)).measurer(result)
             shown = _as_signed(measurer, result, review)
-            points_um = gallery_points_um(shown)
-            if None in figure_crops(result.files, points_um):
-                with suppress(InputError), open_slide_of(result) as slide:
-                    figure_crops(result.files, points_um, slide)
+            crops_of(result, gallery_points_um(shown))
             _export(folder, result, review, shown)
 
 

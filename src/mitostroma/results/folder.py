@@ -10,11 +10,12 @@ from pathlib import Path
 
 from mitostroma.errors import InputError
 from mitostroma.files import DAMAGED, PARTIAL_PREFIX, remove_leftovers, write_bytes, write_text
+from mitostroma.geometry import Points
 from mitostroma.inputs.tables import name_key
 from mitostroma.measure.columns import MEASUREMENTS
 from mitostroma.measure.findings import Findings
 from mitostroma.results.arrays import pack_findings, unpack_findings
-from mitostroma.results.crops import CROPS, OVERVIEW
+from mitostroma.results.crops import CROPS, OVERVIEW, figure_crops
 from mitostroma.results.locks import locked
 from mitostroma.results.records import FORMAT_VERSION, NewerFormat, StoreError, reading, to_json
 from mitostroma.results.result import Result
@@ -225,6 +226,14 @@ def open_slide_of(result: Result) -> Slide:
         return seen(slide, result.facts)
     slide.close()
     raise InputError(f"{result.path} has changed since it was analyzed. {ANALYZE_AGAIN}")
+
+
+def crops_of(result: Result, points_um: Points) -> list[bytes | None]:
+    """The slide is opened only for those that are not stored. If it is gone, they are None."""
+    if None in (crops := figure_crops(result.files, points_um)):
+        with suppress(InputError), open_slide_of(result) as slide:
+            return figure_crops(result.files, points_um, slide)
+    return crops
 
 
 def _packed_findings(result: Result) -> bytes:

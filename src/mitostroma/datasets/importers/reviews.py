@@ -2,7 +2,6 @@
 
 import io
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +15,7 @@ from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
 from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
 from mitostroma.measure.mitoses import SAME_CANDIDATE_UM
-from mitostroma.results.crops import figure_crops
-from mitostroma.results.folder import REVIEW, ResultFolder, open_slide_of
+from mitostroma.results.folder import REVIEW, ResultFolder, crops_of
 from mitostroma.results.result import Result
 from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide
@@ -73,10 +71,7 @@ def _decided(job: ImportJob, session: ReviewSession) -> list[Decided]:
     mitoses = session.current().mitoses
     is_decided = mitoses.verdicts != ""
     points_um, verdicts = mitoses.points_um[is_decided], mitoses.verdicts[is_decided]
-    crops = figure_crops(result.files, points_um)
-    if None in crops:
-        with suppress(InputError), open_slide_of(result) as slide:
-            crops = figure_crops(result.files, points_um, slide)
+    crops = crops_of(result, points_um)
     if lost := crops.count(None):
         job.problems.append(
             f"{result.path} has moved or changed, and {lost} of its decided candidates were not kept in "
