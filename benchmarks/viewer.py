@@ -115,7 +115,7 @@ class Stopwatch:
     def decisions(self) -> None:
         """Decide every figure that is left in the hot spots."""
         for spot in self.state["spots"]:
-            for x_um, y_um, _, verdict, _ in spot["figures"]:
+            for x_um, y_um, _, verdict, _ in spot["candidates"]:
                 if not verdict:
                     self.act(DECISION, kind=str(random.choice(["accept", "reject"])), point_um=(x_um, y_um))
 

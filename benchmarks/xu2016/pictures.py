@@ -14,7 +14,7 @@ from mitostroma.evaluation import Predictor
 from mitostroma.evaluation.tally import THRESHOLDS
 from mitostroma.measure.patch_score import MAX_SCORE, confidence_score
 from mitostroma.models.folder import Model
-from mitostroma.report.patch_figures import BIN_EDGES, score_colors
+from mitostroma.report.patch_scores import BIN_EDGES, score_colors
 
 # As in the paper's Fig. 3, by `Tissue` value.
 MAP_COLORS = {

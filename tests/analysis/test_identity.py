@@ -40,7 +40,7 @@ def sign(result):
     """Reject one figure and accept the others."""
     session = ReviewSession(ResultFolder(result.folder))
     found = session.current()
-    for index, point_um in enumerate(found.mitoses.points_um[found.spots[0].figures].tolist()):
+    for index, point_um in enumerate(found.mitoses.points_um[found.spots[0].candidates].tolist()):
         session.apply(Decide(kind="accept" if index else "reject", point_um=point_um))
     for part in ("bed", "mitoses"):
         session.apply(SignOff(part=part, name="Reviewer A"))

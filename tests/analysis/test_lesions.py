@@ -66,7 +66,7 @@ def test_in_situ_disease_is_in_no_figure_until_the_reader_puts_it_in(mixed, mode
 
     opened = OpenResult(ResultFolder(result.folder), None)
     step = put_in_the_duct(opened)
-    put_in = opened.snapshot().measurement.figures
+    put_in = opened.snapshot().measured.figures
     assert (put_in.mitoses, put_in.epithelium_mm2, put_in.in_situ_mm2) == (2, every.epithelium_mm2, 0)
     assert ReviewSession(opened.folder).current().figures == put_in
     assert act(opened, Cancel(kind="undo", target=step.id)).figures.mitoses == 1
@@ -80,11 +80,11 @@ def act(opened, action):
 
 def searched(opened):
     wait(filter(None, [opened.search(opened.snapshot())]))
-    return opened.snapshot().measurement
+    return opened.snapshot().measured
 
 
 def put_in_the_duct(opened):
-    ring_um = list(opened.snapshot().measurement.layout.lesions[0].shape_um.exterior.coords)
+    ring_um = list(opened.snapshot().measured.layout.lesions[0].shape_um.exterior.coords)
     act(opened, step := Draw(kind="invasive", ring_um=ring_um))
     return step
 
@@ -94,7 +94,7 @@ def test_a_bed_that_cannot_be_searched_has_no_count_until_the_slide_is_back(mixe
     [result] = analyze(slide, tmp_path / "out", **models)
     moved = slide.rename(tmp_path / "moved")
     put_in_the_duct(opened := OpenResult(ResultFolder(result.folder), None))
-    shown = opened.snapshot().measurement
+    shown = opened.snapshot().measured
     assert (shown.figures.mitoses, shown.reason, shown.spots) == (None, "not_searched", [])
     assert "no longer there" in opened.warnings(opened.snapshot())["search"]
     moved.rename(slide)

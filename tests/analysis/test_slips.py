@@ -403,7 +403,7 @@ def test_nothing_is_kept_of_a_slide_that_is_overwritten_while_it_is_read(study, 
     assert study.cases("stroma_percent") == {"P3": ""}
     write_tiff(study.home / "d.tif", picture(3, 68))
     again = study.run("d.tif,P3", name="d.csv")[0]
-    assert (again.figures, again.pixels) == (clean.figures, clean.pixels)
+    assert (again.measurements, again.pixels) == (clean.measurements, clean.pixels)
 
 
 def test_a_slide_that_is_overwritten_while_it_is_reported_keeps_its_earlier_result(study, monkeypatch):

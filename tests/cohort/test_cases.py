@@ -126,12 +126,12 @@ def test_the_lists_columns_are_carried_where_the_rows_agree():
 
 
 def signed(unsigned, tubules=None, pleomorphism=None, **changes):
-    figures = Measurements(**dict(unsigned.figures) | changes)
+    figures = Measurements(**dict(unsigned.measurements) | changes)
     parts = {"bed": figures, "mitoses": figures}
     review = Reviewed(
         stage="reviewed",
         reviewer="A",
-        figures=parts,
+        signed=parts,
         has_tumor=True,
         tubules=tubules,
         pleomorphism=pleomorphism,
@@ -158,7 +158,7 @@ def test_a_case_is_reviewed_once_all_that_decides_it_is():
 
 
 def test_a_signed_bed_too_small_for_a_score_still_gives_its_count():
-    row = only_row(signed(result("a", 9, 1, 20, hotspot=16), **dict(result("a", 1.5, 0.43, 9).figures)))
+    row = only_row(signed(result("a", 9, 1, 20, hotspot=16), **dict(result("a", 1.5, 0.43, 9).measurements)))
     assert (row["reviewed_mitoses"], row["reviewed_mitoses_per_mm2"]) == (9, 4.663)
     assert row["reviewed_mitotic_score"] is None
     assert "The beds too small for a hot spot hold 9 mitoses in 1.930 mm²" in row["notes"]
@@ -175,7 +175,7 @@ def test_a_sign_off_puts_an_end_to_the_reason_that_it_contradicts():
 
 
 def test_a_case_does_not_wait_for_the_mitoses_of_a_bed_that_is_signed_as_empty():
-    review = Reviewed(stage="reviewed", reviewer="A", figures={"bed": Measurements(tumor_bed_mm2=0)})
+    review = Reviewed(stage="reviewed", reviewer="A", signed={"bed": Measurements(tumor_bed_mm2=0)})
     emptied = result("b", 9, 1, 20, hotspot=16).model_copy(update={"review": review})
     assert only_row(signed(result("a", 9, 1, 20, hotspot=5)), emptied)["reviewed_mitotic_score"] == 1
     assert only_row(emptied)["reason"] == emptied.reviewed_reason == "no_invasive"

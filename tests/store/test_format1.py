@@ -81,7 +81,7 @@ def test_an_old_review_that_is_restored_after_a_new_analysis_opens_on_its_own(st
     shutil.copy(folder.path / "before-upgrade/review.json", folder.path)
     assert (folder.result().grade, folder.result().review.is_of_earlier_analysis) == (3, True)
     shutil.rmtree(folder.path / "signed")
-    assert (folder.result().review.figures, folder.result().review.stage) == ({}, "lapsed")
+    assert (folder.result().review.signed, folder.result().review.stage) == ({}, "lapsed")
 
 
 def test_reading_writes_nothing_and_the_upgrade_keeps_the_old_reviews(study):

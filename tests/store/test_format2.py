@@ -25,5 +25,5 @@ def test_both_reviews_open_on_the_analysis_that_was_signed(tmp_path):
     (result,) = load_results(out := shutil.copytree(STORED, tmp_path / "out"))
     shown = ReviewSession(ResultFolder(result.folder)).current()
     assert (result.hotspot_mm2, shown.figures.hotspot_mm2) == (0.1, 0.2)
-    assert shown.figures == result.review.figures["mitoses"]
+    assert shown.figures == result.review.signed["mitoses"]
     assert load_results(out, "Reviewer B")[0].review.verdict == "not_assessable"

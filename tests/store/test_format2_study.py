@@ -64,11 +64,11 @@ def test_signed_rows_and_cases_keep_their_figures_under_a_newer_model(study):
 @pytest.mark.parametrize("reader", [None, "Reviewer B"])
 def test_each_review_opens_on_the_bed_and_the_figures_that_were_signed(study, reader):
     run_with_a_newer_model(study)
-    signed = [result for result in load_results(study / "out", reader) if result.review.figures]
+    signed = [result for result in load_results(study / "out", reader) if result.review.signed]
     assert len(signed) == (1 if reader else 6)
     for result in signed:
         shown = ReviewSession(ResultFolder(result.folder), reader).current()
-        then = result.review.figures.get("mitoses") or result.review.figures["bed"]
+        then = result.review.signed.get("mitoses") or result.review.signed["bed"]
         assert shown.figures == then
         assert (shown.bed.epithelium_mm2, shown.bed.stroma_mm2) == (then.epithelium_mm2, then.stroma_mm2)
         assert (shown.layout.bed_source, shown.mitoses.counted.sum()) == (then.bed_source, then.mitoses)

@@ -24,5 +24,5 @@ def test_the_tables_are_rebuilt_with_every_measurement(tmp_path, table):
 def test_its_cells_and_its_bed_open_as_they_were_signed(tmp_path):
     (result,) = load_results(shutil.copytree(STORED, tmp_path / "out"))
     shown = ReviewSession(ResultFolder(result.folder)).current()
-    assert shown.bed.area_mm2 == result.review.figures["bed"].tumor_bed_mm2
+    assert shown.bed.area_mm2 == result.review.signed["bed"].tumor_bed_mm2
     assert len(result.cell_table()["x"]) >= result.nuclei > 0

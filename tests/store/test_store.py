@@ -96,7 +96,7 @@ def test_a_signed_figure_outlives_an_interruption_at_any_step(tmp_path, monkeypa
         with monkeypatch.context() as patch, suppress(StopIteration, RuntimeError):
             patch.setattr(Path, "replace", lambda *paths, steps=steps: (next(steps), replace(*paths))[1])
             store(home, field(5))
-        assert store(home, field(7)).result().review.figures["bed"].mitoses == 2
+        assert store(home, field(7)).result().review.signed["bed"].mitoses == 2
         assert ReviewSession(folder).current().figures.mitoses == 2
 
 

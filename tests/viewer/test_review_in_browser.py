@@ -58,7 +58,7 @@ def test_from_the_slide_to_the_reviewed_score_in_the_summary(tmp_path, run, star
     hand.shows(running=13, position="Candidate 4 of 16", notice="Undone: “Not a mitosis” for candidate 4")
 
     # The map now has the fourth figure at its middle.
-    fourth_um = np.array(viewer.get(folder, "state").json()["spots"][0]["figures"][3][:2])
+    fourth_um = np.array(viewer.get(folder, "state").json()["spots"][0]["candidates"][3][:2])
     missed_um = fourth_um + (45, 40)  # noqa: RUF005 (an array)
     hand.press("m")
     page.mouse.click(*hand.on_screen(missed_um, fourth_um))

@@ -41,7 +41,7 @@ def test_a_decided_hot_spot_tells_a_blind_reader_its_count_and_nothing_else(tmp_
     assert "Reader B, a new reader" in blind.ask("/").text
     for point_um in cluster(100, 100, 10).tolist():
         state = blind.act(folder, "accept", point_um=point_um)
-    told = {name for name, value in state["figures"].items() if value is not None}
+    told = {name for name, value in state["measurements"].items() if value is not None}
     assert told == {
         "bed_source",
         "tumor_bed_mm2",

@@ -9,7 +9,7 @@ from PIL import Image
 from mitostroma.geometry import PixelBox
 from mitostroma.measure.patch_score import call_patch, confidence_score
 from mitostroma.raster import LABEL_MPP, SparseMap
-from mitostroma.report.patch_figures import MAX_SIDE_PX, heat_map, patch_section
+from mitostroma.report.patch_scores import MAX_SIDE_PX, heat_map, patch_section
 
 
 def columns_of(probabilities):

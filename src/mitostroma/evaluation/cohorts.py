@@ -103,7 +103,7 @@ def evaluate(
     workers: int = 1,
     on_image: Callable[[], object] = lambda: None,
 ) -> list[Evaluation]:
-    """Score the samples that have labels for the model's task. They are drawn as the work proceeds."""
+    """Score the samples that have labels for the model's task. They are taken as the work proceeds."""
     card = predictor.model.card
     evaluations: dict[tuple[str, str, Kind], Evaluation] = {}
     case_names = Spellings()  # one patient is one case, however it is spelt

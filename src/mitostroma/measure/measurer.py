@@ -40,7 +40,7 @@ class Measured:
 
     @property
     def field(self) -> StromaField | None:
-        """A signed percentage may be that of an earlier release's field, which is then not drawn."""
+        """A signed percentage may be that of an earlier release's field, which is then not shown."""
         field = self.layout.stroma_field
         return field if field and field.stroma_percent == self.figures.field_stroma_percent else None
 
@@ -98,9 +98,9 @@ class Measurer:
             mitoses = self._matcher.apply(decisions, layout.bed, layout.candidates_in_bed)
             spots, offer = self._spots(layout, mitoses, review)
         chosen = _chosen(spots)
-        values = self._tissue_figures(layout) | _counts(layout, mitoses, chosen)
-        figures = as_signed(Measurements.model_validate(values | ratios(values)), review)
-        return Measured(self.findings, self.settings, review, layout, mitoses, spots, chosen, figures, offer)
+        values = self._of_tissue(layout) | _counts(layout, mitoses, chosen)
+        signed = as_signed(Measurements.model_validate(values | ratios(values)), review)
+        return Measured(self.findings, self.settings, review, layout, mitoses, spots, chosen, signed, offer)
 
     def automatic(self, drawn: Sequence[Draw] = ()) -> Measured:
         found = self.measure(Review(actions=tuple(drawn)))
@@ -125,7 +125,7 @@ class Measurer:
                 if spot.is_pinned:
                     spots.insert(0, spot)
                 elif centre_um in offers_um or any(
-                    mitoses.verdicts[np.append(spot.figures, spot.near_misses)]
+                    mitoses.verdicts[np.append(spot.candidates, spot.near_misses)]
                 ):
                     spots.append(spot)  # a pin that has moved on takes no work with it
         if not (chosen := _chosen(spots)):
@@ -142,7 +142,7 @@ class Measurer:
             return [*spots, offer], offer
         return spots, None
 
-    def _tissue_figures(self, layout: Layout) -> dict[str, object]:
+    def _of_tissue(self, layout: Layout) -> dict[str, object]:
         bed = layout.bed
         values: dict[str, object] = {
             "tissue_mm2": self._tissue_mm2,

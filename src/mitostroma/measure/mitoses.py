@@ -47,7 +47,7 @@ class Spot:
     count: int
     score: int | None
     undecided: int
-    figures: Indices  # into `Mitoses`, the most confident first
+    candidates: Indices  # into `Mitoses`, the most confident first
     near_misses: Indices
 
     @property
@@ -119,7 +119,7 @@ def judge_spot(
         count=count,
         score=mitotic_score(count, area_mm2) if can_score and circle else None,
         undecided=int((is_proposed & ~is_decided).sum()),
-        figures=inside[(is_proposed | is_decided) & ~np.isin(inside, near_misses)],
+        candidates=inside[(is_proposed | is_decided) & ~np.isin(inside, near_misses)],
         near_misses=near_misses,
     )
 

@@ -20,17 +20,19 @@ _DRAWN_AS = {"bed": "drawn as the bed", "exclude": "excluded"} | {
 }
 
 
-def why_missing(findings: Findings, layout: Layout, figures: Measurements) -> Reason | None:
+def why_missing(findings: Findings, layout: Layout, measurements: Measurements) -> Reason | None:
     if not layout.has_tumor:
         return "unfamiliar" if findings.is_unfamiliar else "no_invasive"
     if findings.candidates is None:
         return findings.why_no_candidates
     if layout.counted is None:
         return "not_searched" if layout.unsearched_um else "out_of_focus"
-    return figures.why_empty
+    return measurements.why_empty
 
 
-def explain(findings: Findings, layout: Layout, figures: Measurements, settings: Settings) -> Iterator[str]:
+def explain(
+    findings: Findings, layout: Layout, measurements: Measurements, settings: Settings
+) -> Iterator[str]:
     yield from findings.notes
     if reasons := [f"{reason} {mm2:.3g} mm²" for reason, mm2 in findings.excluded_mm2.items() if mm2 > 0]:
         yield f"Left out of every measurement: {', '.join(reasons)}."
@@ -53,18 +55,18 @@ def explain(findings: Findings, layout: Layout, figures: Measurements, settings:
             "No stroma percentages and no score: under 5 % of the bed is epithelium. "
             "Analyze the slide again to measure such a bed."
         )
-    elif settings.only != "mitosis" and figures.field_stroma_percent is None:
+    elif settings.only != "mitosis" and measurements.field_stroma_percent is None:
         yield "No stroma field: no circle of 3.1 mm² is 75 % bed with epithelium all round."
     elif layout.stroma_field and layout.stroma_field.is_on_needle_core:
         yield "The stroma field is cut to a needle core."
     if layout.cells and not layout.cells.nuclei:
         yield "No TILs, tumor cell share or mitotic index: no nucleus was found in the bed."
-    if figures.til_count is not None and figures.til_percent is None:
+    if measurements.til_count is not None and measurements.til_percent is None:
         yield "No TILs: the bed has no stroma."
-    if figures.tumor_cells == 0:
+    if measurements.tumor_cells == 0:
         yield "No mitotic index: no nucleus in the bed was taken for a tumor cell."
     if findings.candidates is not None:
-        yield from _about_the_count(layout, figures, settings)
+        yield from _about_the_count(layout, measurements, settings)
 
 
 def about_bed(layout: Layout) -> Iterator[str]:
@@ -89,14 +91,14 @@ def about_drawings(drawn: Sequence[Draw]) -> Iterator[str]:
         yield f"The reader has corrected the bed. Regions: {regions}."
 
 
-def _about_the_count(layout: Layout, figures: Measurements, settings: Settings) -> Iterator[str]:
-    area_mm2, counted_mm2 = settings.hotspot_area_mm2, figures.counted_mm2 or 0
+def _about_the_count(layout: Layout, measurements: Measurements, settings: Settings) -> Iterator[str]:
+    area_mm2, counted_mm2 = settings.hotspot_area_mm2, measurements.counted_mm2 or 0
     if layout.unsearched_um:
         yield "No count: mitoses have not been searched for in all of this bed."
         return
     if (soft_mm2 := layout.bed.area_mm2 - counted_mm2) >= NOTABLE_MM2:
         yield f"{soft_mm2:.3g} mm² of the bed are too far out of focus for the detector, and are in no count."
-    if figures.hotspot_count is None and counted_mm2 < area_mm2:
+    if measurements.hotspot_count is None and counted_mm2 < area_mm2:
         yield f"No hot spot and no score: the bed is smaller than the hot-spot area of {area_mm2:g} mm²."
-    elif figures.hotspot_count is None:
+    elif measurements.hotspot_count is None:
         yield f"No hot spot and no score: no circle of radius 2.5 mm holds {area_mm2:g} mm² of bed."

@@ -10,7 +10,7 @@ CUTOFFS_PER_MM2 = (Fraction("3.65"), Fraction("7.3"))
 
 @dataclass(frozen=True)
 class Cutoffs:
-    """How many figures fewer, or more, would change the score."""
+    """How many mitoses fewer, or more, would change the score."""
 
     to_lower: int | None
     to_higher: int | None

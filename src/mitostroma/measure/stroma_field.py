@@ -50,7 +50,7 @@ class FieldRule:
 # Fixed quadrants would let tumor on the border of two count for both, and so depend on how the slide lies.
 # A side takes some 25 cells: more than a speck, and under half of what 5 % of single cells put there.
 ALL_SIDES = FieldRule(range(0, 360, 5), min_side_um2=4000, max_break_um=200)
-# Figures of formats 1 and 2 rest on this one.
+# Measurements of formats 1 and 2 rest on this one.
 FIXED_QUADRANTS = FieldRule((45, 135, 225, 315), min_side_um2=150, max_break_um=0)
 
 

@@ -20,7 +20,7 @@ class TrainingSet(Strict):
 
 
 class Figure(Strict):
-    """One measured figure, with its 95 % interval where there is one."""
+    """One entry of `figures`: a measurement, with its 95 % interval where there is one."""
 
     name: str
     cohort: str
@@ -63,7 +63,7 @@ class Card(Strict):
     classes: list[str] = Field([])  # a segmenter's output channels, in order
     cells: CellOutput | None = None  # where a tissue model finds nuclei too
     threshold: float | None = Field(None, gt=0, le=1)
-    merge_um: float = Field(7.5, gt=0, le=50)  # nearer detections are one figure
+    merge_um: float = Field(7.5, gt=0, le=50)  # nearer detections are one candidate
     usual_doubt_per_mm2: float | None = Field(None, gt=0)  # see `engine.crowding`
     false_positives_per_mm2: float | None = Field(None, ge=0)  # in carcinoma, at the threshold
     recall: float | None = Field(None, gt=0, le=1)  # likewise

@@ -1,4 +1,4 @@
-"""The runner `heatmap`: the peaks of one graph's probability map are the figures."""
+"""The runner `heatmap`: the peaks of one graph's probability map are the candidates."""
 
 import numpy as np
 

@@ -15,7 +15,7 @@ from mitostroma.report.label_image import write_labels
 from mitostroma.report.overview import read_overview
 from mitostroma.report.page import render_page
 from mitostroma.results.arrays import pack_findings
-from mitostroma.results.crops import OVERVIEW, figure_crops, gallery_points_um
+from mitostroma.results.crops import OVERVIEW, candidate_crops, gallery_points_um
 from mitostroma.results.folder import (
     CELL_GROUPS,
     CELLS,
@@ -59,7 +59,7 @@ def publish(
         if findings.cells:
             write_cells(staging.path / CELLS, findings.cells, planned.run.mpp)
             write_features(staging.path / CELL_GROUPS, cell_features(findings, planned.run))
-        figure_crops(staging.path, gallery_points_um(automatic), slide)
+        candidate_crops(staging.path, gallery_points_um(automatic), slide)
         _export(staging, result.model_copy(update={"kept_in": staging.path}), Review(), automatic)
         staging.save_result(result)
         check()
@@ -95,7 +95,7 @@ def _shown(folder: ResultFolder) -> tuple[Result, Review]:
 
 def _as_signed(measurer: Measurer, result: Result, review: Review) -> Measured:
     """Every measurement in the files comes from one bed, and what is not signed is shown as it was found."""
-    signed = result.review.figures
+    signed = result.review.signed
     if result.review.verdict:  # a slide that is closed has no bed, and so no mitoses
         return measurer.automatic([*review.all_of(Draw), _EVERYTHING])
     if "mitoses" in signed:
@@ -103,7 +103,7 @@ def _as_signed(measurer: Measurer, result: Result, review: Review) -> Measured:
     if "bed" in signed and (drawn := review.all_of(Draw)):
         automatic = measurer.automatic(drawn)
         return replace(automatic, figures=as_signed(automatic.figures, review))
-    return replace(measurer.measure(Review()), figures=result.figures)
+    return replace(measurer.measure(Review()), figures=result.measurements)
 
 
 def _export(folder: ResultFolder, result: Result, review: Review, shown: Measured) -> None:

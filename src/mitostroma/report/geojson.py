@@ -31,21 +31,21 @@ def cell_features(findings: Findings, run: Provenance) -> Iterator[str]:
                 yield _feature(kind.title, geometry, {"cells": len(points_px)}, kind="detection")
 
 
-def mitosis_features(measurement: Measured, run: Provenance) -> Iterator[str]:
-    mitoses, spot = measurement.mitoses, measurement.chosen
+def mitosis_features(measured: Measured, run: Provenance) -> Iterator[str]:
+    mitoses, spot = measured.mitoses, measured.chosen
     counted = np.flatnonzero(mitoses.counted)
-    shapes_px = _mitosis_shapes_px(measurement, run)
+    shapes_px = _mitosis_shapes_px(measured, run)
     if spot and spot.circle:
         centres_um = shapely.get_coordinates(shapely.centroid(shapes_px)) * run.mpp
         inside = spot.circle.holds(mitoses.points_um[counted])
-        labels = (measurement.layout.counted or measurement.bed).labels
+        labels = (measured.layout.counted or measured.bed).labels
         box = spot.circle.box(labels.mpp).intersection(labels.extent)
         cut_um = polygons_of(outline(labels.read(box) > 0, box, labels.mpp) & spot.circle.shape_um)
         outline_um = _holding(cut_um, centres_um[inside], centres_um[~inside])
         values = {
             "mitoses": spot.count,
             "area mm^2": spot.area_mm2,
-            "mitotic score": measurement.figures.mitotic_score,
+            "mitotic score": measured.figures.mitotic_score,
         }
         yield _feature("Hot spot", _polygons_px(outline_um, run), values)
     for index, shape_px in zip(counted, shapes_px, strict=True):
@@ -54,12 +54,12 @@ def mitosis_features(measurement: Measured, run: Provenance) -> Iterator[str]:
         yield _feature("Mitosis", shape_px, values, kind="detection", name=str(mitoses.verdicts[index]))
 
 
-def _mitosis_shapes_px(measurement: Measured, run: Provenance) -> list[shapely.Geometry]:
+def _mitosis_shapes_px(measured: Measured, run: Provenance) -> list[shapely.Geometry]:
     """Return each counted mitosis's outline where the detector draws one, and otherwise its point."""
-    candidates = measurement.findings.candidates
+    candidates = measured.findings.candidates
     outlines_um = (candidates and candidates.outlines_um) or []
-    counted = np.flatnonzero(measurement.mitoses.counted)
-    shapes_px = list(shapely.points((measurement.mitoses.points_um[counted] / run.mpp).round(2)))
+    counted = np.flatnonzero(measured.mitoses.counted)
+    shapes_px = list(shapely.points((measured.mitoses.points_um[counted] / run.mpp).round(2)))
     for position, index in enumerate(counted):
         if index < len(outlines_um) and len(outlines_um[index]) >= 3:
             outline_px = _polygons_px(shapely.Polygon(outlines_um[index]), run)
@@ -68,21 +68,21 @@ def _mitosis_shapes_px(measurement: Measured, run: Provenance) -> list[shapely.G
     return shapes_px
 
 
-def tissue_features(measurement: Measured, run: Provenance) -> Iterator[str]:
-    bed, field = measurement.bed, measurement.field
+def tissue_features(measured: Measured, run: Provenance) -> Iterator[str]:
+    bed, field = measured.bed, measured.field
     if bed.area_mm2:
-        counted_um = measurement.mitoses.points_um[measurement.mitoses.counted]
+        counted_um = measured.mitoses.points_um[measured.mitoses.counted]
         outline_um = _holding(_outline_um(bed.labels), counted_um, np.empty((0, 2)))
-        values = {"area mm^2": bed.area_mm2, "stroma %": measurement.figures.stroma_percent}
+        values = {"area mm^2": bed.area_mm2, "stroma %": measured.figures.stroma_percent}
         yield _feature("Tumor bed", _polygons_px(outline_um, run), values)
     if field:
         yield _feature(
             "Stroma field", _polygons_px(field.shape_um, run, clip=False), {"stroma %": field.stroma_percent}
         )
-    for region in measurement.layout.lesions:
+    for region in measured.layout.lesions:
         if not (shape_px := _polygons_px(region.shape_um, run)).is_empty:
             yield _feature(region.kind.title, shape_px, {})
-    for polygons, labels in trace_blocks(measurement.findings.labels):
+    for polygons, labels in trace_blocks(measured.findings.labels):
         for tissue in Tissue.rows():
             shape_px = _polygons_px(shapely.MultiPolygon(list(polygons[labels == tissue])), run)
             if not shape_px.is_empty:

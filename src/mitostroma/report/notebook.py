@@ -35,31 +35,31 @@ class Shown:
         return load_findings(self._result)
 
     @cached_property
-    def _measurement(self) -> Measured:
+    def _measured(self) -> Measured:
         return measure(self.findings, Review(), self._result.run.settings)
 
     def overlay(self) -> Image.Image:
-        measurement, bounds_um = self._measurement, self._result.overview_bounds_um
+        measured, bounds_um = self._measured, self._result.overview_bounds_um
         assert bounds_um is not None
-        drawn = draw_overview(measurement, bounds_um)
+        marks = draw_overview(measured, bounds_um)
         with Image.open(self._result.files / OVERVIEW) as overview:
             image = overview.convert("RGB")
-        classes = Image.open(io.BytesIO(drawn.class_map_png)).convert("RGBA").resize(image.size)
+        classes = Image.open(io.BytesIO(marks.class_map_png)).convert("RGBA").resize(image.size)
         image.paste(classes, mask=classes)
         pen, px_per_um = ImageDraw.Draw(image), image.size / np.subtract(bounds_um[2:], bounds_um[:2])
-        for name, rings_um in drawn.rings_um.items():
+        for name, rings_um in marks.rings_um.items():
             for ring_um in rings_um:
                 corners_px = ((ring_um - bounds_um[:2]) * px_per_um).ravel().tolist()
                 pen.line(corners_px, "white", LINE_PX + 2)
                 pen.line(corners_px, COLORS[name], LINE_PX)
-        for centre_px in ((drawn.mitoses_um - bounds_um[:2]) * px_per_um).tolist():
+        for centre_px in ((marks.mitoses_um - bounds_um[:2]) * px_per_um).tolist():
             pen.circle(centre_px, DOT_PX, COLORS["Mitosis"], "black")
         return image
 
     def mitosis_table(self) -> dict[str, NDArray[Any]]:
         if self.findings.candidates is None or self._result.reason == "unfamiliar":
             raise self._missing("count of mitoses")
-        mitoses, spot = self._measurement.mitoses, self._measurement.chosen
+        mitoses, spot = self._measured.mitoses, self._measured.chosen
         points_um = mitoses.points_um[mitoses.counted]
         x, y = (points_um / self._result.run.mpp).round(2).T
         inside = spot.circle.holds(points_um) if spot and spot.circle else np.zeros(len(x), bool)

@@ -8,9 +8,9 @@ import numpy as np
 from mitostroma.measure.measurer import Measured
 from mitostroma.measure.score import highest_counts
 from mitostroma.report.overview import draw_overview
-from mitostroma.report.patch_figures import patch_section
+from mitostroma.report.patch_scores import patch_section
 from mitostroma.report.templating import TEMPLATES
-from mitostroma.results.crops import OVERVIEW, figure_crops
+from mitostroma.results.crops import OVERVIEW, candidate_crops
 from mitostroma.results.result import Result
 from mitostroma.review import Draw, Review, signatures
 
@@ -49,15 +49,15 @@ def render_page(result: Result, review: Review, shown: Measured, *, stamp: str) 
     )
 
 
-def _gallery(result: Result, measurement: Measured) -> list[tuple[bytes | None, str, str]]:
+def _gallery(result: Result, measured: Measured) -> list[tuple[bytes | None, str, str]]:
     """Return the picture, the caption and the position of each mitosis that is counted in the hot spot."""
-    spot, mitoses = measurement.chosen, measurement.mitoses
+    spot, mitoses = measured.chosen, measured.mitoses
     if spot is None:
         return []
-    shown = np.append(spot.figures, spot.near_misses)
+    shown = np.append(spot.candidates, spot.near_misses)
     shown = shown[mitoses.counted[shown]][:MAX_GALLERY]
     tiles = []
-    for index, jpeg in zip(shown, figure_crops(result.files, mitoses.points_um[shown]), strict=True):
+    for index, jpeg in zip(shown, candidate_crops(result.files, mitoses.points_um[shown]), strict=True):
         x, y = mitoses.points_um[index] / result.run.mpp
         caption = str(mitoses.verdicts[index]) or f"Confidence {mitoses.scores[index]:.2f}"
         tiles.append((jpeg, caption, f"{x:.0f}, {y:.0f}"))

@@ -7,7 +7,7 @@ from typing import get_args
 from mitostroma.inputs.tables import name_key
 from mitostroma.measure.columns import MEASUREMENTS, REVIEWED, Measurements, Part, Reason
 from mitostroma.measure.score import nottingham_grade
-from mitostroma.results.pooling import Member, pool_figures, pool_small, without_repeats
+from mitostroma.results.pooling import Member, pool_measurements, pool_small, without_repeats
 from mitostroma.results.result import Result
 from mitostroma.review.signatures import reason_after
 
@@ -66,17 +66,17 @@ def _pool_case(results: Sequence[Result]) -> Row:
     unmapped = [result for result in results if result.core and not result.tma_map]
     members = [Member.automatic(r) for r in results if r.status == "ok" and (r.tma_map or not r.core)]
     distinct = without_repeats(members)
-    analyzed, automatic = [member.result for member in members], pool_figures(members)
+    analyzed, automatic = [member.result for member in members], pool_measurements(members)
     notes = list(_about_members(results, members, distinct))
     if unmapped:
         notes.append(
             f"Microarray cores ({len(unmapped)}) without a map are not pooled: each may be another's."
         )
     has_gaps = any(result.status in ("failed", "pending") for result in results)
-    if has_gaps and any(result.review.figures for result in analyzed):
+    if has_gaps and any(result.review.signed for result in analyzed):
         notes.append("No reviewed measurements until every slide is analyzed, or excluded in the list.")
     signed = {} if has_gaps else dict(_signed_parts(members, notes))
-    reviewed = {part: pool_figures(some) for part, some in signed.items()}
+    reviewed = {part: pool_measurements(some) for part, some in signed.items()}
     notes += _about_small_beds(without_repeats(signed.get("mitoses", members)))
 
     row: Row = {name: getattr(automatic, name) for name in POOLED}
@@ -108,7 +108,7 @@ def _signed_parts(members: Sequence[Member], notes: list[str]) -> Iterator[tuple
     reviews = {member: member.result.review for member in members}
     # A verdict, or a signed bed without tumor, leaves nothing to measure.
     closed = {
-        m for m, review in reviews.items() if review.verdict or (review.figures and not review.has_tumor)
+        m for m, review in reviews.items() if review.verdict or (review.signed and not review.has_tumor)
     }
     needed = [
         member
@@ -118,9 +118,9 @@ def _signed_parts(members: Sequence[Member], notes: list[str]) -> Iterator[tuple
     ]
     for part in get_args(Part):
         signed = [
-            Member(m.result, r.figures[part], r.has_tumor) for m, r in reviews.items() if part in r.figures
+            Member(m.result, r.signed[part], r.has_tumor) for m, r in reviews.items() if part in r.signed
         ]
-        waiting = sum(part not in reviews[member].figures for member in needed)
+        waiting = sum(part not in reviews[member].signed for member in needed)
         if signed and waiting:
             notes.append(f"No reviewed measurements of the {part} until {waiting} more are signed off.")
         elif (signed or closed) and not waiting:
@@ -128,7 +128,7 @@ def _signed_parts(members: Sequence[Member], notes: list[str]) -> Iterator[tuple
 
 
 def _grade(score: int, results: Sequence[Result], notes: list[str]) -> Row:
-    signed = [result for result in results if "mitoses" in result.review.figures]
+    signed = [result for result in results if "mitoses" in result.review.signed]
     highest = {}
     for name in ("tubules", "pleomorphism"):
         entered = {getattr(result, name) for result in signed} - {None}
@@ -184,13 +184,13 @@ def _about_members(
     models = {(model.task, model.sha256) for member in members for model in member.result.run.models}
     if len(models) > len({task for task, _ in models}):
         yield "The results come from different models."
-    tumor = [member.figures for member in distinct if member.has_tumor]
+    tumor = [member.measurements for member in distinct if member.has_tumor]
     for name, words in (
         ("stroma_percent", "The stroma was measured"),
         ("mitoses", "Mitoses were counted"),
         ("tumor_cells", "Cells were counted"),
     ):
-        if (known := sum(getattr(figures, name) is not None for figures in tumor)) < len(tumor):
+        if (known := sum(getattr(measurements, name) is not None for measurements in tumor)) < len(tumor):
             yield f"{words} in {known} of {len(tumor)} results."
 
 

@@ -19,15 +19,15 @@ OVERVIEW_QUALITY = 82
 CROP_UM = 40.0
 
 
-def gallery_points_um(measurement: Measured) -> Points:
+def gallery_points_um(measured: Measured) -> Points:
     """Return the candidates that a review shows or has decided."""
-    wanted = measurement.mitoses.verdicts != ""
-    for spot in measurement.spots:
-        wanted[spot.figures] = wanted[spot.near_misses] = True
-    return measurement.mitoses.points_um[wanted]
+    wanted = measured.mitoses.verdicts != ""
+    for spot in measured.spots:
+        wanted[spot.candidates] = wanted[spot.near_misses] = True
+    return measured.mitoses.points_um[wanted]
 
 
-def figure_crops(folder: Path, points_um: Points, slide: Slide | None = None) -> list[bytes | None]:
+def candidate_crops(folder: Path, points_um: Points, slide: Slide | None = None) -> list[bytes | None]:
     """Return a full-resolution JPEG centred on each point. Missing ones are read from `slide`, and kept."""
     path = folder / CROPS
     names = [_name(point_um) for point_um in points_um]
@@ -42,8 +42,8 @@ def figure_crops(folder: Path, points_um: Points, slide: Slide | None = None) ->
     return [crops.get(name) for name in names]
 
 
-def figure_crop(folder: Path, point_um: ArrayLike, slide: Slide | None = None) -> bytes | None:
-    return figure_crops(folder, np.reshape(point_um, (1, 2)), slide)[0]
+def candidate_crop(folder: Path, point_um: ArrayLike, slide: Slide | None = None) -> bytes | None:
+    return candidate_crops(folder, np.reshape(point_um, (1, 2)), slide)[0]
 
 
 def _name(point_um: Points) -> str:

@@ -15,7 +15,7 @@ from mitostroma.inputs.tables import name_key
 from mitostroma.measure.columns import MEASUREMENTS
 from mitostroma.measure.findings import Findings
 from mitostroma.results.arrays import pack_findings, unpack_findings
-from mitostroma.results.crops import CROPS, OVERVIEW, figure_crops
+from mitostroma.results.crops import CROPS, OVERVIEW, candidate_crops
 from mitostroma.results.locks import locked
 from mitostroma.results.records import FORMAT_VERSION, NewerFormat, StoreError, reading, to_json
 from mitostroma.results.result import Result
@@ -230,9 +230,9 @@ def open_slide_of(result: Result) -> Slide:
 
 def crops_of(result: Result, points_um: Points) -> list[bytes | None]:
     """The slide is opened only for those that are not stored. If it is gone, they are None."""
-    if None in (crops := figure_crops(result.files, points_um)):
+    if None in (crops := candidate_crops(result.files, points_um)):
         with suppress(InputError), open_slide_of(result) as slide:
-            return figure_crops(result.files, points_um, slide)
+            return candidate_crops(result.files, points_um, slide)
     return crops
 
 

@@ -19,14 +19,14 @@ _WHOLE_SLIDE_WKT = shapely.box(0, 0, 1e6, 1e6).wkt
 @dataclass(frozen=True, eq=False)
 class Member:
     result: Result
-    figures: Measurements  # its automatic ones, or those that were signed
+    measurements: Measurements  # its automatic ones, or those that were signed
     has_tumor: bool  # as was decided with those
     errors: DetectorErrors | None = None  # of the detector, where the counts are its own
 
     @classmethod
     def automatic(cls, result: Result) -> "Member":
         has_tumor = bool(result.tumor_bed_mm2) and result.reason != "no_invasive"
-        return cls(result, result.figures, has_tumor, result.run.detector_errors)
+        return cls(result, result.measurements, has_tumor, result.run.detector_errors)
 
     @property
     def is_unfamiliar(self) -> bool:
@@ -36,34 +36,36 @@ class Member:
     @property
     def is_too_small(self) -> bool:
         """Its whole bed is counted in place of a hot spot."""
-        figures, needed_mm2 = self.figures, self.result.run.settings.hotspot_area_mm2
-        is_counted = figures.mitoses is not None and figures.hotspot_count is None
-        return is_counted and (figures.counted_mm2 or 0) < needed_mm2
+        measurements, needed_mm2 = self.measurements, self.result.run.settings.hotspot_area_mm2
+        is_counted = measurements.mitoses is not None and measurements.hotspot_count is None
+        return is_counted and (measurements.counted_mm2 or 0) < needed_mm2
 
 
 def without_repeats(members: Iterable[Member]) -> list[Member]:
     """Drop each member that covers tissue which a larger one of the same slide covers."""
     by_slide: dict[object, list[Member]] = defaultdict(list)
-    for member in sorted(members, key=lambda m: (-(m.figures.tumor_bed_mm2 or 0), not m.result.reviewer)):
+    for member in sorted(
+        members, key=lambda m: (-(m.measurements.tumor_bed_mm2 or 0), not m.result.reviewer)
+    ):
         by_slide[member.result.content, member.result.scene].append(member)
     return [member for own in by_slide.values() for member in _without_overlaps(own)]
 
 
-def pool_figures(members: Sequence[Member]) -> Measurements:
+def pool_measurements(members: Sequence[Member]) -> Measurements:
     """A member without tumor enters no measurement of the bed."""
     distinct = without_repeats(members)
     tumor, all_tumor = ([member for member in some if member.has_tumor] for some in (distinct, members))
-    values: dict[str, object] = {**ratios(*(vars(member.figures) for member in tumor))}
+    values: dict[str, object] = {**ratios(*(vars(member.measurements) for member in tumor))}
     for name, row in MEASUREMENTS.items():
         among = {"sum": distinct, "sum over tumor": tumor, "highest": all_tumor}.get(str(row.pooled), [])
-        if known := [value for member in among if (value := getattr(member.figures, name)) is not None]:
+        if known := [value for member in among if (value := getattr(member.measurements, name)) is not None]:
             values[name] = max(known) if row.pooled == "highest" else round(sum(known), 6)
-    measured = [member.figures for member in tumor if member.figures.stroma_percent is not None]
+    measured = [member.measurements for member in tumor if member.measurements.stroma_percent is not None]
     values["stroma_percent"] = stroma_percent(
-        sum(figures.epithelium_mm2 or 0 for figures in measured),
-        sum(figures.stroma_mm2 or 0 for figures in measured),
+        sum(measurements.epithelium_mm2 or 0 for measurements in measured),
+        sum(measurements.stroma_mm2 or 0 for measurements in measured),
     )
-    spots = [member.figures for member in all_tumor if member.figures.hotspot_mm2]
+    spots = [member.measurements for member in all_tumor if member.measurements.hotspot_mm2]
     small, short_mm2 = pool_small(tumor)
     return Measurements.model_validate(
         values | _highest([*spots, small] if small and short_mm2 <= 0 else spots)
@@ -74,8 +76,8 @@ def pool_small(distinct: Sequence[Member]) -> tuple[Measurements | None, float]:
     """Return the beds too small for a hot spot as one hot spot, and by how much that is still too small."""
     if not (small := [member for member in distinct if member.has_tumor and member.is_too_small]):
         return None, 0
-    count = sum(member.figures.mitoses or 0 for member in small)
-    area_mm2 = round(sum(member.figures.counted_mm2 or 0 for member in small), 6)
+    count = sum(member.measurements.mitoses or 0 for member in small)
+    area_mm2 = round(sum(member.measurements.counted_mm2 or 0 for member in small), 6)
     scores = estimated(count, area_mm2, small[0].errors)
     short_mm2 = max(member.result.run.settings.hotspot_area_mm2 for member in small) - area_mm2
     return Measurements(hotspot_count=count, hotspot_mm2=area_mm2).model_copy(update=scores), short_mm2

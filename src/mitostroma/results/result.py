@@ -123,7 +123,7 @@ class Result(Measurements, InputPart):
     def __getattr__(self, name: str) -> Any:
         """The reviewed columns, such as `reviewed_mitotic_score` and `grade`, and those of the list."""
         if name in REVIEWED:
-            signed = self.review.figures.get(MEASUREMENTS[REVIEWED[name]].part)
+            signed = self.review.signed.get(MEASUREMENTS[REVIEWED[name]].part)
             return signed and getattr(signed, REVIEWED[name])
         if name in ("reviewer", "tubules", "pleomorphism", "grade"):
             return getattr(self.review, name)
@@ -192,16 +192,16 @@ class Result(Measurements, InputPart):
         return self.kept_in or self.folder
 
     @property
-    def figures(self) -> Measurements:
+    def measurements(self) -> Measurements:
         return Measurements.model_construct(**{name: getattr(self, name) for name in MEASUREMENTS})
 
     @property
     def reviewed_reason(self) -> Reason | None:
         """What the tables give as `reason`: the reader has the last word."""
         review = self.review
-        if review.figures and not review.has_tumor:
+        if review.signed and not review.has_tumor:
             return "no_invasive"
-        return review.verdict or reason_after(self.reason, review.figures)
+        return review.verdict or reason_after(self.reason, review.signed)
 
     @property
     def reviewed_notes(self) -> tuple[str, ...]:

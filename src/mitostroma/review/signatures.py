@@ -28,7 +28,7 @@ class Reviewed(Strict):
     stage: Stage = "unreviewed"
     unsigned: tuple[Part, ...] = ()  # what is left to sign
     reviewer: str | None = None
-    figures: dict[Part, Measurements] = Field({})  # as they were when that part was signed
+    signed: dict[Part, Measurements] = Field({})  # as they were when that part was signed
     has_tumor: bool = False  # in the signed bed
     verdict: Verdict | None = None  # then no part has measurements
     tubules: Points | None = None
@@ -40,12 +40,12 @@ class Reviewed(Strict):
     def review_state(self) -> str:
         """For the tables, which only a sign-off changes: a review that has merely begun is `unreviewed`."""
         if self.stage == "started":
-            return "partial" if self.figures else "unreviewed"
+            return "partial" if self.signed else "unreviewed"
         return self.stage
 
     @property
     def grade(self) -> int | None:
-        score = self.figures["mitoses"].mitotic_score if "mitoses" in self.figures else None
+        score = self.signed["mitoses"].mitotic_score if "mitoses" in self.signed else None
         return nottingham_grade(self.tubules, self.pleomorphism, score)
 
 
@@ -53,15 +53,15 @@ def signatures(review: Review) -> dict[Signable, Signature]:
     return {part: Signature(step, _why_lapsed(review, step)) for part, step in review.sign_offs().items()}
 
 
-def as_signed(figures: Measurements, review: Review) -> Measurements:
+def as_signed(measured: Measurements, review: Review) -> Measurements:
     """Put in the measurements of each part whose sign-off holds, whatever a later release would measure."""
     for part, sign in signatures(review).items():
         if sign.step.seen and not sign.lapsed:
             signed = {
                 name: value for name, value in sign.step.seen.figures if MEASUREMENTS[name].part == part
             }
-            figures = figures.model_copy(update=signed)
-    return figures
+            measured = measured.model_copy(update=signed)
+    return measured
 
 
 def what_stands(review: Review, automatic: Measurements, analysis_id: str) -> Reviewed:
@@ -71,13 +71,13 @@ def what_stands(review: Review, automatic: Measurements, analysis_id: str) -> Re
         signs = {"slide": signs["slide"]}
     holding = [sign.step for sign in signs.values() if not sign.lapsed]
     seen = {step.part: step.seen for step in holding if step.seen}
-    figures = {part: shown.figures for part, shown in seen.items() if part != "slide"}
+    signed = {part: shown.figures for part, shown in seen.items() if part != "slide"}
     verdict = next((step.verdict for step in holding if step.verdict), None)
-    has_count = figures.get("bed", automatic).mitoses is not None or (
+    has_count = signed.get("bed", automatic).mitoses is not None or (
         "bed" in seen and seen["bed"].awaits_search
     )
     needed: tuple[Part, ...] = ("bed", "mitoses") if has_count else ("bed",)
-    unsigned = () if verdict else tuple(part for part in needed if part not in figures)
+    unsigned = () if verdict else tuple(part for part in needed if part not in signed)
 
     latest = seen.get("mitoses") or seen.get("bed")
     notes = list(latest.notes if latest else ())
@@ -97,7 +97,7 @@ def what_stands(review: Review, automatic: Measurements, analysis_id: str) -> Re
         unsigned=unsigned,
         reviewer="; ".join(dict.fromkeys(step.name for step in sorted(holding, key=lambda s: s.part)))
         or None,
-        figures=figures,
+        signed=signed,
         has_tumor=bool(latest and latest.has_tumor),
         verdict=verdict,
         tubules=latest.tubules if latest else None,

@@ -21,23 +21,25 @@ def blinded(state: Json) -> Json:
     if state["chosen"] is not None and not state["spots"][state["chosen"]]["undecided"]:
         shown |= {"hotspot_count", "hotspot_mm2", "mitotic_score", "score_range"}
     spots = [_spot(spot) for spot in state["spots"]]
-    offered = {row[:2] for spot in spots for row in spot["figures"] + spot["near_misses"]}
+    offered = {row[:2] for spot in spots for row in spot["candidates"] + spot["near_misses"]}
     return {key: state[key] for key in _TELL_NO_SCORE} | {
         "automatic": None,
-        "figures": {name: value if name in shown else None for name, value in state["figures"].items()},
+        "measurements": {
+            name: value if name in shown else None for name, value in state["measurements"].items()
+        },
         "spots": spots,
         "marks": _rows([row for row in state["marks"] if row[3] or row[:2] in offered]),
     }
 
 
 def _spot(spot: Json) -> Json:
-    figures, near_misses = _rows(spot["figures"]), _rows(spot["near_misses"])
+    candidates, near_misses = _rows(spot["candidates"]), _rows(spot["near_misses"])
     return {
         key: spot[key] for key in ("circle", "number", "area_mm2", "is_pinned", "is_rival", "undecided")
     } | {
-        "count": sum(bool(verdict and counts) for *_, verdict, counts in figures + near_misses),
+        "count": sum(bool(verdict and counts) for *_, verdict, counts in candidates + near_misses),
         "score": None if spot["undecided"] else spot["score"],
-        "figures": figures,
+        "candidates": candidates,
         "near_misses": near_misses,
     }
 

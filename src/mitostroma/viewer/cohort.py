@@ -21,7 +21,7 @@ OF_WHOLE_BED = ("mitoses", "mitoses_per_mm2")  # mostly the detector's, also onc
 
 
 @dataclass(frozen=True)
-class TableCell:
+class CohortCell:
     value: float | None
     text: str
     is_signed: bool = False
@@ -29,15 +29,15 @@ class TableCell:
 
 
 @dataclass(frozen=True)
-class TableRow:
+class CohortRow:
     """A slide, or a case of several with its first slide as `result`."""
 
     result: Result
     stage: str
-    cells: dict[str, TableCell]
+    cells: dict[str, CohortCell]
     grade: int | None
     notes: tuple[str, ...]
-    slides: Sequence["TableRow"] = ()  # of a case
+    slides: Sequence["CohortRow"] = ()  # of a case
 
 
 def columns(*, is_blind: bool) -> list[str]:
@@ -45,35 +45,35 @@ def columns(*, is_blind: bool) -> list[str]:
     return [name for name in REVIEWED.values() if name not in hidden]
 
 
-def groups(results: Sequence[Result], *, is_blind: bool) -> Iterator[TableRow]:
+def groups(results: Sequence[Result], *, is_blind: bool) -> Iterator[CohortRow]:
     for members, pooled in zip(by_case(results), case_rows(results), strict=True):
         yield _case(members, pooled, is_blind) if members[1:] else _slide(members[0], is_blind)
     yield from (_slide(result, is_blind) for result in results if not result.case)
 
 
-def _slide(result: Result, is_blind: bool) -> TableRow:
+def _slide(result: Result, is_blind: bool) -> CohortRow:
     notes = result.review.notes if is_blind else result.reviewed_notes
     cells = _cells({name: result[name] for name in (*MEASUREMENTS, *REVIEWED)}, [result], is_blind=is_blind)
     stage = result.review.stage if result.status == "ok" else result.status
-    return TableRow(result, stage, cells, result.grade, notes)
+    return CohortRow(result, stage, cells, result.grade, notes)
 
 
-def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) -> TableRow:
+def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) -> CohortRow:
     slides = [_slide(result, is_blind) for result in members]
     stages = [stage for stage in STAGES if any(slide.stage == stage for slide in slides)]
     stage = "started" if stages[0] == "unreviewed" and "reviewed" in stages else stages[0]
     notes = (pooled["notes"],) if pooled["notes"] and not is_blind else ()
-    return TableRow(
+    return CohortRow(
         members[0], stage, _cells(pooled, members, is_blind=is_blind), pooled["grade"], notes, slides
     )
 
 
 def _has_other_bed(result: Result) -> bool:
-    signed = result.review.figures.values()
+    signed = result.review.signed.values()
     return bool(result.review.verdict) or any(bed.tumor_bed_mm2 != result.tumor_bed_mm2 for bed in signed)
 
 
-def _cells(row: Mapping[str, Any], results: Sequence[Result], *, is_blind: bool) -> dict[str, TableCell]:
+def _cells(row: Mapping[str, Any], results: Sequence[Result], *, is_blind: bool) -> dict[str, CohortCell]:
     """A row's measurements come from one bed: once another is signed, the automatic ones stand aside."""
     automatic = Measurements.model_construct(**{name: row.get(name) for name in MEASUREMENTS if not is_blind})
     signed = Measurements.model_construct(**{name: row[column] for column, name in REVIEWED.items()})
@@ -88,7 +88,7 @@ def _cells(row: Mapping[str, Any], results: Sequence[Result], *, is_blind: bool)
             "partly checked" if is_partly_seen else "",
             f"automatic {found}" if found and found != text else "",
         )
-        cells[name] = TableCell(
+        cells[name] = CohortCell(
             getattr(shown, name), text, is_signed and not is_partly_seen, tuple(filter(None, small_print))
         )
     return cells

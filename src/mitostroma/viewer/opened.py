@@ -11,7 +11,7 @@ from mitostroma.errors import InputError, MitostromaError
 from mitostroma.files import digest_of
 from mitostroma.measure.measurer import Measured
 from mitostroma.report.exports import refresh
-from mitostroma.results.crops import figure_crop, figure_crops, gallery_points_um
+from mitostroma.results.crops import candidate_crop, candidate_crops, gallery_points_um
 from mitostroma.results.folder import ResultFolder, open_slide_of
 from mitostroma.results.result import Result
 from mitostroma.results.session import ReviewSession, findings_version
@@ -30,13 +30,13 @@ class Snapshot:
 
     revision: str
     result: Result
-    measurement: Measured
+    measured: Measured
     cells: CellLayer
 
     @cached_property
     def density(self) -> Overlay | None:
-        mitoses = self.measurement.mitoses
-        return density_picture(mitoses.points_um[mitoses.counted], self.measurement.bed.labels, MITOSES)
+        mitoses = self.measured.mitoses
+        return density_picture(mitoses.points_um[mitoses.counted], self.measured.bed.labels, MITOSES)
 
 
 class OpenResult:
@@ -55,10 +55,10 @@ class OpenResult:
             result, review = self._session.on_disk()
             revision = _revision(result, review)
             if not (before := self._snapshot) or before.revision != revision:
-                measurement = self._session.measurer(result).measure(review)
-                is_same = before and before.measurement.findings is measurement.findings
-                cells = before.cells if before and is_same else CellLayer(measurement.findings)
-                self._snapshot = before = Snapshot(revision, result, measurement, cells)
+                measured = self._session.measurer(result).measure(review)
+                is_same = before and before.measured.findings is measured.findings
+                cells = before.cells if before and is_same else CellLayer(measured.findings)
+                self._snapshot = before = Snapshot(revision, result, measured, cells)
             return before
 
     def latest(self) -> Snapshot:
@@ -69,7 +69,7 @@ class OpenResult:
         """An action that is sent again, since its answer was lost, is answered and not taken twice."""
         with self._reviewing:
             before = self.snapshot()
-            is_repeat = any(step.id == action.id for step in before.measurement.review.actions)
+            is_repeat = any(step.id == action.id for step in before.measured.review.actions)
             if is_repeat or (isinstance(action, Open) and not before.result.kept_in):
                 return before
             if seen_mpp != before.result.mpp:  # the page's µm would point at other pixels
@@ -80,7 +80,7 @@ class OpenResult:
                     "Check it, and sign again."
                 )
             review = self._session.apply(action).review
-        if signatures(review) != signatures(before.measurement.review):
+        if signatures(review) != signatures(before.measured.review):
             self.export()  # once the page shows a sign-off as given or gone, the files do too
         return self.snapshot()
 
@@ -119,11 +119,11 @@ class OpenResult:
     def crop(self, point_um: tuple[float, float]) -> bytes | None:
         """Each picture that is shown is kept, for the day when the slide has moved."""
         shown = self.latest()
-        if (stored := figure_crop(shown.result.files, point_um)) or isinstance(slide := self.slide(), str):
+        if (stored := candidate_crop(shown.result.files, point_um)) or isinstance(slide := self.slide(), str):
             return stored
         with self._cropping:  # the rest of a new hot spot is about to be asked for
-            figure_crops(shown.result.files, gallery_points_um(shown.measurement), slide)
-        return figure_crop(shown.result.files, point_um, slide)
+            candidate_crops(shown.result.files, gallery_points_um(shown.measured), slide)
+        return candidate_crop(shown.result.files, point_um, slide)
 
     def warnings(self, shown: Snapshot) -> dict[str, str]:
         slide, found = self.slide(), {}
@@ -142,7 +142,7 @@ class OpenResult:
 
     def search(self, shown: Snapshot) -> Future[None] | None:
         """Run the detector where it has not been. No answer waits: what it stores changes the revision."""
-        if not (unsearched_um := shown.measurement.layout.unsearched_um):
+        if not (unsearched_um := shown.measured.layout.unsearched_um):
             return None
         wanted = unsearched_um, findings_version(shown.result), _file_identity(shown.result.path)
         with self._reviewing:

@@ -10,14 +10,14 @@ from mitostroma.review import Draw
 TOLERANCE_UM = 2.0
 
 
-def describe_outlines(measurement: Measured) -> dict[str, object]:
+def describe_outlines(measured: Measured) -> dict[str, object]:
     # A drawing keeps its number when an earlier one is removed.
-    ids = [step.id for step in measurement.review.actions if isinstance(step, Draw)]
+    ids = [step.id for step in measured.review.actions if isinstance(step, Draw)]
     return {
-        "bed": _rings(measurement.bed.envelope_um),
-        "field": _rings(measurement.field.shape_um if measurement.field else None),
-        "analyzed": _rings(measurement.findings.region_um),
-        "regions": _regions(measurement),
+        "bed": _rings(measured.bed.envelope_um),
+        "field": _rings(measured.field.shape_um if measured.field else None),
+        "analyzed": _rings(measured.findings.region_um),
+        "regions": _regions(measured),
         "drawn": [
             {
                 "id": draw.id,
@@ -25,15 +25,15 @@ def describe_outlines(measurement: Measured) -> dict[str, object]:
                 "number": ids.index(draw.id) + 1,
                 "rings": [draw.ring_um, *draw.holes_um],
             }
-            for draw in measurement.review.all_of(Draw)
+            for draw in measured.review.all_of(Draw)
         ],
     }
 
 
-def _regions(measurement: Measured) -> list[object]:
+def _regions(measured: Measured) -> list[object]:
     """The model's regions that the reader has left alone. In a user's own bed they are only suspected."""
-    layout, kinds = measurement.layout, {row.key for row in Lesion.rows()}
-    corrected = shapely.union_all([d.shape_um for d in measurement.review.all_of(Draw) if d.kind in kinds])
+    layout, kinds = measured.layout, {row.key for row in Lesion.rows()}
+    corrected = shapely.union_all([d.shape_um for d in measured.review.all_of(Draw) if d.kind in kinds])
     is_own = layout.bed_source in ("roi", "drawn")
     return [
         {"kind": region.kind.key, "is_suspected": is_own, "rings": _rings(part)}

@@ -7,10 +7,10 @@ import numpy as np
 
 from mitostroma.measure.columns import MEASUREMENTS, POINTS
 from mitostroma.report.plots import SCORE_EDGES, Plot, bin_edges, histogram
-from mitostroma.viewer.cohort import TableRow
+from mitostroma.viewer.cohort import CohortRow
 
 
-def histograms(rows: Sequence[TableRow]) -> list[tuple[Plot, str]]:
+def histograms(rows: Sequence[CohortRow]) -> list[tuple[Plot, str]]:
     """Return each with its bars in words."""
     plots = []
     for name in ("mitotic_score", "mitoses_per_mm2", "stroma_percent"):

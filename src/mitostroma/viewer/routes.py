@@ -127,9 +127,7 @@ class Site:
             raise HTTPException(404)
         tile = tiles.MapTile.at(level, column, row, slide_mpp=run.mpp)
         if layer == "tissue":
-            return Response(
-                tiles.label_tile(shown.measurement.findings.labels, tile), 200, CACHED, "image/png"
-            )
+            return Response(tiles.label_tile(shown.measured.findings.labels, tile), 200, CACHED, "image/png")
         if layer == "density" and not self._is_blind:
             return Response(density.density_tile(shown.density, tile), media_type="image/png")
         if layer == "cells" and not self._is_blind:
@@ -148,7 +146,7 @@ class Site:
         return Response(jpeg, 200, CACHED, "image/jpeg")
 
     def outlines(self, request: Request) -> Response:
-        return _json(describe_outlines(self._opened(request).snapshot().measurement))
+        return _json(describe_outlines(self._opened(request).snapshot().measured))
 
     def state(self, request: Request) -> Response:
         """Tabs ask every few seconds, and get nothing if they name the current version."""
@@ -165,7 +163,7 @@ class Site:
         def take() -> Response:
             opened, mpp = self._opened(request), SCALE.validate_python(query.get("mpp"))
             after = opened.apply(action, seen_revision=query.get("revision"), seen_mpp=mpp)
-            is_logged = any(step.id == action.id for step in after.measurement.review.actions)
+            is_logged = any(step.id == action.id for step in after.measured.review.actions)
             return _json(self._state(opened, after) | {"is_logged": is_logged})
 
         return await run_in_threadpool(take)

@@ -20,12 +20,12 @@ from mitostroma.viewer.opened import Snapshot
 
 
 def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
-    result, measurement = snapshot.result, snapshot.measurement
-    review, spots, run = measurement.review, measurement.spots, result.run
-    is_decided = measurement.chosen is not None and measurement.chosen.is_reviewed
-    figures = measurement.figures if is_decided else _as_reported(snapshot)
+    result, measured = snapshot.result, snapshot.measured
+    review, spots, run = measured.review, measured.spots, result.run
+    is_decided = measured.chosen is not None and measured.chosen.is_reviewed
+    measurements = measured.figures if is_decided else _as_reported(snapshot)
     tubules, pleomorphism = review.entered("tubules"), review.entered("pleomorphism")
-    bed_notes = list(about_bed(measurement.layout))
+    bed_notes = list(about_bed(measured.layout))
     return {
         "version": digest_of(
             (snapshot.revision, warnings)
@@ -41,60 +41,60 @@ def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
             "size_um": [run.width_px * run.mpp, run.height_px * run.mpp],
             "tissue_bounds_um": result.overview_bounds_um,
         },
-        "has_candidates": measurement.findings.candidates is not None,
-        "has_cells": measurement.findings.cells is not None,
-        "automatic": result.figures.model_dump() | {"score_range": result.score_range},
-        "figures": figures.model_dump() | {"score_range": figures.score_range},
-        "cutoffs": asdict(measurement.cutoffs) if is_decided and measurement.cutoffs else None,
-        "spots": [_spot(measurement, spot) for spot in spots],
-        "chosen": spots.index(measurement.chosen) if measurement.chosen else None,
+        "has_candidates": measured.findings.candidates is not None,
+        "has_cells": measured.findings.cells is not None,
+        "automatic": result.measurements.model_dump() | {"score_range": result.score_range},
+        "measurements": measurements.model_dump() | {"score_range": measurements.score_range},
+        "cutoffs": asdict(measured.cutoffs) if is_decided and measured.cutoffs else None,
+        "spots": [_spot(measured, spot) for spot in spots],
+        "chosen": spots.index(measured.chosen) if measured.chosen else None,
         "pin_um": review.pin_um,
-        "marks": _candidates(measurement.mitoses, _marked(measurement)),
+        "marks": _candidates(measured.mitoses, _marked(measured)),
         "tubules": tubules,
         "pleomorphism": pleomorphism,
-        "grade": nottingham_grade(tubules, pleomorphism, figures.mitotic_score) if is_decided else None,
+        "grade": nottingham_grade(tubules, pleomorphism, measurements.mitotic_score) if is_decided else None,
         "stage": what_stands(review, result, result.analysis_id).stage,
-        "obstacles": {part: why_not_signable(part, measurement) for part in get_args(Part)},
+        "obstacles": {part: why_not_signable(part, measured) for part in get_args(Part)},
         "sign_offs": {
             part: sign.step.model_dump(mode="json", include={"name", "time", "verdict", "reason"})
             | {"lapsed": sign.lapsed}
             for part, sign in signatures(review).items()
         },
         "bed_notes": bed_notes,
-        "notes": [note for note in measurement.notes if note not in bed_notes],
+        "notes": [note for note in measured.notes if note not in bed_notes],
     }
 
 
 def _as_reported(snapshot: Snapshot) -> Measurements:
     """Until the hot spot is decided, show its count, estimate and score as the report has them."""
-    measurement, spot = snapshot.measurement, snapshot.measurement.chosen
-    if not spot or spot.is_pinned or measurement.review.all_of(Draw):
-        return measurement.as_detected
+    measured, spot = snapshot.measured, snapshot.measured.chosen
+    if not spot or spot.is_pinned or measured.review.all_of(Draw):
+        return measured.as_detected
     # The stored ones, which an earlier release may have estimated by another rule.
     stored = {name: snapshot.result[name] for name, row in MEASUREMENTS.items() if row.part == "mitoses"}
-    return measurement.figures.model_copy(update=stored)
+    return measured.figures.model_copy(update=stored)
 
 
-def _spot(measurement: Measured, spot: Spot) -> Json:
+def _spot(measured: Measured, spot: Spot) -> Json:
     return {
         "circle": spot.circle and asdict(spot.circle),
         "number": spot.number,
         "area_mm2": spot.area_mm2,
         "detected": spot.detected,
         "is_pinned": spot.is_pinned,
-        "is_rival": spot in measurement.rivals,
+        "is_rival": spot in measured.rivals,
         "count": spot.count,
         "score": spot.score,
         "undecided": spot.undecided,
-        "figures": _candidates(measurement.mitoses, spot.figures),
-        "near_misses": _candidates(measurement.mitoses, spot.near_misses),
+        "candidates": _candidates(measured.mitoses, spot.candidates),
+        "near_misses": _candidates(measured.mitoses, spot.near_misses),
     }
 
 
-def _marked(measurement: Measured) -> np.ndarray:
-    mitoses = measurement.mitoses
+def _marked(measured: Measured) -> np.ndarray:
+    mitoses = measured.mitoses
     is_marked = mitoses.counted | (mitoses.verdicts != "")
-    for spot in measurement.spots:
+    for spot in measured.spots:
         is_marked[spot.near_misses] = True
     return np.flatnonzero(is_marked)
 

@@ -36,7 +36,7 @@ def add_regions(job: ImportJob, session: ReviewSession, case_of: Callable[[Resul
             for kind, shape in shapes_um.items()
         }
     labelled = [(kind, shape_um, MOST_CORRECTED) for kind, shape_um in shapes_um.items()]
-    if "bed" in session.folder.result().review.figures:
+    if "bed" in session.folder.result().review.signed:
         # A reader who corrected some regions and then signed agrees with the others.
         layout, corrected_um = session.current().layout, shapely.union_all(list(shapes_um.values()))
         out_um = shapely.union_all([region.shape_um for region in layout.lesions])

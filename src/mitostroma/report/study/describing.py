@@ -40,7 +40,7 @@ class ReaderWork:
     @property
     def beds(self) -> Counter[str]:
         """How the signed beds came about."""
-        return Counter(_how_signed(result) for result in self.results if "bed" in result.review.figures)
+        return Counter(_how_signed(result) for result in self.results if "bed" in result.review.signed)
 
 
 class Study:
@@ -102,7 +102,7 @@ def _case_of(result: Result) -> str | None:
 
 
 def _how_signed(result: Result) -> str:
-    bed = result.review.figures["bed"]
+    bed = result.review.signed["bed"]
     if bed.bed_source == "drawn":
         return "drawn by the reader"
     if result.review.is_of_earlier_analysis:

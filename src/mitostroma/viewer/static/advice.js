@@ -31,7 +31,7 @@ export function addAdvice(startSigning) {
 }
 
 function advise(signing) {
-  const { spots, figures, stage, warnings } = review.state;
+  const { spots, measurements, stage, warnings } = review.state;
   const spot = currentSpot();
   const open = (other) => ({
     label: `Review ${spotName(other).toLowerCase()}`,
@@ -41,14 +41,14 @@ function advise(signing) {
     const next = { label: "Next slide to review", run: () => byId("next-slide").click() };
     return { title: isSigned("slide") ? verdictText() : "Signed off", lines: ["This slide is finished."], steps: [next] };
   }
-  if (figures.tumor_bed_mm2 === null) {
+  if (measurements.tumor_bed_mm2 === null) {
     const lines = ["It may well hold invasive tumor. Draw the bed around that, and count there.", "Or close the slide with a verdict of your own."];
     const draw = { label: "Draw the bed", run: () => document.querySelector("[data-tool=bed]").click() };
     return { title: "The models cannot read this slide", lines, steps: [draw, signing] };
   }
   if (warnings.searching) return { title: "Searching for mitoses…", lines: ["A large outline can take some minutes."] };
   if (!spot) {
-    const lines = figures.tumor_bed_mm2 === 0
+    const lines = measurements.tumor_bed_mm2 === 0
       ? ["There is no tumor bed. If there is invasive tumor, click on a hatched region to mark it so, or draw the bed.", "If not, close the slide with “No invasive tumor”."]
       : ["Mitoses cannot be counted in this bed: see the notes."];
     return { title: "No mitoses to review", lines, steps: [signing] };
@@ -61,7 +61,7 @@ function advise(signing) {
   if (review.unsaved.length) return { title: review.outage ? "Waiting to save" : "Saving…" };
 
   const owed = spots[0].undecided ? spots[0] : spots.find((other) => other.is_rival);
-  const entry = !owed && figures.mitotic_score && !isSigned("mitoses") && missingEntry();
+  const entry = !owed && measurements.mitotic_score && !isSigned("mitoses") && missingEntry();
   if (entry && isGrading) return { title: "Nottingham grade", lines: [`${entry.title}: press 1, 2 or 3.`, ...entry.hints], steps: [{ ...signing, label: "Sign off without a grade" }] };
 
   const lines = [spot.candidates.length ? "Every candidate is decided." : "The detector found no mitosis here."];

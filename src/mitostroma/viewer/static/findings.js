@@ -32,10 +32,10 @@ export function addFindings() {
 }
 
 /** Each place in the page names its measurement, with the decimals and the unit that it is declared with. */
-function drawMeasurements({ figures }) {
+function drawMeasurements({ measurements }) {
   for (const place of all("[data-measurement]")) {
     const { measurement, decimals, unit } = place.dataset;
-    const value = figures[measurement];
+    const value = measurements[measurement];
     place.textContent = typeof value === "number" ? `${value.toFixed(decimals)} ${unit}`.trim() : (value ?? "–");
     if (place.parentElement.matches("li")) place.parentElement.hidden = value === null;
   }
@@ -45,18 +45,18 @@ function drawMeasurements({ figures }) {
 const automaticLabel = () => (review.outlines.drawn.length ? "Before your drawings" : "Automatic");
 
 /** Until the hot spot is decided, the count and the score are those of the report. */
-function drawCount({ figures, automatic, spots, chosen, cutoffs, has_candidates }) {
+function drawCount({ measurements, automatic, spots, chosen, cutoffs, has_candidates }) {
   const spot = spots[chosen];
   const isDetected = Boolean(automatic && spot?.undecided);
-  const score = figures.mitotic_score;
+  const score = measurements.mitotic_score;
   byId("mitoses").hidden = byId("grading").hidden = !has_candidates;
   byId("mitoses").classList.toggle("signed", isSigned("mitoses"));
   say("count-state", isSigned("mitoses") ? "Signed off" : !spot?.undecided ? "Not signed" : automatic ? "Detected" : "Confirmed so far");
   say("count", (isDetected ? spot.detected : spot?.count) ?? "–");
-  say("count-unit", spot ? `in ${area(spot.area_mm2)}${spots[1] ? `, hot spot ${spot.number}` : ""}` : figures.tumor_bed_mm2 === 0 ? "no tumor bed" : "not counted");
-  say("score", figures.score_range ?? "–");
+  say("count-unit", spot ? `in ${area(spot.area_mm2)}${spots[1] ? `, hot spot ${spot.number}` : ""}` : measurements.tumor_bed_mm2 === 0 ? "no tumor bed" : "not counted");
+  say("score", measurements.score_range ?? "–");
   say("score-kind", !isDetected || !spot.circle ? "mitotic score" : score ? "estimated score" : "could be 1, 2 or 3");
-  byId("estimate").hidden = figures.hotspot_estimate === null;
+  byId("estimate").hidden = measurements.hotspot_estimate === null;
   byId("so-far").hidden = !isDetected;
   say("running", spot?.count ?? "–");
 
@@ -67,10 +67,10 @@ function drawCount({ figures, automatic, spots, chosen, cutoffs, has_candidates 
   say("automatic-count", found === null ? "" : `${automaticLabel()}: ${found} detected${automatic.score_range ? `, estimated score ${automatic.score_range}` : ""}`);
 }
 
-function drawBed({ figures, automatic, bed_notes, has_cells }) {
+function drawBed({ measurements, automatic, bed_notes, has_cells }) {
   const isCorrected = review.outlines.drawn.some(({ kind }) => kind !== "bed");
   byId("cell-shares").hidden = !has_cells;
-  say("bed-state", isSigned("bed") ? "Signed off" : isCorrected ? "Corrected" : (BED_SOURCES[figures.bed_source] ?? "Not drawn yet"));
+  say("bed-state", isSigned("bed") ? "Signed off" : isCorrected ? "Corrected" : (BED_SOURCES[measurements.bed_source] ?? "Not drawn yet"));
   byId("bed-state").closest("section").classList.toggle("signed", isSigned("bed"));
   const before = automatic && review.outlines.drawn.length && automatic.stroma_percent?.toFixed(1);
   const blind = !automatic && !isSigned("bed") ? "The stroma is shown once you have signed the bed." : "";
@@ -82,7 +82,7 @@ function drawGrade(state) {
   for (const kind of ENTRIES) {
     for (const button of all(`#${kind} button`)) press(button, state[kind] === pointsOf(button));
   }
-  const terms = [state.tubules, state.pleomorphism, state.figures.mitotic_score];
+  const terms = [state.tubules, state.pleomorphism, state.measurements.mitotic_score];
   const sum = `${terms.join(" + ")} = ${terms[0] + terms[1] + terms[2]} points${isSigned("mitoses") ? "" : ", not signed"}`;
   say("grade", state.grade ? `Grade ${state.grade}` : "");
   say("grade-sum", state.grade ? sum : "A grade needs both entries, and a confirmed score.");

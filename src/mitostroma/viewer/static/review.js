@@ -107,7 +107,7 @@ async function adopt(state) {
   if (state.outlines !== review.state?.outlines) review.outlines = await ask("outlines");
   state.marks = state.marks.map(toCandidate);
   for (const spot of state.spots) {
-    spot.candidates = spot.figures.map(toCandidate);
+    spot.candidates = spot.candidates.map(toCandidate);
     spot.near_misses = spot.near_misses.map(toCandidate);
   }
   review.state = state;

@@ -36,8 +36,8 @@ export function addSigning() {
 
 /** Move the keyboard to whatever comes next. Signing itself always takes a press of its own button. */
 export function startSigning() {
-  const { figures, stage } = review.state;
-  const isEmpty = !figures.tumor_bed_mm2;
+  const { measurements, stage } = review.state;
+  const isEmpty = !measurements.tumor_bed_mm2;
   byId("closing").open ||= isEmpty && stage !== "reviewed";
   const offered = all(isEmpty ? "#closing button" : "#signing .sign");
   const next = offered.find((button) => button.offsetParent && !button.disabled);
@@ -68,7 +68,7 @@ function drawPart(part) {
   const unsettled = review.hasOpenOutline ? "Save or drop the open outline first." : warnings.searching && "Wait for the search.";
   const obstacle = isOpen && (unsettled || obstacles[part]);
   const lines = [part === "slide" && signature && verdictText(), signature && signedText(signature), obstacle].filter(Boolean);
-  const question = part === "mitoses" ? "Ready to sign" : review.state.figures.tumor_bed_mm2 ? "Is it invasive tumor only?" : "It is empty";
+  const question = part === "mitoses" ? "Ready to sign" : review.state.measurements.tumor_bed_mm2 ? "Is it invasive tumor only?" : "It is empty";
 
   row.hidden = !isOpen && !(signature && (part === "slide" || !isSigned("slide")));
   row.dataset.stage = isSigned(part) ? "signed" : signature ? "lapsed" : "open";
