@@ -1,4 +1,4 @@
-"""Floors under the bundled detector's accuracy, a little below the figures in docs/mitosis-model.md."""
+"""Floors under the bundled detector's accuracy, a little below what docs/validation.md states."""
 
 import numpy as np
 import pytest
