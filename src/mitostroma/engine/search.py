@@ -86,6 +86,8 @@ def search(
     block_px: int,
 ) -> None:
     """Fill the layer in those places. Blocks follow the tissue alone, so that all regions share them."""
+    if all(place_um is not None and place_um.is_empty for place_um in places_um):
+        return
     mask, facts, model, mpp = surveyed.mask, surveyed.facts, layer.model, layer.model.card.mpp
     planned = plan_blocks(model.layer, model.card, mask, slide.extent(mpp), block_px)
     wanted = planned

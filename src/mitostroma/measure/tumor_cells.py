@@ -50,8 +50,8 @@ UNSURE_FROM, MOST_UNSURE_SHARE, FEWEST_TO_DOUBT = 0.25, 0.5, 200
 POSSIBLE_FROM, POSSIBLE_MM2 = 0.13, 0.6
 # A mitosis is in a tumor cell if such a share of the square that reaches this far around it is epithelium,
 # or if it has so many epithelial nuclei within this distance, as the cells of a lobular carcinoma do.
-AROUND_MITOSIS_UM, LEAST_EPITHELIUM_AROUND = 12.0, 0.3
-NEIGHBOURS_UM, FEWEST_NEIGHBOURS = 20.0, 3
+AROUND_MITOSIS_UM, LEAST_EPITHELIUM_AROUND = 12.0, 0.15
+NEIGHBOURS_UM, FEWEST_NEIGHBOURS = 25.0, 2
 
 Probabilities = Mapping[Lesion, SparseMap]
 Squares = NDArray[np.float32]

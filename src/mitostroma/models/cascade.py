@@ -34,6 +34,7 @@ class CascadeParameters(Strict):
     # Each view in turn cuts so much off every side and enlarges the rest, which suits small figures.
     trims_px: Annotated[tuple[Annotated[int, Field(ge=0, le=7)], ...], Field(min_length=1)] = (0, 3, 6)
     calibration: tuple[PositiveFloat, float] = (1, 0)  # slope and intercept, from mean logit to log odds
+    color_blur_px: Annotated[float, Field(ge=0, le=8)] = 0  # see `with_soft_colors`
     least_stains: tuple[float, float] | None = None  # ignored: the survey deepens a faded stain
     keep_from: Probability = CANDIDATE_FLOOR  # weaker candidates are not stored, so no review sees them
 
@@ -50,6 +51,16 @@ def cut_crops(rgb: Rgb, points_px: Points, crop_px: int) -> NDArray[np.uint8]:
     corners = np.rint(points_px).astype(int).clip(0)
     crops = [padded[y : y + crop_px, x : x + crop_px] for x, y in corners]
     return np.array(crops, np.uint8).reshape(-1, crop_px, crop_px, 3)
+
+
+def with_soft_colors(crops: NDArray[np.uint8], sigma_px: float) -> NDArray[np.uint8]:
+    """Blur the colors and keep the brightness sharp, as JPEG does, so that a verdict hardly depends on it."""
+    soft = crops.copy()
+    for crop in soft if sigma_px else ():
+        planes = cv2.cvtColor(crop, cv2.COLOR_RGB2YCrCb)
+        planes[..., 1:] = cv2.GaussianBlur(planes[..., 1:], (0, 0), sigma_px)
+        cv2.cvtColor(planes, cv2.COLOR_YCrCb2RGB, dst=crop)
+    return soft
 
 
 def judge(
@@ -78,7 +89,9 @@ class CascadeDetector(Detector):
         points_px = screen(self._screener, rgb, floor=parameters.screen_floor).points_px
         whole = PixelBox(0, 0, *rgb.shape[1::-1]).grown(-EDGE_PX)
         points_px = points_px[window.core.contains(points_px) & whole.contains(points_px)]
-        scores = self.score(cut_crops(rgb, points_px, parameters.crop_px))
+        scores = self.score(
+            with_soft_colors(cut_crops(rgb, points_px, parameters.crop_px), parameters.color_blur_px)
+        )
         kept = scores >= parameters.keep_from
         return Detections(points_px[kept], scores[kept])
 

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from mitostroma.models.cascade import SCREEN_FIELD_PX
+from mitostroma.models.cascade import SCREEN_FIELD_PX, with_soft_colors
 from mitostroma.training.loop import as_batch
 from mitostroma.training.mitosis.examples import Examples, Kind, Sites
 from mitostroma.training.mitosis.networks import CROP_PX
@@ -40,7 +40,9 @@ def judges_crops(
         )
         for site in sites
     ]
-    return np.array(crops, np.uint8).reshape(-1, CROP_PX, CROP_PX, 3)
+    return with_soft_colors(
+        np.array(crops, np.uint8).reshape(-1, CROP_PX, CROP_PX, 3), examples.color_blur_px
+    )
 
 
 def best_disguises(

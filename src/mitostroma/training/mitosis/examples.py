@@ -21,7 +21,7 @@ from mitostroma.datasets import (
     read_points,
 )
 from mitostroma.geometry import Points, Rgb
-from mitostroma.models.cascade import Logits, cut_crops, judge, screen
+from mitostroma.models.cascade import Logits, cut_crops, judge, screen, with_soft_colors
 from mitostroma.training.augment import Tones, rescan, restain
 from mitostroma.training.mitosis.dirt import recompressed, soiled
 from mitostroma.training.mitosis.networks import CROP_PX
@@ -37,7 +37,7 @@ DISGUISED_DARK_SHARE, DISGUISED_VARIATION = 0.55, 1.6
 DEFOCUSED_SHARE = 0.08
 SOILED_SHARE = 0.07  # of negatives get dirt on their centre, and as many of all crops get some beside it
 # Most mitoses come from 40x scans and most look-alikes from 20x ones, so JPEG's losses would mean no.
-RECOMPRESSED_SHARE, FINE_BELOW_MPP = 0.4, 0.35
+RECOMPRESSED_SHARE, FINE_BELOW_MPP = 0.55, 0.35
 VERIFIED_FROM = 0.2  # the screener's score from which a trained verifier says how hard a mined place is
 LOG_ZOOM_OUT = (-0.28, 0.02, 0.32)  # least, likeliest and most: tumors differ this much in their cells
 PATCH_UM = 32
@@ -81,7 +81,8 @@ def make_sites(
 
 
 class Examples:
-    def __init__(self, run: Run, *, stain_variation: float) -> None:
+    def __init__(self, run: Run, *, stain_variation: float, color_blur_px: float) -> None:
+        self.color_blur_px = color_blur_px  # of what the verifier and the referee see
         self._run, self._stain_variation = run, stain_variation
         self._store, self._tones = ImageStore(run.scratch), Tones()
         self.coarsened_share = 0.0  # beside coarse negatives, lest a network learn that soft means no
@@ -119,7 +120,8 @@ class Examples:
         strongest = np.argsort(-peaks.scores)[:MOST_PER_IMAGE]
         points_um, scores = peaks.points_px[strongest] * MPP, peaks.scores[strongest]
         if verifier and (likely := scores >= VERIFIED_FROM).any():
-            judged = expit(judge(verifier, cut_crops(rgb, points_um[likely] / MPP, CROP_PX)))
+            crops = with_soft_colors(cut_crops(rgb, points_um[likely] / MPP, CROP_PX), self.color_blur_px)
+            judged = expit(judge(verifier, crops))
             scores[likely] = np.sqrt(judged).clip(VERIFIED_FROM)
         hit = distances_um(points_um, image.mitoses_um) <= SAME_FIGURE_UM
         kind = Kind.FIELD_MITOSIS if self._run.samples[index].points else Kind.PATCH_MITOSIS

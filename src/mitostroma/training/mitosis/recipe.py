@@ -145,7 +145,7 @@ def train(run: Run, settings: Settings) -> Card:
     if run.init:
         for name, network in {"screener": screener, "verifier": verifier, "referee": referee}.items():
             restore(network, run.init, name)
-    examples = Examples(run, stain_variation=settings.stain_variation)
+    examples = Examples(run, stain_variation=settings.stain_variation, color_blur_px=settings.color_blur_px)
     trainer = _Trainer(run, settings, examples)
     end, run.deadline = run.deadline, run.deadline.share(0.93).sooner(EXPORT_S)
     sites = marked = _prepare(run, examples)
@@ -163,7 +163,9 @@ def train(run: Run, settings: Settings) -> Card:
                 steps = math.ceil(steps * number / (6 * settings.screener_rounds))
             trainer.fit_screener(name, screener, sites, steps=steps, share=0.06)
             sites = _mine(run, examples, screener, None, marked, name)
-    trainer.fit_judges(referee, verifier, sites, ValCrops(run, predictor(screener, run.device)))
+    trainer.fit_judges(
+        referee, verifier, sites, ValCrops(run, predictor(screener, run.device), settings.color_blur_px)
+    )
 
     export(screener, run.out / "screener.onnx", (1, 3, 64, 64), any_size=True)
     export(verifier, run.out / "verifier.onnx", (1, 3, CROP_PX, CROP_PX))

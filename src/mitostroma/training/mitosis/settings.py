@@ -8,7 +8,7 @@ from mitostroma.models.cascade import CascadeParameters
 from mitostroma.models.folder import Model
 from mitostroma.strict import Strict
 
-CASCADE = {"screen_floor", "second_look", "sure", "views", "trims_px", "keep_from"}
+CASCADE = {"screen_floor", "second_look", "sure", "views", "trims_px", "color_blur_px", "keep_from"}
 RANGE = {"least_hematoxylin", "least_sharpness"}  # the card's own fields
 
 
@@ -31,6 +31,7 @@ class Settings(Strict):
     sure: float = Field(1, gt=0, le=1)
     views: int = Field(1, ge=1, le=8)
     trims_px: tuple[Annotated[int, Field(ge=0, le=7)], ...] = Field((3, 0, 6), min_length=1)
+    color_blur_px: float = Field(2, ge=0, le=8)
     keep_from: float = Field(0.01, gt=0, lt=1)
     least_hematoxylin: float | None = Field(0.25, gt=0)
     least_sharpness: float | None = Field(0.55, gt=0)
