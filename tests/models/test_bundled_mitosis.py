@@ -28,7 +28,7 @@ def test_it_finds_and_counts_the_mitoses_of_unseen_patients(data, detector, mani
     (cohort,) = evaluate(detector, samples)
     assert not cohort.cases_trained_on
     assert cohort.values["f1"] >= least_f1
-    assert -30 <= cohort.values["count_bias_percent"] <= 37
+    assert -30 <= cohort.values["count_bias_percent"] <= 25
 
 
 def test_it_finds_few_figures_in_benign_breast(data, detector):
@@ -36,7 +36,7 @@ def test_it_finds_few_figures_in_benign_breast(data, detector):
     found = [detector(row) for row in rows if (row.cohort, row.label) == ("UCSB", "benign")]
     scores, area_mm2 = np.concatenate([each.scores for each in found]), sum(each.area_mm2 for each in found)
     assert area_mm2 > 1.5
-    assert np.count_nonzero(scores >= detector.model.card.threshold) <= 18
+    assert np.count_nonzero(scores >= detector.model.card.threshold) <= 2
 
 
 def test_a_faded_stain_gives_the_same_count(data, detector):

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from mitostroma import load_model
-from mitostroma.evaluation import Evaluation, Tally
+from mitostroma.evaluation import Tally
 from mitostroma.training.calibration import (
     choose_threshold,
     fit_probabilities,
@@ -48,8 +47,7 @@ def test_overconfident_scores_become_probabilities():
 
 
 def test_the_cards_errors_are_those_of_all_cases_together():
-    cohort = Evaluation(load_model("mitosis"), "lab", "val", "points")
-    for name, counts in {"a": (30, 10, 2, 1), "b": (6, 2, 10, 3)}.items():
-        (tally := Tally()).count(**dict(zip(("tp", "fn", "fp", "counted_mm2"), counts, strict=True)))
-        cohort.add(name, tally)
-    assert measure_errors([cohort]) == {"recall": 0.75, "false_positives_per_mm2": 3}
+    fields = [Tally(), Tally()]
+    fields[0].count(tp=30, fn=10, fp=2, counted_mm2=1)
+    fields[1].count(tp=6, fn=2, fp=10, counted_mm2=3)
+    assert measure_errors(fields) == {"recall": 0.75, "false_positives_per_mm2": 3}

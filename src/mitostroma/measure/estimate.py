@@ -7,7 +7,7 @@ from mitostroma.models.detector_errors import DetectorErrors
 
 Z_80 = 1.28  # standard deviations on each side of an interval of 80 %
 # How far patients differ from the card in false mitoses and in recall, as relative standard deviations.
-FALSE_SPREAD, RECALL_SPREAD = 0.8, 0.15
+FALSE_SPREAD, RECALL_SPREAD = 0.5, 0.15
 
 
 def estimated(count: int, area_mm2: float, errors: DetectorErrors | None) -> dict[str, int]:

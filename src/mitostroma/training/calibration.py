@@ -1,7 +1,7 @@
 """Turning a detector's scores into probabilities, choosing its threshold and measuring its errors, on val."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from mitostroma.datasets import MITOSIS, Sample, read_points
+from mitostroma.datasets import Sample, read_points
 from mitostroma.errors import InputError
 from mitostroma.evaluation import Evaluation, Prediction, Predictor, Tally, card_figures, score
 from mitostroma.evaluation.tally import THRESHOLDS
@@ -61,11 +61,10 @@ def fit_probabilities(tally: Tally) -> tuple[float, float]:
     return (slope, intercept) if slope > 0 else (1, 0)
 
 
-def measure_errors(cohorts: Iterable[Evaluation]) -> dict[str, float]:
+def measure_errors(fields: Sequence[Tally]) -> dict[str, float]:
     """Return the card's recall and its rate of false mitoses."""
-    cases = [case.counts for cohort in cohorts for case in cohort.cases.values()]
     found, missed, false, area_mm2 = (
-        sum(case[name] for case in cases) for name in ("tp", "fn", "fp", "counted_mm2")
+        sum(field.counts[name] for field in fields) for name in ("tp", "fn", "fp", "counted_mm2")
     )
     recall = max(found / (found + missed), LEAST_RECALL)
     return {"recall": round(recall, 2), "false_positives_per_mm2": round(false / area_mm2, 2)}
@@ -85,22 +84,22 @@ def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) 
 
     With `to_probabilities` its runner takes the parameter `calibration`, which is set too.
     """
-    predictor = Predictor(Model(run.out, card, ""), alone=True)
+    predictor, marked = (
+        Predictor(Model(run.out, card, ""), alone=True),
+        [row for row in run.split("val") if row.points],
+    )
     share = 0.4 if run.init else 0.8  # the starting model then runs on the same fields
-
-    def predict(title: str, samples: list[Sample], at_least: int) -> Predictions:
-        return {item: predictor(item) for item in run.each(title, samples, share=share, at_least=at_least)}
-
-    fields = predict("Threshold", [item for item in run.split("val") if item.points], 2)
+    fields: Predictions = {
+        row: predictor(row) for row in run.each("Threshold", marked, share=share, at_least=2)
+    }
     pooled = _pooled(card, fields)
     if pooled.positives.sum() < (FEWEST_TO_REPLACE if run.init else 1):
         return _uncalibrated(run, card)
-    patches = predict("Recall", [item for item in run.split("val") if item.label == MITOSIS], 0)
     if to_probabilities:
         line = fit_probabilities(pooled)
-        fields, patches = _rescored(fields, *line), _rescored(patches, *line)
+        fields = _rescored(fields, *line)
         card = card.model_copy(update={"parameters": card.parameters | {"calibration": list(line)}})
-    threshold = choose_threshold(_pooled(card, fields, patches))
+    threshold = choose_threshold(_pooled(card, fields))
     if run.init:  # the best threshold of a few patients suits others badly
         weights = pooled.positives.sum(), START_WORTH_MITOSES
         threshold = float(
@@ -108,9 +107,10 @@ def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) 
         )
     threshold = round(threshold, 4)
     card = card.model_copy(update={"threshold": threshold})
-    cohorts = _cross_validate(Model(run.out, card, ""), fields, patches)
+    cohorts = _cross_validate(Model(run.out, card, ""), fields)
     figures = card_figures(cohorts, ["f1", "precision", "recall", "count_bias_percent"])
-    return card.model_copy(update=measure_errors(cohorts) | {"figures": figures})
+    errors = measure_errors([score(card, sample, found)[0] for sample, found in fields.items()])
+    return card.model_copy(update=errors | {"figures": figures})
 
 
 def _as_strict(start: Model, fields: Predictions) -> float:
@@ -121,16 +121,11 @@ def _as_strict(start: Model, fields: Predictions) -> float:
     return float(scores[-1 - count :][0].clip(CANDIDATE_FLOOR, 1 - CANDIDATE_FLOOR))
 
 
-def _by_cohort(card: Card, predictions: Predictions) -> list[Tally]:
+def _pooled(card: Card, predictions: Predictions) -> Tally:
     cohorts: dict[str, Tally] = defaultdict(Tally)
     for sample, prediction in predictions.items():
         cohorts[sample.cohort] += score(card, sample, prediction)[0]
-    return list(cohorts.values())
-
-
-def _pooled(card: Card, *kinds: Predictions) -> Tally:
-    """Patches show no false figures, which offsets fields that lack marks and so show too many."""
-    return weigh_equally(cohort for predictions in kinds for cohort in _by_cohort(card, predictions))
+    return weigh_equally(cohorts.values())
 
 
 def _rescored(predictions: Predictions, slope: float, intercept: float) -> Predictions:
@@ -140,7 +135,7 @@ def _rescored(predictions: Predictions, slope: float, intercept: float) -> Predi
     }
 
 
-def _cross_validate(model: Model, fields: Predictions, patches: Predictions) -> list[Evaluation]:
+def _cross_validate(model: Model, fields: Predictions) -> list[Evaluation]:
     """Score each case at a threshold that was chosen without it, where other cases have mitoses."""
     cohorts = {sample.cohort: Evaluation(model, sample.cohort, "val", "points") for sample in fields}
     cases = sorted({sample.case for sample in fields})
@@ -148,7 +143,7 @@ def _cross_validate(model: Model, fields: Predictions, patches: Predictions) -> 
         left_out, card = set(cases[fold::MOST_FOLDS]), model.card
         others = {item: found for item, found in fields.items() if item.case not in left_out}
         if _pooled(card, others).positives.sum():
-            card = card.model_copy(update={"threshold": choose_threshold(_pooled(card, others, patches))})
+            card = card.model_copy(update={"threshold": choose_threshold(_pooled(card, others))})
         for sample in (item for item in fields if item.case in left_out):
             cohorts[sample.cohort].add(sample.case, score(card, sample, fields[sample])[0])
     return list(cohorts.values())

@@ -43,6 +43,10 @@ class TissueNetwork(nn.Module):
             nn.PixelShuffle(finer),
         )
 
+    def shift_cell_classes(self, offsets: Sequence[float]) -> None:
+        biases = self.cell_head.get_parameter("1.bias").data.view(1 + len(offsets), -1)
+        biases[1:] += biases.new_tensor(offsets)[:, None]
+
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
         fine, middle, coarse = self.encoder(rgb)
         coarse = self.coarse(coarse)

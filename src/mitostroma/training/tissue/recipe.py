@@ -138,14 +138,14 @@ def train(run: Run, settings: Settings) -> Card:
             shares |= FINISH_SHARES
             third = Stage(name="finish", steps=settings.finish_steps, share=1, readings=3)
             teach(network, third, muon(settings.learning_rate / 3), mpp)
-    export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
     run.deadline = end
     if examples.sources["cells"]:
-        threshold = val.cell_threshold(network, mpp) or (
+        threshold = val.calibrate_cells(network, mpp) or (
             cells.threshold if cells else Validation.USUAL_THRESHOLD
         )
         classes = [row.key for row in Cell.rows()]
         cells = CellOutput(classes=classes, threshold=threshold, max_mpp=round(COARSEST_CELLS * mpp, 2))
+    export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
     card = Card(
         name=run.out.resolve().name,
         description=f"Epithelium, stroma and other tissue in H&E{', and their nuclei' if cells else ''}.",

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
 
 import cv2
 import numpy as np
@@ -25,6 +27,7 @@ MOST_PIXELS = 12e6  # per reading of the curves
 FIELDS_PER_SLIDE = 8
 LEAST_NUCLEI = 500  # marked in val, to set a threshold by
 THRESHOLDS = (0.2, 0.25, 0.3, 0.35, 0.4)  # below these, fibres and red cells pass for nuclei
+OFFSETS = (0, -0.25, 0.25, -0.5, 0.5)  # of a class's logit; a few val fields justify no more
 
 Planes = NDArray[np.float32]  # (rows, columns, channels)
 
@@ -74,26 +77,27 @@ class Validation:
         values = {
             f"val accuracy {cohort}": right / total for cohort, (right, total) in pixels.items() if total
         }
-        figures = measure_cells(self._best_threshold(network, mpp)[1])
+        figures = measure_cells(
+            _counted(list(self._cell_logits(network, mpp)), self.USUAL_THRESHOLD, (0, 0, 0))
+        )
         return values | {f"val {name}": value for name, value in figures.items() if value and "f1" in name}
 
-    def cell_threshold(self, network: TissueNetwork, mpp: float) -> float | None:
-        """Return the one with the best mean F1, if val has enough marked nuclei."""
-        threshold, tally = self._best_threshold(network, mpp)
-        return (
-            threshold
-            if sum(tally.counts[f"{row.key}_marked"] for row in Cell.rows()) >= LEAST_NUCLEI
-            else None
-        )
+    def calibrate_cells(self, network: TissueNetwork, mpp: float) -> float | None:
+        """Shift the classes' logits and return the threshold, for the best mean F1, if val has enough nuclei.
 
-    def _best_threshold(self, network: TissueNetwork, mpp: float) -> tuple[float, Tally]:
-        tallies = {threshold: Tally() for threshold in THRESHOLDS}
-        for sample, logits, stride_px in self._cell_logits(network, mpp):
-            for threshold, tally in tallies.items():
-                count_cells(
-                    tally, sample, find_nuclei(logits, Cell.rows(), stride_px=stride_px, threshold=threshold)
-                )
-        return max(tallies.items(), key=lambda tried: measure_cells(tried[1])["mean_f1"] or 0)
+        Training shows the classes in other shares than tissue has, which leaves too few stromal cells.
+        """
+        fields = list(self._cell_logits(network, mpp))
+        counts = _counted(fields, self.USUAL_THRESHOLD, (0, 0, 0)).counts
+        if sum(counts[f"{row.key}_marked"] for row in Cell.rows()) < LEAST_NUCLEI:
+            return None
+
+        def f1(threshold: float, offsets: Sequence[float]) -> float:
+            return measure_cells(_counted(fields, threshold, offsets))["mean_f1"] or 0
+
+        offsets = max(product([0.0], OFFSETS, OFFSETS), key=partial(f1, self.USUAL_THRESHOLD))
+        network.shift_cell_classes(offsets)
+        return max(THRESHOLDS, key=partial(f1, offsets=offsets))
 
     def _cell_logits(self, network: TissueNetwork, mpp: float) -> Iterator[tuple[Sample, Planes, float]]:
         """Yield them with their stride in pixels of the image as stored."""
@@ -101,3 +105,14 @@ class Validation:
             if sample.cells:
                 logits = _logits(network, self._device, rgb, self._mpp / mpp)[1]
                 yield sample, logits, rgb.shape[1] * self._mpp / sample.mpp / logits.shape[2]
+
+
+def _counted(
+    fields: Sequence[tuple[Sample, Planes, float]], threshold: float, offsets: Sequence[float]
+) -> Tally:
+    tally, shifts = Tally(), np.array([0, *offsets], np.float32)[:, None, None]
+    for sample, logits, stride_px in fields:
+        count_cells(
+            tally, sample, find_nuclei(logits + shifts, Cell.rows(), stride_px=stride_px, threshold=threshold)
+        )
+    return tally

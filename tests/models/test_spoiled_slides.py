@@ -1,0 +1,44 @@
+"""The bundled models on real tissue with what real slides add to it. Each has a clean twin."""
+
+import subprocess
+import sys
+
+import pytest
+import shapely
+from made_regions import write_regions
+
+from mitostroma import analyze
+
+TWINS = ["atypia-dust", "atypia-pigment", "atypia-margin-ink", "atypia-mirrored", "icpr-jpeg70"]
+OTHERS = ["atypia-clean", "icpr-clean", "atypia-lane-1um", "nki-clean"]
+
+
+@pytest.fixture(scope="module")
+def results(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spoiled")
+    subprocess.run([sys.executable, data.parent / "tools/spoiled.py", folder, *TWINS, *OTHERS], check=True)
+    return {result.path.stem: result for result in analyze(folder, tmp_path_factory.mktemp("out"))}
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_the_count_is_that_of_the_clean_twin(results, name):
+    clean = results[f"{name.split('-')[0]}-clean"]
+    assert clean.mitoses >= 20
+    assert results[name].mitoses == pytest.approx(clean.mitoses, rel=0.15)
+
+
+def test_a_lane_that_is_out_of_focus_leaves_the_count(results):
+    clean, soft = results["atypia-clean"], results["atypia-lane-1um"]
+    assert clean.counted_mm2 == pytest.approx(clean.tumor_bed_mm2, rel=0.01)
+    assert soft.counted_mm2 == pytest.approx(0.6 * clean.counted_mm2, rel=0.15)
+
+
+def test_a_lab_that_marked_no_mitoses_has_some(results):
+    assert results["nki-clean"].mitoses >= 2
+
+
+def test_a_scar_has_hardly_any_even_as_a_users_region(data, tmp_path):
+    roi = write_regions(tmp_path / "all.geojson", {"all": ("Tumor", shapely.box(0, 0, 4096, 3072))})
+    [result] = analyze(data / "pieces/scar.tif", tmp_path / "out", roi=roi)
+    assert result.counted_mm2 > 1
+    assert result.mitoses <= 1
