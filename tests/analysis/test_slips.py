@@ -377,10 +377,11 @@ def write_tiff(path, rgb, label=None):
 def test_a_slide_without_its_label_is_the_same_slide(run, study, name):
     write_tiff(study.home / "d.tif", picture(2, 69), label=made_slides.glass(40, 40))
     sign_all(study.run(*LIST, "d.tif,P3")[-1].folder)
+    signed = study.run(*LIST, "d.tif,P3")[-1].review
     (study.home / "d.tif").unlink()
     write_tiff(study.home / name, picture(2, 69))
     result = study.run(*LIST, f"{name},P3")[-1]
-    assert (result.grade, result.review.notes, len(summary_rows(study.out))) == (3, (), 4)
+    assert (result.grade, result.review, len(summary_rows(study.out))) == (3, signed, 4)
     run("remove", study.out, "--case", "P3", "--yes")
     assert len(list(study.out.glob(".findings/*"))) == 3
 
