@@ -91,7 +91,11 @@ def _flop(path: Path, input_shape: tuple[int, ...]) -> int:
         for value in (*graph.value_info, *graph.output)
     }
     # Which input holds the weights, and which of their axes an output sums over.
-    summed = {"Conv": (1, slice(1, None)), "QLinearConv": (3, slice(1, None)), "MatMul": (1, slice(-2, -1))}
+    summed = {
+        "Conv": (1, slice(1, None)),
+        "QLinearConv": (3, slice(1, None)),
+    }
+    summed |= dict.fromkeys(("MatMul", "MatMulIntegerToFloat"), (1, slice(-2, -1)))
     return sum(
         2 * math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[at]][axes])
         for node in graph.node
