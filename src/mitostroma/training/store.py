@@ -19,6 +19,10 @@ class Stored:
     width_px: int
     channels: int
 
+    @property
+    def size_px(self) -> NDArray[np.int64]:
+        return np.array([self.width_px, self.height_px])
+
 
 @dataclass(frozen=True)
 class View:
@@ -44,6 +48,12 @@ class View:
         )
         size, flags = (self.side_px, self.side_px), interpolation | cv2.WARP_INVERSE_MAP
         return np.asarray(cv2.warpAffine(pixels, to_source, size, flags=flags, borderMode=cv2.BORDER_REFLECT))
+
+
+def side_by_side(squares: Pixels, across: int) -> Pixels:
+    """Lay a stack of squares out, row by row, as a stack of images with `across` of them to a side."""
+    grid = squares.reshape(-1, across, across, *squares.shape[1:]).swapaxes(2, 3)
+    return grid.reshape(len(grid), -1, across * squares.shape[2], squares.shape[3])
 
 
 class ImageStore:

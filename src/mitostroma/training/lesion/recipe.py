@@ -1,6 +1,7 @@
 """Train on images with one label each, of which only the epithelium is taken to deserve it."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,19 +17,25 @@ from mitostroma.datasets import LESIONS_OF_LABEL, NO_EPITHELIUM, Sample, Split, 
 from mitostroma.errors import InputError, ModelError
 from mitostroma.geometry import Rgb
 from mitostroma.models.card import Card
-from mitostroma.models.dense import DenseGraph, channels_first, mirrored
+from mitostroma.models.dense import DenseGraph
 from mitostroma.models.folder import load_model
-from mitostroma.strict import Strict
+from mitostroma.training.dense import (
+    EXPORT_S,
+    DenseSettings,
+    Example,
+    fit_dense,
+    logits_on,
+    save_dense,
+    start_dense,
+)
 from mitostroma.training.encoder import gentle_adamw
-from mitostroma.training.export import export, restore
-from mitostroma.training.lesion.examples import Examples
 from mitostroma.training.lesion.network import STRIDE_PX, LesionNetwork
-from mitostroma.training.loop import Stage, as_batch, fit, predictor
+from mitostroma.training.lesion.sampler import LesionSampler
+from mitostroma.training.loop import Stage
 from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
 from mitostroma.training.store import Pixels
 
-EXPORT_S = 10
 CROPS_PX = (128, 128, 192)  # one for each batch: small ones vary more, large ones show whole ducts
 STORED_FINER = 0.8  # than the network's scale, so that turning a crop loses no detail
 # An image holds other lesions than its label's. Added to the probability, this caps what such cells cost.
@@ -43,16 +50,15 @@ SHARES = dict.fromkeys(LESIONS_OF_LABEL, 0.2) | {
 }
 FIELD_UM = 800  # the side of what is taken from a whole slide at a time
 
-Reading = tuple[str, Rgb, Pixels]  # a val image's label, pixels and epithelium
+ValImage = tuple[str, Rgb, Pixels]  # its cohort and label, pixels and epithelium
 
 
-class Settings(Strict):
-    mpp: float = Field(2.8, ge=0.5, le=8)  # a fine-tuned model keeps its own
+class LesionSettings(DenseSettings):
+    mpp: float = Field(2.8, ge=0.5, le=8)
     fields_per_slide: int = Field(40, ge=1)
     steps: int = Field(3000, ge=1)
     fine_tune_steps: int = Field(600, ge=1)
     batch: int = Field(20, ge=4)  # of the smallest crops
-    learning_rate: float = Field(1.5e-3, gt=0)
     fine_tune_learning_rate: float = Field(2e-4, gt=0)
     stain_variation: float = Field(1.2, ge=0, le=3)
     shares: dict[str, PositiveFloat] = SHARES  # of the crops, by label
@@ -91,57 +97,48 @@ class EpitheliumFinder:
         return both[..., :3], both[..., 3]
 
 
-def train(run: Run, settings: Settings) -> Card:
-    mpp = run.init.card.mpp if run.init else settings.mpp
-    read = EpitheliumFinder(settings.tissue_model)
-    examples = _prepare(run, settings, read, mpp)
-    val = [
-        (f"{sample.cohort} {sample.label}", *read(sample, mpp))
-        for sample in run.each(
-            "Reading val", _labelled(run, "val", settings.fields_per_slide // 2 + 1), share=0.05
-        )
-    ]
+def train(run: Run, settings: LesionSettings) -> Card:
     network = LesionNetwork(pretrained=run.init is None)
-    if run.init:
-        restore(network, run.init, "model")
+    mpp = start_dense(run, settings, network)
+    read = EpitheliumFinder(settings.tissue_model)
+    sampler = _prepare(run, settings, read, mpp)
+    fields = run.each("Reading val", _labelled(run, "val", settings.fields_per_slide // 2 + 1), share=0.05)
+    val = [(f"{field.cohort} {field.label}", *read(field, mpp)) for field in fields]
     run.deadline = run.deadline.sooner(EXPORT_S)
 
-    def loss(random: np.random.Generator) -> Tensor:
+    def draw(random: np.random.Generator) -> Example:
         side_px = int(random.choice(CROPS_PX))
         count = round(settings.batch * CROPS_PX[0] / side_px)
-        rgb, *targets = examples.batch(count, side_px, settings.shares, random)
-        weights, allowed = (torch.from_numpy(target).to(run.device) for target in targets)
-        logits = network(as_batch(rgb, run.device)).float().permute(0, 2, 3, 1)
-        logits = torch.cat([logits[..., :1] + allowed[..., -1:], logits[..., 1:]], dim=3)
-        right = (logits.softmax(dim=3) * allowed[..., :-1]).sum(dim=3)
-        return -(weights * torch.log((right + LABEL_DOUBT) / (1 + LABEL_DOUBT))).sum() / weights.sum()
+        return sampler.batch(count, side_px, mpp, settings.shares, random)
 
     threshold = settings.threshold or (run.init and run.init.card.threshold) or 0.9
+    stage, rate = Stage(name="labels", steps=settings.steps, share=1, readings=6), settings.learning_rate
     if run.init:
-        stage = Stage(
-            name="fine-tuning", steps=settings.fine_tune_steps, share=1, readings=6, freeze_norms=True
-        )
-    else:
-        stage = Stage(name="labels", steps=settings.steps, share=1, readings=6)
-    optimizer = gentle_adamw(
-        network, settings.fine_tune_learning_rate if run.init else settings.learning_rate
-    )
-    fit(run, stage, network, optimizer, loss, partial(_kept, predictor(network, run.device), val, threshold))
-    export(network, run.out / "model.onnx", (1, 3, CROPS_PX[0], CROPS_PX[0]), any_size=True)
-    return Card(
-        name=run.out.resolve().name,
+        stage = replace(stage, name="fine-tuning", steps=settings.fine_tune_steps, freeze_norms=True)
+        rate = settings.fine_tune_learning_rate
+    validate = partial(_kept, network, run.device, val, threshold)
+    fit_dense(run, stage, network, gentle_adamw(network, rate), draw, _loss, validate)
+    return save_dense(
+        run,
+        network,
+        CROPS_PX[0],
         description="Benign, in-situ and invasive regions of the breast in H&E.",
         task="lesion",
-        runner="network",
-        parameters={"size_multiple_px": STRIDE_PX, "activation": "softmax"},
         mpp=mpp,
         max_mpp=round(1.9 * mpp, 2),
         tile_px=768,
         margin_px=48,
         classes=[kind.key for kind in Lesion.rows()],
         threshold=threshold,
-        limits=["It keeps benign and in-situ tissue out of the figures. It is not a diagnosis."],
+        limits=["It keeps benign and in-situ tissue out of the measurements. It is not a diagnosis."],
     )
+
+
+def _loss(logits: Tensor, targets: Tensor) -> Tensor:
+    weights, head_starts, allowed = targets[:, 0], targets[:, 1:2], targets[:, 2:]
+    logits = torch.cat([logits[:, :1] + head_starts, logits[:, 1:].float()], dim=1)
+    right = (logits.softmax(dim=1) * allowed).sum(dim=1)
+    return -(weights * torch.log((right + LABEL_DOUBT) / (1 + LABEL_DOUBT))).sum() / weights.sum()
 
 
 def _labelled(run: Run, split: Split, fields_per_slide: int) -> list[Sample]:
@@ -149,34 +146,35 @@ def _labelled(run: Run, split: Split, fields_per_slide: int) -> list[Sample]:
     return [field for sample in samples for field in run.fields(sample, FIELD_UM, fields_per_slide)]
 
 
-def _prepare(run: Run, settings: Settings, read: EpitheliumFinder, mpp: float) -> Examples:
-    examples = Examples(run, mpp=mpp, stain_variation=settings.stain_variation)
+def _prepare(run: Run, settings: LesionSettings, read: EpitheliumFinder, mpp: float) -> LesionSampler:
+    sampler = LesionSampler(run, mpp=STORED_FINER * mpp, stain_variation=settings.stain_variation)
     by_label = defaultdict(list)
     for sample in _labelled(run, "train", settings.fields_per_slide):
         by_label[sample.label].append(sample)
     for label, samples in by_label.items():  # one by one, so that a short run still sees every label
         for sample in run.each(f"Reading {label}", samples, share=0.3 / len(by_label), at_least=4):
-            rgb, epithelium = read(sample, STORED_FINER * mpp)
-            examples.add(sample, rgb, STORED_FINER * mpp, epithelium)
+            sampler.add(sample, *read(sample, STORED_FINER * mpp))
     # With one side alone, a network learns to keep everything, or to drop every carcinoma.
-    if "invasive" not in examples.sources or set(examples.sources) <= {"invasive", "malignant"}:
+    if "invasive" not in sampler.images or set(sampler.images) <= {"invasive", "malignant"}:
         raise InputError(
             "train lesion needs train rows that show epithelium: some with the label invasive, and some with "
             "normal, benign, in_situ, not_invasive or no_carcinoma. "
-            f"The manifests have {', '.join(examples.sources) or 'none'}."
+            f"The manifests have {', '.join(sampler.images) or 'none'}."
         )
-    return examples
+    return sampler
 
 
-def _kept(predict: Any, val: list[Reading], threshold: float) -> dict[str, float]:
+def _kept(
+    network: LesionNetwork, device: torch.device, val: list[ValImage], threshold: float
+) -> dict[str, float]:
     """Return the share of epithelium that counts as invasive, cell by cell, for the curves."""
     counts: dict[str, Any] = defaultdict(lambda: np.zeros(2))
     for name, rgb, epithelium in val:
-        invasive = softmax(predict(channels_first(mirrored(rgb, multiple_px=STRIDE_PX)[None]))[0], axis=0)[0]
+        invasive = softmax(logits_on(network, device, rgb)[0], axis=0)[0]
         fine = cv2.resize(invasive, None, fx=STRIDE_PX, fy=STRIDE_PX)[: rgb.shape[0], : rgb.shape[1]]
         is_kept = fine[epithelium > 127] > 1 - threshold
         counts[name] += is_kept.sum(), is_kept.size
     return {f"val kept {name}": kept / total for name, (kept, total) in sorted(counts.items()) if total}
 
 
-RECIPE = Recipe(Settings, train, fine_tunes=True, takes_whole_slides=True)
+RECIPE = Recipe(LesionSettings, train, fine_tunes=True, takes_whole_slides=True)

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat
 from timm.optim import Muon
-from torch import Tensor
 
 from mitostroma.classes import Cell, Tissue
 from mitostroma.datasets import Sample
@@ -17,18 +16,16 @@ from mitostroma.evaluation import Predictor, card_figures, evaluate
 from mitostroma.geometry import PixelBox
 from mitostroma.models.card import Card, CellOutput
 from mitostroma.models.folder import Model
-from mitostroma.strict import Strict
+from mitostroma.training.dense import EXPORT_S, DenseSettings, fit_dense, save_dense, start_dense
 from mitostroma.training.encoder import CONVNEXT_WIDTHS, ConvNextEncoder, Encoder, adamw, gentle_adamw
-from mitostroma.training.export import export, restore
-from mitostroma.training.loop import Stage, as_batch, fit
+from mitostroma.training.loop import Stage
 from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
-from mitostroma.training.tissue.examples import KINDS, Examples, Kind, kind_of
 from mitostroma.training.tissue.network import TissueNetwork
-from mitostroma.training.tissue.targets import cell_loss, map_loss
-from mitostroma.training.tissue.validation import Validation, probabilities
+from mitostroma.training.tissue.sampler import KINDS, Kind, TissueSampler, kind_of
+from mitostroma.training.tissue.targets import tissue_loss
+from mitostroma.training.tissue.validation import USUAL_THRESHOLD, Validation, probabilities
 
-EXPORT_S = 10
 CROP_PX = 144
 STORED_FINER = 0.88  # than the network's scale: turning a crop then loses no detail, and a teacher sees more
 FIELD_UM = 400  # the side of what is taken from a whole slide at a time
@@ -55,60 +52,39 @@ FINISH_SHARES: dict[Kind, float] = {
 COARSEST_MAP, COARSEST_CELLS = 2.5, 1.44  # scans, in pixels of the network
 
 
-class Settings(Strict):
-    mpp: float = Field(0.9, ge=0.25, le=8)  # a fine-tuned model keeps its own
-    steps: int = Field(12000, ge=2)
+class TissueSettings(DenseSettings):
     teacher_steps: int = Field(0, ge=0)  # with none, the network spends half of its steps as its own teacher
     finish_steps: int = Field(0, ge=0)  # see FINISH_SHARES
-    fine_tune_steps: int = Field(1000, ge=1)
-    batch: int = Field(13, ge=2)
-    learning_rate: float = Field(1.5e-3, gt=0)
-    fine_tune_learning_rate: float = Field(1e-4, gt=0)
-    stain_variation: float = Field(1, ge=0, le=3)
-    fields_per_slide: int = Field(50, ge=1)
     shares: dict[Kind, PositiveFloat] = SHARES
     guess_from: float = Field(0.6, gt=0.5, le=1)  # the probability from which a guess becomes a label
     # Sparse masks mark necrosis and not the living cells around it, so a teacher guesses Other too readily.
     other_odds: float = Field(1, gt=0, le=1)
 
 
-def train(run: Run, settings: Settings) -> Card:
-    start = run.init.card if run.init else None
-    mpp = start.mpp if start else settings.mpp
+def train(run: Run, settings: TissueSettings) -> Card:
     network = TissueNetwork(Encoder(pretrained=run.init is None, blocks=1))
-    if run.init:
-        restore(network, run.init, "model")
-    examples, shares = _prepare(run, settings, STORED_FINER * mpp), SHARES | settings.shares
+    mpp = start_dense(run, settings, network)
+    sampler, shares = _prepare(run, settings, STORED_FINER * mpp), SHARES | settings.shares
     labelled = [sample for sample in run.split("val") if kind_of(sample) in TISSUE_LABELS]
     val = Validation(run, labelled, FIELD_UM, STORED_FINER * mpp)
-    cells = start.cells if start else None
-    learns_cells = bool(cells or examples.sources["cells"])
+    cells = run.init.card.cells if run.init else None
+    loss = partial(tissue_loss, with_cells=bool(cells or sampler.images["cells"]))
     end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(EXPORT_S)
 
     def teach(pupil: TissueNetwork, stage: Stage, optimizer: torch.optim.Optimizer, at_mpp: float) -> None:
         side_px = round(CROP_PX * mpp / at_mpp / 16) * 16
         count = max(settings.batch * CROP_PX**2 // side_px**2, 2)
-
-        def loss(random: np.random.Generator) -> Tensor:
-            rgb, planes = (
-                as_batch(each, run.device) for each in examples.batch(count, side_px, at_mpp, shares, random)
-            )
-            map_logits, cell_logits = pupil(rgb)
-            of_map = map_loss(map_logits.float(), planes / 255)
-            return of_map + cell_loss(cell_logits.float(), planes / 255) if learns_cells else of_map
-
-        fit(run, stage, pupil, optimizer, loss, partial(val.measure, pupil, at_mpp))
+        draw = partial(sampler.batch, count, side_px, at_mpp, shares)
+        fit_dense(run, stage, pupil, optimizer, draw, loss, partial(val.measure, pupil, at_mpp))
 
     def label_fields(teacher: TissueNetwork, at_mpp: float) -> None:
-        for source in run.each("Labelling the fields", examples.fields, share=0.25, at_least=0):
-            tissue, cells = probabilities(
-                teacher, run.device, examples.store.read(source.rgb), source.mpp / at_mpp
-            )
+        for image in run.each("Labelling the fields", sampler.fields, share=0.25, at_least=0):
+            rgb = sampler.store.read(image.pixels)
+            tissue, cells = probabilities(teacher, run.device, rgb, image.mpp / at_mpp)
             tissue = (tissue * np.array([1, 1, settings.other_odds], np.float32)) ** GUESS_SHARPNESS
             tissue /= tissue.sum(axis=2, keepdims=True)
-            examples.add_guess(
-                source, tissue * (tissue.max(axis=2, keepdims=True) >= settings.guess_from), cells
-            )
+            is_sure = tissue.max(axis=2, keepdims=True) >= settings.guess_from
+            sampler.add_guess(image, tissue * is_sure, cells)
 
     def muon(rate: float) -> torch.optim.Optimizer:
         return Muon(network.parameters(), rate, weight_decay=0.05, nesterov=True)
@@ -134,24 +110,21 @@ def train(run: Run, settings: Settings) -> Card:
         second = Stage(name="labels-and-guesses", steps=steps, share=share, readings=6)
         teach(network, second, muon(settings.learning_rate), mpp)
         if settings.finish_steps:
-            examples.favor_whole_masks()
+            sampler.favor_whole_masks()
             shares |= FINISH_SHARES
             third = Stage(name="finish", steps=settings.finish_steps, share=1, readings=3)
             teach(network, third, muon(settings.learning_rate / 3), mpp)
     run.deadline = end
-    if examples.sources["cells"]:
-        threshold = val.calibrate_cells(network, mpp) or (
-            cells.threshold if cells else Validation.USUAL_THRESHOLD
-        )
+    if sampler.images["cells"]:
+        threshold = val.calibrate_cells(network, mpp) or (cells.threshold if cells else USUAL_THRESHOLD)
         classes = [row.key for row in Cell.rows()]
         cells = CellOutput(classes=classes, threshold=threshold, max_mpp=round(COARSEST_CELLS * mpp, 2))
-    export(network, run.out / "model.onnx", (1, 3, CROP_PX, CROP_PX), any_size=True)
-    card = Card(
-        name=run.out.resolve().name,
+    card = save_dense(
+        run,
+        network,
+        CROP_PX,
         description=f"Epithelium, stroma and other tissue in H&E{', and their nuclei' if cells else ''}.",
         task="tissue",
-        runner="network",
-        parameters={"size_multiple_px": 16, "activation": "softmax"},
         mpp=mpp,
         max_mpp=round(COARSEST_MAP * mpp, 2),
         tile_px=1024,
@@ -165,7 +138,7 @@ def train(run: Run, settings: Settings) -> Card:
     return card.model_copy(update={"figures": card_figures(rows, ["accuracy", "mean_f1"])})
 
 
-def _prepare(run: Run, settings: Settings, mpp: float) -> Examples:
+def _prepare(run: Run, settings: TissueSettings, mpp: float) -> TissueSampler:
     by_image: dict[tuple[Path, PixelBox | None], list[tuple[Kind, Sample]]] = defaultdict(list)
     for sample in run.split("train"):
         if kind := kind_of(sample):
@@ -174,16 +147,16 @@ def _prepare(run: Run, settings: Settings, mpp: float) -> Examples:
     images = [sorted(rows, key=lambda row: KINDS.index(row[0])) for rows in by_image.values()]
     main = [rows for rows in images if rows[0][0] in TISSUE_LABELS]
     weak = [rows for rows in images if rows[0][0] not in TISSUE_LABELS]
-    examples = Examples(run, mpp=mpp, stain_variation=settings.stain_variation)
+    sampler = TissueSampler(run, mpp=mpp, stain_variation=settings.stain_variation)
     for title, chosen in (("Reading tissue labels", main), ("Reading other images", weak)):
         for rows in run.each(title, chosen, share=0.15, at_least=8):
-            examples.add([sample for _, sample in rows], rows[0][0])
-    if not any(examples.sources[kind] for kind in TISSUE_LABELS):
+            sampler.add([sample for _, sample in rows], rows[0][0])
+    if not any(sampler.images[kind] for kind in TISSUE_LABELS):
         raise InputError(
             "train tissue needs train rows with a mask that labels some pixels, with cells, or with a tissue "
             "class (epithelium, stroma, other) as their label. The manifests have none of these."
         )
-    return examples
+    return sampler
 
 
-RECIPE = Recipe(Settings, train, fine_tunes=True, takes_whole_slides=True)
+RECIPE = Recipe(TissueSettings, train, fine_tunes=True, takes_whole_slides=True)

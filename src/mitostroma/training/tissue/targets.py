@@ -98,6 +98,11 @@ def _around_nuclei(distances_um: NDArray[np.float64]) -> Pixels:
     return np.select(cases, [Tissue.EPITHELIUM, Tissue.STROMA, NOT_EPITHELIUM]).astype(np.uint8)
 
 
+def tissue_loss(logits: tuple[Tensor, Tensor], planes: Tensor, *, with_cells: bool) -> Tensor:
+    of_map = map_loss(logits[0].float(), planes / 255)
+    return of_map + cell_loss(logits[1].float(), planes / 255) if with_cells else of_map
+
+
 def cell_loss(cell_logits: Tensor, targets: Tensor) -> Tensor:
     """`targets` are in 0–1, at the size of the logits."""
     tissue, peaks, is_marked = targets[:, :MAP_PLANES], targets[:, MAP_PLANES:-1], targets[:, -1]

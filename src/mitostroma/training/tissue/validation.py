@@ -1,7 +1,7 @@
 """Running a tissue network that is still in training on whole fields, to label or to measure them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product
 
@@ -16,20 +16,21 @@ from mitostroma.datasets import Sample, read_image
 from mitostroma.evaluation.cell_scoring import count_cells, measure_cells
 from mitostroma.evaluation.tally import Tally
 from mitostroma.geometry import Rgb
-from mitostroma.models.dense import channels_first, mirrored
 from mitostroma.models.network import find_nuclei
-from mitostroma.training.loop import outputs_of
+from mitostroma.training.dense import logits_on
 from mitostroma.training.run import Run
-from mitostroma.training.tissue.network import TissueNetwork
+from mitostroma.training.tissue.network import CELL_STRIDE_PX, MAP_STRIDE_PX, TissueNetwork
 from mitostroma.training.tissue.targets import read_labels
 
 MOST_PIXELS = 12e6  # per reading of the curves
 FIELDS_PER_SLIDE = 8
 LEAST_NUCLEI = 500  # marked in val, to set a threshold by
+USUAL_THRESHOLD = 0.25
 THRESHOLDS = (0.2, 0.25, 0.3, 0.35, 0.4)  # below these, fibres and red cells pass for nuclei
 OFFSETS = (0, -0.25, 0.25, -0.5, 0.5)  # of a class's logit; a few val fields justify no more
 
 Planes = NDArray[np.float32]  # (rows, columns, channels)
+CellLogits = tuple[Sample, Planes, float]  # with their stride in pixels of the image as stored
 
 
 def probabilities(
@@ -50,15 +51,12 @@ def _logits(network: TissueNetwork, device: torch.device, rgb: Rgb, zoom: float)
     """Return both outputs, channels first, for the image scaled to whole cells of the coarser one."""
     width, height = (max(round(side * zoom / 4), 1) * 4 for side in rgb.shape[1::-1])
     scaled = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
-    padded = mirrored(np.asarray(scaled, np.uint8), multiple_px=16)
-    outputs = [output[0] for output in outputs_of(network, device, channels_first(padded[None]))]
-    strides_px = [len(padded) // output.shape[1] for output in outputs]
-    return [output[:, : height // px, : width // px] for output, px in zip(outputs, strides_px, strict=True)]
+    tissue, cells = logits_on(network, device, np.asarray(scaled, np.uint8))
+    outputs = (tissue, MAP_STRIDE_PX), (cells, CELL_STRIDE_PX)
+    return [planes[:, : height // stride_px, : width // stride_px] for planes, stride_px in outputs]
 
 
 class Validation:
-    USUAL_THRESHOLD = 0.25
-
     def __init__(self, run: Run, samples: Sequence[Sample], field_um: float, mpp: float) -> None:
         self._device, self._mpp = run.device, mpp
         self._images: list[tuple[Sample, Rgb]] = []
@@ -77,10 +75,8 @@ class Validation:
         values = {
             f"val accuracy {cohort}": right / total for cohort, (right, total) in pixels.items() if total
         }
-        figures = measure_cells(
-            _counted(list(self._cell_logits(network, mpp)), self.USUAL_THRESHOLD, (0, 0, 0))
-        )
-        return values | {f"val {name}": value for name, value in figures.items() if value and "f1" in name}
+        of_cells = measure_cells(_counted(self._cell_logits(network, mpp)))
+        return values | {f"val {name}": value for name, value in of_cells.items() if value and "f1" in name}
 
     def calibrate_cells(self, network: TissueNetwork, mpp: float) -> float | None:
         """Shift the classes' logits and return the threshold, for the best mean F1, if val has enough nuclei.
@@ -88,19 +84,18 @@ class Validation:
         Training shows the classes in other shares than tissue has, which leaves too few stromal cells.
         """
         fields = list(self._cell_logits(network, mpp))
-        counts = _counted(fields, self.USUAL_THRESHOLD, (0, 0, 0)).counts
+        counts = _counted(fields).counts
         if sum(counts[f"{row.key}_marked"] for row in Cell.rows()) < LEAST_NUCLEI:
             return None
 
         def f1(threshold: float, offsets: Sequence[float]) -> float:
             return measure_cells(_counted(fields, threshold, offsets))["mean_f1"] or 0
 
-        offsets = max(product([0.0], OFFSETS, OFFSETS), key=partial(f1, self.USUAL_THRESHOLD))
+        offsets = max(product([0.0], OFFSETS, OFFSETS), key=partial(f1, USUAL_THRESHOLD))
         network.shift_cell_classes(offsets)
         return max(THRESHOLDS, key=partial(f1, offsets=offsets))
 
-    def _cell_logits(self, network: TissueNetwork, mpp: float) -> Iterator[tuple[Sample, Planes, float]]:
-        """Yield them with their stride in pixels of the image as stored."""
+    def _cell_logits(self, network: TissueNetwork, mpp: float) -> Iterator[CellLogits]:
         for sample, rgb in self._images:
             if sample.cells:
                 logits = _logits(network, self._device, rgb, self._mpp / mpp)[1]
@@ -108,11 +103,10 @@ class Validation:
 
 
 def _counted(
-    fields: Sequence[tuple[Sample, Planes, float]], threshold: float, offsets: Sequence[float]
+    fields: Iterable[CellLogits], threshold: float = USUAL_THRESHOLD, offsets: Sequence[float] = (0, 0, 0)
 ) -> Tally:
     tally, shifts = Tally(), np.array([0, *offsets], np.float32)[:, None, None]
     for sample, logits, stride_px in fields:
-        count_cells(
-            tally, sample, find_nuclei(logits + shifts, Cell.rows(), stride_px=stride_px, threshold=threshold)
-        )
+        nuclei = find_nuclei(logits + shifts, Cell.rows(), stride_px=stride_px, threshold=threshold)
+        count_cells(tally, sample, nuclei)
     return tally

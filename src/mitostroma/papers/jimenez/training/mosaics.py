@@ -10,7 +10,7 @@ from mitostroma.papers.jimenez.training.fields import LOOKALIKE_BIT, MITOSIS_BIT
 from mitostroma.papers.jimenez.training.masks import derive_masks
 from mitostroma.papers.jimenez.training.patches import Patches, tinted
 from mitostroma.strict import Strict
-from mitostroma.training.store import Pixels, View
+from mitostroma.training.store import Pixels, View, side_by_side
 
 IMAGE_PX = 128
 
@@ -37,8 +37,7 @@ class Mosaics(Strict):
         for patch in np.flatnonzero(~patches.is_mitosis):
             _mark_non_mitosis(surroundings[patch], patches.fields[0].mpp)
         pieces = np.array([self._varied(each, side_px, shift_px, random) for each in surroundings])
-        grid = pieces.reshape(-1, self.mosaic, self.mosaic, *pieces.shape[1:]).swapaxes(2, 3)
-        return grid.reshape(len(grid), -1, self.mosaic * side_px, 4)[:, :IMAGE_PX, :IMAGE_PX]
+        return side_by_side(pieces, self.mosaic)[:, :IMAGE_PX, :IMAGE_PX]
 
     def _varied(self, patch: Pixels, side_px: int, shift_px: int, random: np.random.Generator) -> Pixels:
         x_px, y_px = len(patch) / 2 + random.integers(-shift_px, shift_px + 1, 2)

@@ -1,9 +1,9 @@
 """Crops for the tissue network, labelled by masks, marked nuclei, whole-tile classes, mitoses and guesses."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from mitostroma.classes import Cell, Tissue
 from mitostroma.datasets import LOOKALIKE, MITOSIS, NO_EPITHELIUM, TISSUE_OF_LABEL, Sample, read_image
-from mitostroma.geometry import Points, Rgb
-from mitostroma.training.augment import Tones
+from mitostroma.geometry import Points
+from mitostroma.training.dense import DenseSampler, Example, StoredImage, pick
 from mitostroma.training.run import Run
-from mitostroma.training.store import ImageStore, Pixels, Stored, View
+from mitostroma.training.store import Stored, View, side_by_side
 from mitostroma.training.tissue.network import CELL_STRIDE_PX
 from mitostroma.training.tissue.targets import (
     MAP_PLANES,
@@ -24,7 +24,6 @@ from mitostroma.training.tissue.targets import (
     read_labels,
     read_peaks,
 )
-from mitostroma.training.tissue.wear import worn
 
 SPOTS_PER_IMAGE = 96
 BLENDED_SHARE = 0.1  # of whole crops get a part of another, or a seam would tell of a tile's classes
@@ -41,24 +40,18 @@ EASY_ODDS = 0.01  # of a place without epithelium where a teacher sees none, aga
 Kind = Literal["mask", "cells", "tile", "no_epithelium", "disc", "patch", "guess"]
 KINDS: tuple[Kind, ...] = ("mask", "cells", "tile", "no_epithelium", "disc", "patch", "guess")  # surest first
 SMALL: tuple[Kind, ...] = ("tile", "patch")
-Example = tuple[Rgb, Pixels]  # with the planes that `targets` describes; all 0 where unlabelled
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Source:
-    sample: Sample
+class TissueImage(StoredImage):
     kind: Kind
-    mpp: float
-    rgb: Stored
     targets: tuple[Stored, Stored]  # the map's planes and the cells', at half of the image's size
-    spots_px: Points  # labelled places to centre crops on
     labelled_um2: float
     odds: float = 1  # against the other images of its case
 
     @property
     def area_um2(self) -> float:
-        return self.rgb.width_px * self.rgb.height_px * self.mpp**2
+        return self.pixels.width_px * self.pixels.height_px * self.mpp**2
 
 
 def kind_of(sample: Sample) -> Kind | None:
@@ -73,10 +66,6 @@ def kind_of(sample: Sample) -> Kind | None:
     if sample.label in (MITOSIS, LOOKALIKE):
         return "patch" if sample.label == MITOSIS else None
     return "disc" if sample.points else "guess"
-
-
-def _pick(items: Sequence[Item], random: np.random.Generator, odds: Sequence[float] | None = None) -> Item:
-    return items[random.choice(len(items), p=None if odds is None else np.divide(odds, sum(odds)))]
 
 
 def _blended(below: Example, above: Example, random: np.random.Generator) -> Example:
@@ -129,15 +118,14 @@ def _by_class(labels: NDArray[np.integer]) -> NDArray[np.float64]:
     return (labels > 0) / np.sqrt(np.bincount(labels.ravel()).clip(1))[labels]
 
 
-class Examples:
+class TissueSampler(DenseSampler):
+    """Its targets have the planes that `targets` describes, all 0 where nothing is labelled."""
+
     def __init__(self, run: Run, *, mpp: float, stain_variation: float) -> None:
-        """Images are kept at `mpp`, unless they are coarser."""
-        self._run, self._mpp, self._stain_variation = run, mpp, stain_variation
-        self.store = ImageStore(run.scratch)
-        self._tones = Tones()
-        self.fields: list[Source] = []  # whose unlabelled parts a network may guess
+        super().__init__(run, mpp=mpp, stain_variation=stain_variation)
+        self.fields: list[TissueImage] = []  # whose unlabelled parts a network may guess
         # By kind, then by cohort or a tile's class, then by case, so that no large one dominates.
-        self.sources: dict[Kind, dict[str, dict[str, list[Source]]]] = {kind: {} for kind in KINDS}
+        self.images: dict[Kind, dict[str, dict[str, list[TissueImage]]]] = {kind: {} for kind in KINDS}
         self._labelled_um2: dict[tuple[Kind, str], float] = defaultdict(float)
 
     def add(self, rows: Sequence[Sample], kind: Kind) -> None:
@@ -159,18 +147,18 @@ class Examples:
         peaks = read_peaks(marked, tissue.shape, mpp * len(rgb) / len(tissue)) if marked else 0 * tissue
         peaks[cv2.resize(is_empty.view(np.uint8), half) > 0, -1] = 255  # dust there is no nucleus
         targets = self.store.add(tissue), self.store.add(peaks)
-        source = Source(sample, kind, mpp, self.store.add(rgb), targets, spots_px, labelled_um2)
+        image = TissueImage(sample, mpp, self.store.add(rgb), spots_px, kind, targets, labelled_um2)
         if kind not in SMALL:
-            self.fields.append(source)
+            self.fields.append(image)
         if labelled_um2:
-            self._file(source)
+            self._file(image)
 
-    def add_guess(self, source: Source, tissue: NDArray[np.float32], cells: NDArray[np.float32]) -> None:
+    def add_guess(self, image: TissueImage, tissue: NDArray[np.float32], cells: NDArray[np.float32]) -> None:
         """Fill what a field's labels leave open, and draw crops from all of it.
 
         `tissue` has each class's probability, or zeros. `cells` has that of a centre, then each class's.
         """
-        known, marked = (self.store.read(planes) / np.float32(255) for planes in source.targets)
+        known, marked = (self.store.read(planes) / np.float32(255) for planes in image.targets)
         tissue, cells = (
             np.asarray(cv2.resize(planes, known.shape[1::-1]), np.float32) for planes in (tissue, cells)
         )
@@ -187,51 +175,44 @@ class Examples:
         tissue_planes, cell_planes = (
             np.rint(255 * each.clip(0, 1)).astype(np.uint8) for each in (known, marked)
         )
-        filled = replace(source, targets=(self.store.add(tissue_planes), self.store.add(cell_planes)))
-        if source.kind == "no_epithelium":  # most of such a slide is easy, so seek what misled the teacher
+        filled = replace(image, targets=(self.store.add(tissue_planes), self.store.add(cell_planes)))
+        if image.kind == "no_epithelium":  # most of such a slide is easy, so seek what misled the teacher
             odds = (mistaken + EASY_ODDS) * (left[..., 0] < 0.5)
             filled = replace(
-                filled, spots_px=2 * self._spots(source.sample, odds), odds=float(odds.mean()) + 1e-6
+                filled, spots_px=2 * self._spots(image.sample, odds), odds=float(odds.mean()) + 1e-6
             )
-        if source.labelled_um2:
-            same_case = self.sources[source.kind][source.sample.cohort][source.sample.case]
-            same_case[[other.rgb for other in same_case].index(source.rgb)] = filled
-        if source.kind != "no_epithelium":
-            spots_px = 2 * self._spots(source.sample, _by_class(tissue.argmax(axis=2) + 1))
-            self._file(replace(filled, kind="guess", spots_px=spots_px, labelled_um2=source.area_um2))
+        if image.labelled_um2:
+            same_case = self.images[image.kind][image.sample.cohort][image.sample.case]
+            same_case[[other.pixels for other in same_case].index(image.pixels)] = filled
+        if image.kind != "no_epithelium":
+            spots_px = 2 * self._spots(image.sample, _by_class(tissue.argmax(axis=2) + 1))
+            self._file(replace(filled, kind="guess", spots_px=spots_px, labelled_um2=image.area_um2))
 
     def favor_whole_masks(self) -> None:
-        for cohort, cases in self.sources["mask"].items():
-            sources = [source for same_case in cases.values() for source in same_case]
-            if 2 * sum(source.labelled_um2 for source in sources) > sum(
-                source.area_um2 for source in sources
-            ):
+        for cohort, cases in self.images["mask"].items():
+            images = [image for same_case in cases.values() for image in same_case]
+            if 2 * sum(image.labelled_um2 for image in images) > sum(image.area_um2 for image in images):
                 self._labelled_um2["mask", cohort] *= WHOLE_MASKS_FACTOR ** (1 / COHORT_POWER)
 
-    def batch(
-        self, count: int, side_px: int, mpp: float, shares: dict[Kind, float], random: np.random.Generator
+    def _draw(
+        self, side_px: int, mpp: float, shares: Mapping[Kind, float], random: np.random.Generator
     ) -> Example:
-        """Return stacked crops. Tiles and patches, too small to stand alone, are set into fields."""
-        kinds = [kind for kind in KINDS if self.sources[kind]]
+        """Tiles and patches, too small to stand alone, are set into fields."""
+        kinds = [kind for kind in KINDS if self.images[kind]]
         whole = [kind for kind in kinds if kind in ("mask", "cells", "guess")] or kinds
-
-        def draw() -> Example:
-            kind = _pick(kinds, random, [shares[kind] for kind in kinds])
-            crop = self._crop(kind, side_px, mpp, random)
-            if kind == "cells" and (chance := random.random()) < SCATTERED_SHARE + ENLARGED_SHARE:
-                if chance >= SCATTERED_SHARE:
-                    tries = (self._crop(kind, side_px, mpp / ENLARGEMENT, random) for _ in range(4))
-                    crop = max(map(_as_tumor_cells, tries), key=lambda each: each[1][..., MAP_PLANES].sum())
-                ground = "no_epithelium" if "no_epithelium" in kinds else _pick(whole, random)
-                below = self._crop(ground, side_px, mpp, random)
-                # Enlarged cells must differ from the other scattered ones by their size alone.
-                return _scattered(below, _in_stain_of(below, crop), mpp, random)
-            if kind not in SMALL and random.random() > BLENDED_SHARE:
-                return crop
-            return _blended(self._crop(_pick(whole, random), side_px, mpp, random), crop, random)
-
-        rgb, targets = zip(*(draw() for _ in range(count)), strict=True)
-        return np.stack(rgb), np.stack(targets)
+        kind = pick(kinds, random, [shares[kind] for kind in kinds])
+        crop = self._crop(kind, side_px, mpp, random)
+        if kind == "cells" and (chance := random.random()) < SCATTERED_SHARE + ENLARGED_SHARE:
+            if chance >= SCATTERED_SHARE:
+                tries = (self._crop(kind, side_px, mpp / ENLARGEMENT, random) for _ in range(4))
+                crop = max(map(_as_tumor_cells, tries), key=lambda each: each[1][..., MAP_PLANES].sum())
+            ground = "no_epithelium" if "no_epithelium" in kinds else pick(whole, random)
+            below = self._crop(ground, side_px, mpp, random)
+            # Enlarged cells must differ from the other scattered ones by their size alone.
+            return _scattered(below, _in_stain_of(below, crop), mpp, random)
+        if kind not in SMALL and random.random() > BLENDED_SHARE:
+            return crop
+        return _blended(self._crop(pick(whole, random), side_px, mpp, random), crop, random)
 
     def _spots(self, sample: Sample, odds: NDArray[np.floating]) -> Points:
         if not odds.any():
@@ -242,52 +223,37 @@ class Examples:
         )
         return np.column_stack([columns, rows]).astype(float)
 
-    def _file(self, source: Source) -> None:
-        sample = source.sample
-        group = str(sample.label) if source.kind == "tile" else sample.cohort
-        self.sources[source.kind].setdefault(group, {}).setdefault(sample.case, []).append(source)
-        self._labelled_um2[source.kind, group] += source.labelled_um2
+    def _file(self, image: TissueImage) -> None:
+        sample = image.sample
+        group = str(sample.label) if image.kind == "tile" else sample.cohort
+        self.images[image.kind].setdefault(group, {}).setdefault(sample.case, []).append(image)
+        self._labelled_um2[image.kind, group] += image.labelled_um2
 
     def _crop(self, kind: Kind, side_px: int, mpp: float, random: np.random.Generator) -> Example:
-        groups = list(self.sources[kind])
-        group = _pick(groups, random, [self._labelled_um2[kind, group] ** COHORT_POWER for group in groups])
-        cases = list(self.sources[kind][group].values())
-        same_case = _pick(cases, random, [sum(source.odds for source in case) ** 0.5 for case in cases])
-        source = _pick(same_case, random, [source.odds for source in same_case])
+        groups = list(self.images[kind])
+        group = pick(groups, random, [self._labelled_um2[kind, group] ** COHORT_POWER for group in groups])
+        cases = list(self.images[kind][group].values())
+        same_case = pick(cases, random, [sum(image.odds for image in case) ** 0.5 for case in cases])
+        image = pick(same_case, random, [image.odds for image in same_case])
         may_shrink = kind not in ("tile", "no_epithelium") and mpp >= self._mpp
         if is_shrunk := may_shrink and random.random() < SHRUNK_SHARE:
             mpp *= random.uniform(*SHRINKING)
         mpp *= float(np.exp(random.uniform(-ZOOM_RANGE, ZOOM_RANGE)))
-        share = min(source.rgb.width_px, source.rgb.height_px) * source.mpp / mpp / side_px
+        share = min(image.pixels.width_px, image.pixels.height_px) * image.mpp / mpp / side_px
         across = 1 if share > 0.75 else 2 if share > 0.22 else 4
-        pieces = [source, *(_pick(same_case, random) for _ in range(across**2 - 1))]
-        rgb, targets = (
-            np.vstack([np.hstack(cuts[row * across : (row + 1) * across]) for row in range(across)])
-            for cuts in zip(
-                *(self._cut(piece, side_px // across, mpp, random) for piece in pieces), strict=True
-            )
-        )
+        pieces = [image, *(pick(same_case, random) for _ in range(across**2 - 1))]
+        cuts = [self._cut(piece, side_px // across, mpp, random) for piece in pieces]
+        rgb, targets = (side_by_side(np.array(planes), across)[0] for planes in zip(*cuts, strict=True))
         if is_shrunk and random.random() < 0.5:
             rgb = (255 * (rgb / np.float32(255)) ** np.float32(random.uniform(*DARKENING))).astype(np.uint8)
-        return worn(
-            rgb, self._tones.densities(source.sample, random), random, self._stain_variation, mpp
-        ), targets
+        return self._worn(rgb, image.sample, mpp, random), targets
 
-    def _cut(self, source: Source, side_px: int, mpp: float, random: np.random.Generator) -> Example:
-        zoom_out, size_px = mpp / source.mpp, np.array([source.rgb.width_px, source.rgb.height_px])
+    def _cut(self, image: TissueImage, side_px: int, mpp: float, random: np.random.Generator) -> Example:
+        zoom_out, size_px = mpp / image.mpp, image.pixels.size_px
         inset_px = np.minimum(side_px * zoom_out / 4, size_px / 2)
-        spot_px = source.spots_px[random.integers(len(source.spots_px))] + random.uniform(-inset_px, inset_px)
+        spot_px = image.spots_px[random.integers(len(image.spots_px))] + random.uniform(-inset_px, inset_px)
         x, y = spot_px.clip(inset_px, size_px - inset_px)
         view = View(x, y, side_px, zoom_out, random.uniform(0, 360), random.random() < 0.5)
-        cells = View(
-            x / 2,
-            y / 2,
-            side_px // CELL_STRIDE_PX,
-            zoom_out * CELL_STRIDE_PX / 2,
-            view.angle_deg,
-            view.mirror,
-        )
-        targets = [
-            self.store.crop(planes, cells, interpolation=cv2.INTER_LINEAR) for planes in source.targets
-        ]
-        return self.store.crop(source.rgb, view), np.dstack(targets)
+        cells = replace(view, x_px=x / 2, y_px=y / 2, side_px=side_px // CELL_STRIDE_PX)
+        targets = [self.store.crop(planes, cells, interpolation=cv2.INTER_LINEAR) for planes in image.targets]
+        return self.store.crop(image.pixels, view), np.dstack(targets)
