@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -98,6 +99,12 @@ def load_plane(path: Path) -> NDArray[np.integer]:
     if values.dtype.kind == "f" and (values != values.round()).any():
         raise InputError(f"{path}: it has fractions, not class numbers. Export it as a grey or indexed PNG.")
     return values if values.dtype.kind in "iu" else values.astype(np.int32)
+
+
+def resize_labels(labels: NDArray[Any], shape: Sequence[int]) -> NDArray[np.uint8]:
+    """Resample to the rows and columns of `shape`, without mixing classes."""
+    size = shape[1], shape[0]
+    return np.asarray(cv2.resize(labels.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT))
 
 
 def _size_if_readable(image: Path) -> tuple[int, int] | None:

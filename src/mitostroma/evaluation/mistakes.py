@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.classes import MapClass, Tissue
 from mitostroma.datasets import Sample
+from mitostroma.datasets.loading import resize_labels
 from mitostroma.geometry import Points
 
 KEPT_PER_GALLERY = 12
@@ -28,8 +28,7 @@ class Mistake:
 
 def shrunk(labels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     factor = min(MAP_PX / max(labels.shape), 1)
-    height, width = (max(round(side * factor), 1) for side in labels.shape)
-    return np.asarray(cv2.resize(labels, (width, height), interpolation=cv2.INTER_NEAREST_EXACT))
+    return resize_labels(labels, [max(round(side * factor), 1) for side in labels.shape])
 
 
 def worst(mistakes: list[Mistake]) -> dict[str, list[Mistake]]:

@@ -7,6 +7,7 @@ from PIL import Image
 
 from mitostroma.classes import MapClass
 from mitostroma.datasets import read_mask, read_outlines
+from mitostroma.datasets.loading import resize_labels
 from mitostroma.evaluation.matching import MATCH_UM
 from mitostroma.evaluation.mistakes import MAP_PX, Mistake, shrunk
 from mitostroma.geometry import PixelBox, Rgb
@@ -35,20 +36,17 @@ def draw(mistake: Mistake) -> Rgb:
 
 
 def _tinted(image: Rgb, labels: NDArray[np.uint8], classes: type[MapClass]) -> Rgb:
-    labels = np.asarray(cv2.resize(labels, image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT))
+    labels = resize_labels(labels, image.shape)
     tint = np.where(labels[..., None] > 0, np.array([row.color for row in classes])[labels], image)
     return np.asarray(0.4 * image + 0.6 * tint, np.uint8)
 
 
 def _around(mistake: Mistake, point_px: tuple[float, float], slide: Slide) -> Rgb:
     sample = mistake.sample
-    box = PixelBox(round(point_px[0]), round(point_px[1]), 0, 0).grown(
-        max(round(CROP_UM / 2 / sample.mpp), 1)
-    )
-    crop = np.asarray(
-        cv2.resize(slide.read_marked(box, sample.mpp)[0], (CROP_PX, CROP_PX), interpolation=cv2.INTER_CUBIC),
-        np.uint8,
-    )
+    reach_px = max(round(CROP_UM / 2 / sample.mpp), 1)
+    box = PixelBox(round(point_px[0]), round(point_px[1]), 0, 0).grown(reach_px)
+    rgb = slide.read_marked(box, sample.mpp)[0]
+    crop = np.asarray(cv2.resize(rgb, (CROP_PX, CROP_PX), interpolation=cv2.INTER_CUBIC), np.uint8)
     zoom = CROP_PX / box.width
     if mistake.outline_px is None:
         radius_px = round(MATCH_UM / sample.mpp * zoom)

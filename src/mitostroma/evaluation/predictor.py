@@ -34,7 +34,7 @@ from mitostroma.survey.mask import NoTissue
 
 # From an image and its µm/px to a changed image of the same field, and the µm/px to tell the model.
 Perturbation = Callable[[Rgb, float], tuple[Rgb, float]]
-Sampler = Callable[[SparseMap], NDArray[np.uint8]]  # a map's values at the image's pixels
+PerPixel = Callable[[SparseMap], NDArray[np.uint8]]  # a map's values at the image's pixels
 
 LARGEST_MAP_PX = 2048  # where no mask calls for every pixel: the image may be a whole slide
 _PROBABILITY_OF_BYTE = np.array([np.nan, *LEVELS], np.float32)
@@ -58,70 +58,51 @@ class Predictor:
     ) -> None:
         self.model = model
         self._perturb = perturb
-        self._tissue = self._lesion = self._detector = None
         task = model.card.task
-        if task in ("tissue", "patch"):
-            self._tissue = LoadedModel(model, "tissue", device)
-            return
-        if task == "mitosis":
-            self._detector = LoadedModel(model, "mitosis", device)
-        if task == "lesion" or not alone:
+        models = {"tissue" if task == "patch" else task: model}  # by the layer that each finds
+        if task == "lesion" or (task == "mitosis" and not alone):
             tissue = tissue or load_model("tissue")
             if tissue.card.task != "tissue":
                 raise ModelError(f"{tissue.folder} is a {tissue.card.task} model. Give a tissue model.")
-            self._tissue = LoadedModel(tissue, "tissue", device)
-            self._lesion = LoadedModel(model if task == "lesion" else load_model("lesion"), "lesion", device)
+            models |= {"tissue": tissue, "lesion": model if task == "lesion" else load_model("lesion")}
+        self._loaded = {layer: LoadedModel(each, layer, device) for layer, each in models.items()}
 
     def __call__(self, sample: Sample) -> Prediction:
+        task, kind = self.model.card.task, kind_of(self.model.card.task, sample)
+        is_one_cell = kind == "figures"  # too small a patch to tell tissue, stain or tumor bed by
+        tissue = None if is_one_cell else self._loaded.get("tissue")
         size_px = (1, 1)  # stands in for the size of an image that does not open
         try:
             with self._open(sample) as (slide, size_px):
                 started_s = time.perf_counter()
-                findings = self._find(sample, slide)
-                seen = Prediction(
-                    size_px=size_px,
-                    area_mm2=area_mm2(findings.labels),
-                    seconds=time.perf_counter() - started_s,
+                findings = find(
+                    slide,
+                    tissue=tissue,
+                    lesion=self._loaded.get("lesion"),
+                    mitosis=self._loaded.get("mitosis"),
+                    workers=1,
+                    keeps_probability=task in ("tissue", "patch"),
+                    is_all_tissue=is_one_cell,
                 )
-                um_per_px = np.array([slide.width_px, slide.height_px]) * slide.mpp / size_px
+                seconds = time.perf_counter() - started_s
+                size_um = np.array([slide.width_px, slide.height_px]) * slide.mpp
         except InputError as error:
             return Prediction(size_px=size_px, refusal=str(error), no_tissue=isinstance(error, NoTissue))
-        if self._detector is None:
-            if kind_of(self.model.card.task, sample) == "cells":
-                return _with_nuclei(seen, findings, um_per_px)
-            # A whole slide's mask may be a reduced one.
-            step = max(max(size_px) / LARGEST_MAP_PX, 1)
-            shape = np.ceil(np.divide(size_px, step)).astype(int)
-            if sample.mask and not self._lesion:
-                shape = np.array(read_mask(sample).shape[::-1])
-            extent = findings.labels.extent
-            columns, rows = (
-                ((np.arange(count) + 0.5) * side_um / count // LABEL_MPP).astype(int).clip(max=last - 1)
-                for count, side_um, last in zip(
-                    shape, um_per_px * size_px, (extent.width, extent.height), strict=True
-                )
-            )
-            with_maps = _with_lesions if self._lesion else _with_maps
-            return with_maps(seen, findings, partial(sample_map, x_px=columns, y_px=rows))
-        alone = self._tissue is None or not self._needs_tissue(sample)
-        return _with_figures(seen, findings, um_per_px, in_bed=not alone)
-
-    def _needs_tissue(self, sample: Sample) -> bool:
-        """A patch of one cell is too small to tell tissue, stain or tumor bed by."""
-        return kind_of(self.model.card.task, sample) != "figures"
-
-    def _find(self, sample: Sample, slide: Slide) -> Findings:
-        if self._needs_tissue(sample):
-            is_map = not (self._detector or self._lesion)
-            return find(
-                slide,
-                tissue=self._tissue,
-                lesion=self._lesion,
-                mitosis=self._detector,
-                workers=1,
-                keeps_probability=is_map,
-            )
-        return find(slide, tissue=None, mitosis=self._detector, workers=1, is_all_tissue=True)
+        seen = Prediction(size_px=size_px, area_mm2=area_mm2(findings.labels), seconds=seconds)
+        if task == "mitosis":
+            return _with_candidates(seen, findings, size_um / size_px, in_bed=tissue is not None)
+        if kind == "cells":
+            return _with_nuclei(seen, findings, size_um / size_px)
+        map_size_px = np.ceil(np.divide(size_px, max(max(size_px) / LARGEST_MAP_PX, 1)))
+        if kind == "masks":  # a whole slide's mask may be a reduced one
+            map_size_px = np.array(read_mask(sample).shape[::-1])
+        extent = findings.labels.extent  # it is rounded, so the image's last pixels may lie beyond it
+        columns, rows = (
+            ((np.arange(count) + 0.5) * side_um / count // LABEL_MPP).astype(int).clip(max=last - 1)
+            for count, side_um, last in zip(map_size_px, size_um, (extent.width, extent.height), strict=True)
+        )
+        per_pixel = partial(sample_map, x_px=columns, y_px=rows)
+        return (_with_lesions if task == "lesion" else _with_maps)(seen, findings, per_pixel)
 
     @contextmanager
     def _open(self, sample: Sample) -> Iterator[tuple[Slide, tuple[int, int]]]:
@@ -139,7 +120,7 @@ class Predictor:
                 yield slide, (stored.shape[1], stored.shape[0])
 
 
-def _with_lesions(seen: Prediction, findings: Findings, per_pixel: Sampler) -> Prediction:
+def _with_lesions(seen: Prediction, findings: Findings, per_pixel: PerPixel) -> Prediction:
     if findings.lesions is None:  # too coarse for the lesion model, though not for the tissue model
         return Prediction(size_px=seen.size_px, refusal="; ".join(findings.notes))
     layout = measure(findings, Review()).layout
@@ -150,7 +131,7 @@ def _with_lesions(seen: Prediction, findings: Findings, per_pixel: Sampler) -> P
     return replace(seen, tissue=per_pixel(findings.labels), lesion=lesion)
 
 
-def _with_maps(seen: Prediction, findings: Findings, per_pixel: Sampler) -> Prediction:
+def _with_maps(seen: Prediction, findings: Findings, per_pixel: PerPixel) -> Prediction:
     probability = findings.epithelium_probability
     assert probability is not None
     return replace(
@@ -168,7 +149,7 @@ def _with_nuclei(seen: Prediction, findings: Findings, um_per_px: NDArray[np.flo
     return replace(seen, nuclei=Detections(cells.points_um / um_per_px, cells.scores, classes=cells.classes))
 
 
-def _with_figures(
+def _with_candidates(
     seen: Prediction, findings: Findings, um_per_px: NDArray[np.float64], *, in_bed: bool
 ) -> Prediction:
     candidates = findings.candidates

@@ -3,13 +3,12 @@
 import re
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.classes import Tissue
 from mitostroma.datasets.importers.job import IMAGE_SUFFIXES, ImportJob
-from mitostroma.datasets.loading import image_size, load_plane
+from mitostroma.datasets.loading import image_size, load_plane, resize_labels
 from mitostroma.errors import InputError
 from mitostroma.geometry import Rgb
 from mitostroma.slides import read_whole_image
@@ -116,5 +115,4 @@ def _saved(job: ImportJob, image: Path, label: Path, mask: NDArray[np.uint8], si
             f"{label}: it is {mask.shape[1]} × {mask.shape[0]} pixels and its image {size[0]} × {size[1]}, "
             "so both were left out. Use the two at one scale."
         )
-    fitted = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
-    return job.save_image(image, ".mask", np.asarray(fitted, np.uint8))
+    return job.save_image(image, ".mask", resize_labels(mask, size[::-1]))

@@ -10,16 +10,8 @@ from scipy.spatial import KDTree
 from scipy.special import expit
 
 from mitostroma.classes import Tissue
-from mitostroma.datasets import (
-    LOOKALIKE,
-    MITOSIS,
-    NO_EPITHELIUM,
-    TISSUE_OF_LABEL,
-    Sample,
-    read_image,
-    read_mask,
-    read_points,
-)
+from mitostroma.datasets import LOOKALIKE, MITOSIS, NO_EPITHELIUM, TISSUE_OF_LABEL, Sample
+from mitostroma.datasets.loading import read_image, read_mask, read_points, resize_labels
 from mitostroma.geometry import Points, Rgb
 from mitostroma.models.cascade import Logits, cut_crops, judge, screen, with_soft_colors
 from mitostroma.training.augment import Tones, rescan, restain
@@ -95,10 +87,7 @@ class Examples:
         rgb = read_image(sample, mpp)
         self._tones.learn(sample, _without_centre(rgb, mpp) if sample.label == MITOSIS else rgb)
         mitoses_um, lookalikes_um = marks_um(sample, np.array(rgb.shape[1::-1]) * mpp)
-        mask = None
-        if sample.mask:
-            fitted = cv2.resize(read_mask(sample), rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-            mask = self._store.add(np.asarray(fitted, np.uint8))
+        mask = self._store.add(resize_labels(read_mask(sample), rgb.shape)) if sample.mask else None
         self.images[index] = _Image(mpp, self._store.add(rgb), mask, mitoses_um)
         nuclei_um = _draw_nuclei_um(rgb, mpp, self._run.random("nuclei", index))
         lookalikes_um = lookalikes_um[distances_um(lookalikes_um, mitoses_um) > CLEAR_UM]

@@ -9,16 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from mitostroma.classes import Cell, Tissue
-from mitostroma.datasets import (
-    MITOSIS,
-    NO_EPITHELIUM,
-    TISSUE_OF_LABEL,
-    Sample,
-    read_cells,
-    read_mask,
-    read_outlines,
-    read_points,
-)
+from mitostroma.datasets import MITOSIS, NO_EPITHELIUM, TISSUE_OF_LABEL, Sample
+from mitostroma.datasets.loading import read_cells, read_mask, read_outlines, read_points, resize_labels
 from mitostroma.geometry import Rgb
 from mitostroma.training.store import Pixels
 
@@ -44,17 +36,13 @@ CENTRE_WEIGHT, CLASS_WEIGHT, IMPLIED_CLASS_WEIGHT = 5, 0.8, 0.25  # against the 
 def read_labels(sample: Sample, shape: tuple[int, ...], mpp: float) -> Pixels:
     """Return a `Tissue` value or NOT_EPITHELIUM for each pixel of the image at `shape` and `mpp`."""
     height, width = shape[:2]
-
-    def resized(plane: Pixels) -> Pixels:
-        return np.asarray(cv2.resize(plane, (width, height), interpolation=cv2.INTER_NEAREST_EXACT))
-
     if sample.mask:
-        return resized(read_mask(sample))
+        return resize_labels(read_mask(sample), shape)
     if sample.cells:
         return _around_nuclei(_distances_um(sample, shape, mpp))
     if sample.label == NO_EPITHELIUM:
         is_meant = read_outlines(sample) if sample.outlines else np.ones((1, 1), bool)
-        return resized(is_meant * np.uint8(NOT_EPITHELIUM))
+        return resize_labels(is_meant * NOT_EPITHELIUM, shape)
     labels = np.full((height, width), TISSUE_OF_LABEL.get(sample.label or "", Tissue.NONE), np.uint8)
     centres_px = read_points(sample)[0] * sample.mpp / mpp if sample.points else np.zeros((0, 2))
     for x, y in [(width / 2, height / 2)] if sample.label == MITOSIS else centres_px:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from itertools import chain
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.datasets import Sample, Split, read_image, read_outlines, read_points
+from mitostroma.datasets.loading import resize_labels
 from mitostroma.errors import InputError
 from mitostroma.geometry import Points, Rgb
 from mitostroma.papers.jimenez.candidates import CandidateRule
@@ -48,8 +48,7 @@ class Preparation:
         candidates = self.rule.candidates(rgb, mpp)
         if self.with_masks:
             if sample.outlines:
-                drawn, size = read_outlines(sample).astype(np.uint8), rgb.shape[1::-1]
-                mitoses = cv2.resize(drawn, size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
+                mitoses = resize_labels(read_outlines(sample), rgb.shape) > 0
             else:
                 mitoses = derive_masks(rgb, mitoses_px, mpp=mpp)
             bits = np.where(mitoses, MITOSIS_BIT, LOOKALIKE_BIT * derive_masks(rgb, lookalikes_px, mpp=mpp))

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
 from mitostroma.classes import Tissue
 from mitostroma.datasets import TISSUE_OF_LABEL, Sample, Split, read_image, read_mask
+from mitostroma.datasets.loading import resize_labels
 from mitostroma.errors import InputError
 from mitostroma.papers.xu.design import Design
 from mitostroma.papers.xu.features import Images, without_color
@@ -102,12 +102,12 @@ def collect(run: Run, split: Split, design: Design, mpp: float, *, limit: int, s
 def _cut(sample: Sample, design: Design, mpp: float, limit: int, random: np.random.Generator) -> SubImages:
     rgb = read_image(sample, mpp)
     if sample.mask:
-        mask = cv2.resize(read_mask(sample), rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        mask = resize_labels(read_mask(sample), rgb.shape)
     else:
         mask = np.full(rgb.shape[:2], TISSUE_OF_LABEL[str(sample.label)], np.uint8)
     regions = find_regions(rgb, design)
     # A region that is at least half epithelium or stroma trains as the commoner of the two.
-    counts = regions.count(np.asarray(mask, np.uint8), len(Tissue))
+    counts = regions.count(mask, len(Tissue))
     kept = np.flatnonzero(counts[:, TISSUES].sum(axis=1) >= MIN_LABELLED_SHARE * counts.sum(axis=1))
     kept = kept[random.permutation(len(kept))[:limit]]
     images = sub_images(rgb, regions.boxes_px[kept], design.sub_image_px)
