@@ -23,10 +23,15 @@ from mitostroma.geometry import PixelBox
 from mitostroma.models.interfaces import Window
 from mitostroma.models.runners import build_detector
 from mitostroma.papers.jimenez.training.fields import Preparation
-from mitostroma.papers.jimenez.training.mining import false_mitoses
 from mitostroma.papers.jimenez.training.mosaics import Mosaics
 from mitostroma.papers.jimenez.training.networks import AlexNet, UNet
-from mitostroma.papers.jimenez.training.patches import balanced, evened_by_case, false_candidates, mitoses
+from mitostroma.papers.jimenez.training.patches import (
+    balanced,
+    evened_by_case,
+    false_candidates,
+    false_mitoses,
+    mitoses,
+)
 from mitostroma.papers.jimenez.training.unet import true_maps
 from mitostroma.training.clock import Deadline
 from mitostroma.training.job import train

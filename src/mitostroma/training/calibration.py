@@ -80,7 +80,7 @@ def require_val_fields(run: Run) -> None:
 
 
 def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) -> Card:
-    """Return the card with a threshold, its errors and figures from val, in the time left.
+    """Return the card with a threshold, its errors and measurements from val, in the time left.
 
     With `to_probabilities` its runner takes the parameter `calibration`, which is set too.
     """

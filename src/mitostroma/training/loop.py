@@ -19,9 +19,11 @@ from mitostroma.training.curves import Reading
 from mitostroma.training.run import Run
 
 CHECKPOINT_EVERY_S = 20
+STEEPEST_GRADIENT = 2
 
 
 def warm_cosine(done: float) -> float:
+    """Return the learning rate's factor, by the fraction of a stage that is done."""
     return min(0.02 + done / 0.04, 1) * (0.01 + 0.99 * (1 + math.cos(math.pi * done)) / 2)
 
 
@@ -32,8 +34,7 @@ class Stage:
     name: str
     steps: int
     share: float
-    schedule: Callable[[float], float] = warm_cosine  # the learning rate's factor, by the fraction done
-    readings: int = 20  # points on the curves, at each of which `validate` runs
+    readings: int  # points on the curves, at each of which `validate` runs
     keep_best: str | None = None  # the measure of `validate` whose lowest value picks the weights
     patience: int | None = None  # readings without a new best before stopping
     freeze_norms: bool = False  # keep batch norms' statistics, for fine-tuning on few images
@@ -84,6 +85,13 @@ def partly_back(kept: float, *networks: nn.Module) -> Iterator[None]:
         values.data.lerp_(earlier.to(values.device), 1 - kept)
 
 
+def clip_gradients(optimizer: torch.optim.Optimizer, weights: list[nn.Parameter]) -> None:
+    def clip(*_: object) -> None:
+        nn.utils.clip_grad_norm_(weights, STEEPEST_GRADIENT)
+
+    optimizer.register_step_pre_hook(clip)
+
+
 def predictor(network: nn.Module, device: torch.device) -> Callable[[NDArray[Any]], NDArray[np.float32]]:
     return lambda batch: outputs_of(network, device, batch)[0]
 
@@ -120,7 +128,7 @@ def fit(
     losses = []
     while at.done < 1:
         for group, rate in zip(optimizer.param_groups, full_rates, strict=True):
-            group["lr"] = rate * stage.schedule(at.done)
+            group["lr"] = rate * warm_cosine(at.done)
         losses.append(_step(run, stage, network, optimizer, batch_loss, run.random(stage.name, at.step)))
         at.step += 1
         by_time = done_before + (1 - done_before) * (time.monotonic() - started_s) / allowed_s
@@ -169,8 +177,8 @@ def _take_reading(
 ) -> None:
     at.readings.extend((at.step, name, float(value)) for name, value in values.items())
     if not run.progress.console.is_terminal:  # a log shows no bar
-        figures = ", ".join(f"{name} {value:.4f}" for name, value in values.items())
-        run.say(f"{stage.name} {at.done:4.0%}: step {at.step}, {figures}")
+        listed = ", ".join(f"{name} {value:.4f}" for name, value in values.items())
+        run.say(f"{stage.name} {at.done:4.0%}: step {at.step}, {listed}")
     if stage.keep_best is None:
         return
     at.since_best += 1

@@ -17,23 +17,23 @@ from mitostroma.models.card import Card
 from mitostroma.training.calibration import calibrate_detector, require_val_fields
 from mitostroma.training.encoder import adamw
 from mitostroma.training.export import export, restore
-from mitostroma.training.loop import Stage, as_batch, fit, partly_back, predictor
-from mitostroma.training.mitosis.batches import best_disguises, judges_crops, screener_batch
-from mitostroma.training.mitosis.examples import (
+from mitostroma.training.loop import Stage, as_batch, clip_gradients, fit, partly_back, predictor
+from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Verifier
+from mitostroma.training.mitosis.sampler import SiteSampler
+from mitostroma.training.mitosis.settings import CASCADE, RANGE, MitosisSettings
+from mitostroma.training.mitosis.sites import (
     COARSE_FROM_MPP,
     FIELD_UM,
     MPP,
-    Examples,
     Kind,
+    SiteImages,
     Sites,
     is_benign,
 )
-from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Verifier
-from mitostroma.training.mitosis.sampler import Sampler
-from mitostroma.training.mitosis.settings import CASCADE, RANGE, Settings
 from mitostroma.training.mitosis.validation import ValCrops
 from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
+from mitostroma.training.store import Pixels
 
 EXPORT_S = 15
 MINING_FLOOR = 0.06
@@ -41,8 +41,9 @@ MOST_SITES = 200_000
 SCREENER_RATE_FACTOR, VERIFIER_RATE_FACTOR = 3, 0.7
 DISGUISE_RATE_FACTOR = 0.2
 DISGUISED_SHARE = 0.12  # of the other crops, mitoses too, lest the disguise alone mean no
-STEEPEST_GRADIENT = 2
-MARKED_SHARE = 0.95  # of true figures: see `_loss`
+DRAWS_PER_DISGUISE = 12  # about half of them are plain enough to try
+PLAIN_BELOW = 0.3  # the belief in a site that is surely no unmarked mitosis
+MARKED_SHARE = 0.95  # of true mitoses: see `_loss`
 TAUGHT_SHARE = 0.75  # of the verifier's loss is the referee's verdict, the rest the marks
 HEAD_STARTS = 1.3, -1.0  # see `_head_starts`
 SHARES = {
@@ -60,8 +61,8 @@ COARSENED_SHARE = 0.06
 @dataclass(frozen=True)
 class _Trainer:
     run: Run
-    settings: Settings
-    examples: Examples
+    settings: MitosisSettings
+    images: SiteImages
 
     def fit_screener(self, name: str, screener: Screener, sites: Sites, *, steps: int, share: float) -> None:
         run, settings, sampler = self.run, self.settings, self._sampler(sites)
@@ -69,7 +70,7 @@ class _Trainer:
 
         def loss(random: np.random.Generator) -> Tensor:
             drawn = sampler.draw(2 * settings.batch, random)
-            crops, targets = screener_batch(self.examples, sites[drawn], random)
+            crops, targets = self.images.screener_batch(sites[drawn], random)
             logits = screener(as_batch(crops, run.device)).float().ravel()
             sampler.learn(drawn, logits)
             return _loss(logits, torch.from_numpy(targets).to(logits))
@@ -86,9 +87,9 @@ class _Trainer:
         def loss(random: np.random.Generator, *, disguises: bool) -> Tensor:
             drawn = sampler.draw(settings.batch - disguises * (settings.batch // 4), random)
             seen = sites[drawn]
-            crops = judges_crops(self.examples, seen, random, disguised_share=disguises * DISGUISED_SHARE)
+            crops = self.images.judges_batch(seen, random, disguised_share=disguises * DISGUISED_SHARE)
             if disguises:
-                fooling, more = best_disguises(self.examples, sampler, verifier, settings.batch // 4, random)
+                fooling, more = self._best_disguises(sampler, verifier, settings.batch // 4, random)
                 seen, crops = np.concatenate([seen, fooling]), np.concatenate([crops, more])
             batch = as_batch(crops, run.device)
             teacher, pupil = referee(batch).float(), verifier(batch).float()
@@ -105,7 +106,7 @@ class _Trainer:
 
         def teach(stage: Stage, rates: NDArray[np.float64]) -> None:
             optimizer = adamw((referee, float(rates[0])), (verifier, float(rates[1])))
-            optimizer.register_step_pre_hook(lambda *_: _clip_gradients(referee))
+            clip_gradients(optimizer, list(referee.parameters()))
             modules = nn.ModuleList([referee, verifier, sampler])
             # Disguises are picked in a pass of their own, which must leave the norms' statistics alone.
             fit(run, stage, modules, optimizer, partial(loss, disguises=stage.freeze_norms), validate)
@@ -121,39 +122,51 @@ class _Trainer:
         with partly_back(settings.fine_tune_kept, referee, verifier):
             teach(last, rates)
 
-    def _sampler(self, sites: Sites) -> Sampler:
+    def _best_disguises(
+        self, sampler: SiteSampler, verifier: Verifier, count: int, random: np.random.Generator
+    ) -> tuple[Sites, Pixels]:
+        """Disguise plain nuclei, and return those that fool the verifier most.
+
+        Mitoses come from hundreds of cases and look-alikes from a few labs, so a new stain would mean yes.
+        """
+        drawn = sampler.draw(DRAWS_PER_DISGUISE * count, random)
+        sites, is_plain = sampler.sites[drawn], sampler.belief[drawn].cpu().numpy() < PLAIN_BELOW
+        sites = sites[(sites["kind"] > Kind.PATCH_MITOSIS) & is_plain]
+        crops = self.images.judges_batch(sites, random, disguised_share=1)
+        with torch.no_grad():
+            best = verifier(as_batch(crops, self.run.device)).argsort(descending=True)[:count].cpu().numpy()
+        return sites[best], crops[best]
+
+    def _sampler(self, sites: Sites) -> SiteSampler:
         # A resumed run may have had time to read fewer images than the run that mined the sites.
         cohorts = np.unique([sample.cohort for sample in self.run.samples], return_inverse=True)[1]
-        was_read = np.isin(sites["image"], list(self.examples.images))
-        return Sampler(sites, SHARES, np.where(was_read, cohorts[sites["image"]], -1))
+        was_read = np.isin(sites["image"], list(self.images.stored))
+        return SiteSampler(sites, SHARES, np.where(was_read, cohorts[sites["image"]], -1))
 
     def _stage(self, name: str, steps: int, share: float) -> Stage:
         readings = int(np.clip(self.run.deadline.left_s * share / 60, 2, 10))
         return Stage(name=name, steps=steps, share=share, readings=readings, freeze_norms=bool(self.run.init))
 
 
-def train(run: Run, settings: Settings) -> Card:
+def train(run: Run, settings: MitosisSettings) -> Card:
     if run.init:
         settings = settings.starting_from(run.init)
     run.samples = _usable(run, settings)
     require_val_fields(run)
-    screener, verifier, referee = (
-        Screener(),
-        Verifier(pretrained=not run.init),
-        Referee(pretrained=not run.init),
-    )
+    screener = Screener()
+    verifier, referee = Verifier(pretrained=not run.init), Referee(pretrained=not run.init)
     if run.init:
         for name, network in {"screener": screener, "verifier": verifier, "referee": referee}.items():
             restore(network, run.init, name)
-    examples = Examples(run, stain_variation=settings.stain_variation, color_blur_px=settings.color_blur_px)
-    trainer = _Trainer(run, settings, examples)
+    images = SiteImages(run, stain_variation=settings.stain_variation, color_blur_px=settings.color_blur_px)
+    trainer = _Trainer(run, settings, images)
     end, run.deadline = run.deadline, run.deadline.share(0.93).sooner(EXPORT_S)
-    sites = marked = _prepare(run, examples)
-    if any(image.mpp >= COARSE_FROM_MPP for image in examples.images.values()):
-        examples.coarsened_share = COARSENED_SHARE
+    sites = marked = _prepare(run, images)
+    if any(image.mpp >= COARSE_FROM_MPP for image in images.stored.values()):
+        images.coarsened_share = COARSENED_SHARE
 
     if run.init:
-        sites = _mine(run, examples, screener, verifier, marked, "fine-tuning")
+        sites = _mine(run, images, screener, verifier, marked, "fine-tuning")
         with partly_back(settings.fine_tune_kept, screener):
             trainer.fit_screener("screener", screener, sites, steps=settings.fine_tune_steps, share=0.1)
     else:
@@ -162,10 +175,9 @@ def train(run: Run, settings: Settings) -> Card:
             if number < settings.screener_rounds:
                 steps = math.ceil(steps * number / (6 * settings.screener_rounds))
             trainer.fit_screener(name, screener, sites, steps=steps, share=0.06)
-            sites = _mine(run, examples, screener, None, marked, name)
-    trainer.fit_judges(
-        referee, verifier, sites, ValCrops(run, predictor(screener, run.device), settings.color_blur_px)
-    )
+            sites = _mine(run, images, screener, None, marked, name)
+    val = ValCrops(run, predictor(screener, run.device), settings.color_blur_px)
+    trainer.fit_judges(referee, verifier, sites, val)
 
     export(screener, run.out / "screener.onnx", (1, 3, 64, 64), any_size=True)
     export(verifier, run.out / "verifier.onnx", (1, 3, CROP_PX, CROP_PX))
@@ -174,7 +186,7 @@ def train(run: Run, settings: Settings) -> Card:
     return calibrate_detector(run, _card(run, settings), to_probabilities=True)
 
 
-def _usable(run: Run, settings: Settings) -> list[Sample]:
+def _usable(run: Run, settings: MitosisSettings) -> list[Sample]:
     """An unmarked image of carcinoma gives no negatives. A whole slide to train on gives some fields."""
     rows = (
         replace(row, split="val") if row.case in settings.val_cases else row
@@ -188,7 +200,7 @@ def _usable(run: Run, settings: Settings) -> list[Sample]:
     ]
 
 
-def _card(run: Run, settings: Settings) -> Card:
+def _card(run: Run, settings: MitosisSettings) -> Card:
     return Card(
         name=run.out.resolve().name,
         description="Mitotic figures in H&E.",
@@ -218,12 +230,12 @@ def _head_starts(run: Run) -> NDArray[np.float64]:
     return np.where(is_marked, only_mitoses * is_one_sided, no_mitoses)
 
 
-def _prepare(run: Run, examples: Examples) -> Sites:
+def _prepare(run: Run, images: SiteImages) -> Sites:
     indices = [at for at, sample in enumerate(run.samples) if sample.split == "train"]
     fields = [index for index in indices if run.samples[index].points]
     others = [index for index in indices if not run.samples[index].points]
     found = [
-        examples.add(index)
+        images.add(index)
         for title, group in (("Reading fields", fields), ("Reading other images", others))
         for index in run.each(title, group, share=0.12, at_least=8)
     ]
@@ -237,16 +249,15 @@ def _prepare(run: Run, examples: Examples) -> Sites:
 
 
 def _mine(
-    run: Run, examples: Examples, screener: Screener, verifier: Verifier | None, marked: Sites, purpose: str
+    run: Run, images: SiteImages, screener: Screener, verifier: Verifier | None, marked: Sites, purpose: str
 ) -> Sites:
     def mine() -> dict[str, Sites]:
         screen = predictor(screener.to(run.device), run.device)
         verify = predictor(verifier.to(run.device), run.device) if verifier else None
-        indices = run.each(f"Mining ({purpose})", sorted(examples.images), share=0.1, at_least=8)
-        mined = np.concatenate([examples.mine(index, screen, verify, MINING_FLOOR) for index in indices])
-        return {
-            "sites": np.concatenate([marked, mined[np.argsort(-mined["score"], kind="stable")[:MOST_SITES]]])
-        }
+        indices = run.each(f"Mining ({purpose})", sorted(images.stored), share=0.1, at_least=8)
+        mined = np.concatenate([images.mine(index, screen, verify, MINING_FLOOR) for index in indices])
+        hardest = mined[np.argsort(-mined["score"], kind="stable")[:MOST_SITES]]
+        return {"sites": np.concatenate([marked, hardest])}
 
     return run.remember(f"sites-{purpose}", mine)["sites"]
 
@@ -257,8 +268,4 @@ def _loss(logits: Tensor, targets: Tensor) -> Tensor:
     return -(targets * logsigmoid(logits) + (1 - targets) * unmarked).mean()
 
 
-def _clip_gradients(network: nn.Module) -> None:
-    nn.utils.clip_grad_norm_(network.parameters(), STEEPEST_GRADIENT)
-
-
-RECIPE = Recipe(Settings, train, fine_tunes=True, takes_whole_slides=True)
+RECIPE = Recipe(MitosisSettings, train, fine_tunes=True, takes_whole_slides=True)

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from mitostroma.training.mitosis.examples import Kind, Sites
+from mitostroma.training.mitosis.sites import Kind, Sites
 
 EASY_WEIGHT = 0.008
 EASY_MITOSIS_WEIGHT = 0.3
@@ -15,7 +15,7 @@ COHORT_POWER = -0.35  # of its number of sites: a small lab is seen often, but n
 FULL_SHARE_FROM = 200  # sites; a kind with fewer would be learnt by heart
 
 
-class Sampler(nn.Module):
+class SiteSampler(nn.Module):
     """A module, so that a checkpoint holds what it has learnt about each site."""
 
     belief: Tensor  # the network's running probability that each site is a mitosis

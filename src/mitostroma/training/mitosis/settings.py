@@ -12,7 +12,7 @@ CASCADE = {"screen_floor", "second_look", "sure", "views", "trims_px", "color_bl
 RANGE = {"least_hematoxylin", "least_sharpness"}  # the card's own fields
 
 
-class Settings(Strict):
+class MitosisSettings(Strict):
     screener_steps: int = Field(20000, ge=1)  # of the last round; the earlier ones only serve to mine
     screener_rounds: int = Field(3, ge=1)
     referee_steps: int = Field(11000, ge=1)  # the verifier learns beside it
@@ -36,8 +36,8 @@ class Settings(Strict):
     least_hematoxylin: float | None = Field(0.25, gt=0)
     least_sharpness: float | None = Field(0.55, gt=0)
 
-    def starting_from(self, start: Model) -> "Settings":
+    def starting_from(self, start: Model) -> "MitosisSettings":
         """Take the starting card's settings of the cascade and its range, unless they were given."""
         kept = start.parameters(CascadeParameters).model_dump(include=CASCADE)
         kept |= start.card.model_dump(include=RANGE)
-        return Settings.model_validate(kept | self.model_dump(exclude_unset=True))
+        return MitosisSettings.model_validate(kept | self.model_dump(exclude_unset=True))

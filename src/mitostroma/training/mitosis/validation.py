@@ -1,12 +1,12 @@
-"""The figures on the learning curves of the verifier and the referee."""
+"""The measurements on the learning curves of the verifier and the referee."""
 
 import numpy as np
 from sklearn.metrics import average_precision_score
 
 from mitostroma.datasets import read_image
 from mitostroma.models.cascade import Logits, cut_crops, judge, screen, with_soft_colors
-from mitostroma.training.mitosis.examples import CLEAR_UM, FIELD_UM, MPP, distances_um, marks_um
 from mitostroma.training.mitosis.networks import CROP_PX
+from mitostroma.training.mitosis.sites import CLEAR_UM, FIELD_UM, MPP, distances_um, marks_um
 from mitostroma.training.run import Run
 
 MOST_CROPS = 1000

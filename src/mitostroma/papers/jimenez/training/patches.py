@@ -1,8 +1,9 @@
 """Where patches are cut, and how often each is drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import cv2
@@ -12,8 +13,10 @@ from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
 from mitostroma.errors import InputError
-from mitostroma.geometry import Points
+from mitostroma.geometry import Points, Rgb
 from mitostroma.papers.jimenez.training.fields import Field
+from mitostroma.papers.jimenez.unet import find_mitoses
+from mitostroma.training.run import Arrays, Run
 from mitostroma.training.store import Pixels, View
 
 ANGLES_DEG = (0, 45, 90, 180)
@@ -21,7 +24,10 @@ CLEAR_OF_MITOSIS_UM = 10.0  # a nearer candidate may be a part of the mitosis
 SAME_CELL_UM = 5.0
 BLUEST_SHARE = 0.03  # of the candidates: about half of the mitoses are among them
 MINED_SHARE = 0.7  # of the negatives that are no marked look-alikes
+BAND_PX = 768  # rows mapped at once, so that memory does not grow with a field's height
+SHARPENING = 3  # a power of the map, or the many faint candidates outweigh the few that would be counted
 
+MitosisMap = Callable[[Rgb], NDArray[np.float32]]
 ROW = np.dtype(
     [("field", int), ("xy", float, 2), ("angle_deg", int), ("is_mitosis", bool), ("weight", float)]
 )
@@ -123,6 +129,31 @@ def false_candidates(fields: Sequence[Field], *, favor_blue: bool = False) -> Pa
         ranks = rankdata(-np.concatenate([field.candidate_ratios for field in fields]))
         patches = patches.weighing(1, 1 / (ranks / max(len(ranks), 1) + BLUEST_SHARE))
     return patches[np.concatenate([clear_of_mitoses(field, field.candidates_px) for field in fields])]
+
+
+def false_mitoses(
+    run: Run, title: str, fields: Sequence[Field], searched: Sequence[int], mitosis_map: MitosisMap
+) -> Patches:
+    """Search the fields of these indices with a half-trained U-Net. Each weighs as much as it scores."""
+
+    def search() -> Arrays:
+        points_px, scores = [np.zeros((0, 2))] * len(fields), [np.zeros(0, np.float32)] * len(fields)
+        for index in run.each(title, searched, share=0.15):
+            points_px[index], scores[index] = _search(fields[index], mitosis_map)
+        found = Patches.at(fields, points_px, is_mitosis=False)
+        return {"rows": found.weighing(1, np.concatenate(scores, dtype=float)).rows}
+
+    # A resumed run may have had time to read fewer fields, or more.
+    return Patches(fields, run.remember(f"{title} in {len(fields)} fields", search)["rows"])
+
+
+def _search(field: Field, mitosis_map: MitosisMap) -> tuple[Points, NDArray[np.float32]]:
+    edges_px = [*range(0, field.image.height_px, BAND_PX), field.image.height_px]
+    bands = (field.store.read(field.image, *rows) for rows in pairwise(edges_px))
+    probability = np.concatenate([mitosis_map(band[..., :3]) for band in bands])
+    found = find_mitoses(probability**SHARPENING, mpp=field.mpp)
+    is_false = clear_of_mitoses(field, found.points_px)
+    return found.points_px[is_false], found.scores[is_false]
 
 
 def balanced(positives: Patches, *, lookalike_share: float, mined: Patches | None = None) -> Patches:

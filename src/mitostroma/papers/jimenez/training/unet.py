@@ -13,10 +13,15 @@ from mitostroma.models.card import Card
 from mitostroma.papers.jimenez.color import ColorStatistics
 from mitostroma.papers.jimenez.training.fields import LOOKALIKE_BIT, MITOSIS_BIT, Preparation
 from mitostroma.papers.jimenez.training.learning import Batch, learn
-from mitostroma.papers.jimenez.training.mining import false_mitoses
 from mitostroma.papers.jimenez.training.mosaics import IMAGE_PX, Mosaics
 from mitostroma.papers.jimenez.training.networks import UNet
-from mitostroma.papers.jimenez.training.patches import Patches, balanced, evened_by_case, mitoses
+from mitostroma.papers.jimenez.training.patches import (
+    Patches,
+    balanced,
+    evened_by_case,
+    false_mitoses,
+    mitoses,
+)
 from mitostroma.papers.jimenez.unet import UNetParameters, mitosis_map, unet_input
 from mitostroma.training.calibration import calibrate_detector
 from mitostroma.training.export import export

@@ -12,10 +12,11 @@ from pydantic import JsonValue
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from mitostroma.models.cascade import judge
 from mitostroma.papers.xu.training.examples import SubImages
 from mitostroma.papers.xu.training.network import FEATURE_COUNT, fit_to_inputs, hidden_layers, softmax_layer
 from mitostroma.papers.xu.training.settings import XuSettings
-from mitostroma.training.loop import Stage, as_batch, fit, mixed_precision
+from mitostroma.training.loop import Stage, as_batch, clip_gradients, fit, predictor
 from mitostroma.training.run import Arrays, Run
 
 
@@ -102,9 +103,7 @@ class Lesson:
         weights = [weight for weight in network.to(device).parameters() if weight.requires_grad]
         kind = OPTIMIZERS[settings.optimizer]
         optimizer = kind(weights, rates.learning_rate, weight_decay=rates.weight_decay, fused=True)
-
-        def clip(*_: object) -> None:  # the sweep's highest rate must lose its trial, not end the run
-            nn.utils.clip_grad_norm_(weights, 2)
+        clip_gradients(optimizer, weights)  # the sweep's highest rate must lose its trial, not end the run
 
         def batch_loss(random: np.random.Generator) -> Tensor:
             batch = self.train[random.integers(len(self.train), size=settings.batch_size)]
@@ -112,7 +111,6 @@ class Lesson:
             logits = network(_augmented(images, random) if settings.augment else images)
             return cross_entropy(logits, torch.from_numpy(batch.classes).to(device))
 
-        optimizer.register_step_pre_hook(clip)
         fit(self.run, stage, network, optimizer, batch_loss, validate)
 
 
@@ -125,9 +123,7 @@ def _augmented(images: Tensor, random: np.random.Generator) -> Tensor:
 
 
 def _validate(run: Run, network: nn.Module, val: SubImages) -> dict[str, float]:
-    with torch.no_grad(), mixed_precision(run.device):
-        batches = [as_batch(val.images[start : start + 256], run.device) for start in range(0, len(val), 256)]
-        logits = torch.cat([network(batch) for batch in batches]).float().cpu()
+    logits = torch.from_numpy(judge(predictor(network, run.device), val.images)).reshape(len(val), -1)
     classes = torch.from_numpy(val.classes)
     wrong = logits.argmax(dim=1) != classes
     return {"val loss": cross_entropy(logits, classes).item(), "val error": wrong.float().mean().item()}

@@ -13,16 +13,16 @@ from mitostroma.classes import Tissue
 from mitostroma.datasets import LOOKALIKE, MITOSIS, NO_EPITHELIUM, TISSUE_OF_LABEL, Sample
 from mitostroma.datasets.loading import read_image, read_mask, read_points, resize_labels
 from mitostroma.geometry import Points, Rgb
-from mitostroma.models.cascade import Logits, cut_crops, judge, screen, with_soft_colors
+from mitostroma.models.cascade import SCREEN_FIELD_PX, Logits, cut_crops, judge, screen, with_soft_colors
 from mitostroma.training.augment import Tones, rescan, restain
 from mitostroma.training.mitosis.dirt import recompressed, soiled
 from mitostroma.training.mitosis.networks import CROP_PX
 from mitostroma.training.run import Run
-from mitostroma.training.store import ImageStore, Stored, View
+from mitostroma.training.store import ImageStore, Pixels, Stored, View
 
 MPP = 0.5  # so that 20x and 40x scans both work
 CLEAR_UM = 11  # nearer to a mitosis, a nucleus may be its other half
-SAME_FIGURE_UM = 5
+SAME_MITOSIS_UM = 5
 OVERSTAINED_SHARE = 0.12
 FADED_SHARE = 0.12
 DISGUISED_DARK_SHARE, DISGUISED_VARIATION = 0.55, 1.6
@@ -72,23 +72,25 @@ def make_sites(
     return sites
 
 
-class Examples:
+class SiteImages:
+    """The stored training images, in which sites are found and from which their crops are cut."""
+
     def __init__(self, run: Run, *, stain_variation: float, color_blur_px: float) -> None:
         self.color_blur_px = color_blur_px  # of what the verifier and the referee see
         self._run, self._stain_variation = run, stain_variation
         self._store, self._tones = ImageStore(run.scratch), Tones()
         self.coarsened_share = 0.0  # beside coarse negatives, lest a network learn that soft means no
-        self.images: dict[int, _Image] = {}
+        self.stored: dict[int, _Image] = {}
 
     def add(self, index: int) -> Sites:
-        """Store an image, and return its marked figures with a random draw of its nuclei."""
+        """Store an image, and return its marks, with a random draw of its nuclei."""
         sample = self._run.samples[index]
         mpp = max(sample.mpp, 0.8 * MPP)  # a little finer, so that turning it loses no detail
         rgb = read_image(sample, mpp)
         self._tones.learn(sample, _without_centre(rgb, mpp) if sample.label == MITOSIS else rgb)
         mitoses_um, lookalikes_um = marks_um(sample, np.array(rgb.shape[1::-1]) * mpp)
         mask = self._store.add(resize_labels(read_mask(sample), rgb.shape)) if sample.mask else None
-        self.images[index] = _Image(mpp, self._store.add(rgb), mask, mitoses_um)
+        self.stored[index] = _Image(mpp, self._store.add(rgb), mask, mitoses_um)
         nuclei_um = _draw_nuclei_um(rgb, mpp, self._run.random("nuclei", index))
         lookalikes_um = lookalikes_um[distances_um(lookalikes_um, mitoses_um) > CLEAR_UM]
         return np.concatenate(
@@ -101,7 +103,7 @@ class Examples:
 
     def mine(self, index: int, screener: Logits, verifier: Logits | None, floor: float) -> Sites:
         """Return what the screener proposes in an image: mitoses as it centres them, and its mistakes."""
-        image = self.images[index]
+        image = self.stored[index]
         zoom = image.mpp / MPP
         fine = self._store.read(image.rgb)
         rgb = np.asarray(cv2.resize(fine, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC), np.uint8)
@@ -112,13 +114,29 @@ class Examples:
             crops = with_soft_colors(cut_crops(rgb, points_um[likely] / MPP, CROP_PX), self.color_blur_px)
             judged = expit(judge(verifier, crops))
             scores[likely] = np.sqrt(judged).clip(VERIFIED_FROM)
-        hit = distances_um(points_um, image.mitoses_um) <= SAME_FIGURE_UM
+        hit = distances_um(points_um, image.mitoses_um) <= SAME_MITOSIS_UM
         kind = Kind.FIELD_MITOSIS if self._run.samples[index].points else Kind.PATCH_MITOSIS
         return np.concatenate(
             [make_sites(index, points_um[hit], kind, 1), self._negatives(index, points_um, scores)]
         )
 
-    def crop(
+    def screener_batch(self, sites: Sites, random: np.random.Generator) -> tuple[Pixels, NDArray[np.float64]]:
+        """A mitosis counts fully within 2 µm of a cell and not at all from 6 µm, so peaks are precise."""
+        positive = sites["kind"] <= Kind.PATCH_MITOSIS
+        shifts_px = random.normal(0, 1, (len(sites), 2)) * np.where(positive, 4.5, 2.5)[:, None]
+        targets = positive * ((12 - np.hypot(*shifts_px.T)) / 8).clip(0, 1)
+        shifted = zip(sites, shifts_px, strict=True)
+        crops = [self._crop(site, SCREEN_FIELD_PX, shift, random) for site, shift in shifted]
+        return np.stack(crops), targets
+
+    def judges_batch(self, sites: Sites, random: np.random.Generator, *, disguised_share: float) -> Pixels:
+        crops = np.empty((len(sites), CROP_PX, CROP_PX, 3), np.uint8)
+        for crop, site in zip(crops, sites, strict=True):
+            shift_px, is_disguised = random.normal(0, 1.3, 2), random.random() < disguised_share
+            crop[:] = self._crop(site, CROP_PX, shift_px, random, is_disguised=is_disguised)
+        return with_soft_colors(crops, self.color_blur_px)
+
+    def _crop(
         self,
         site: np.void,
         side_px: int,
@@ -128,15 +146,12 @@ class Examples:
         is_disguised: bool = False,
     ) -> Rgb:
         """A disguised crop is stained far from how any lab in the data stains, and mostly darker."""
-        image, sample = self.images[site["image"]], self._run.samples[site["image"]]
+        image, sample = self.stored[site["image"]], self._run.samples[site["image"]]
         zoom_out = MPP / image.mpp * np.exp(random.triangular(*LOG_ZOOM_OUT))
         x_px, y_px = np.array([site["x"], site["y"]]) / image.mpp + shift_px * zoom_out
         view = View(x_px, y_px, side_px, zoom_out, random.uniform(0, 360), random.random() < 0.5)
-        rgb = (
-            self._as_patch(image, view, random)
-            if random.random() < 0.5
-            else self._store.crop(image.rgb, view)
-        )
+        is_patch = random.random() < 0.5
+        rgb = self._as_patch(image, view, random) if is_patch else self._store.crop(image.rgb, view)
         if self.coarsened_share and image.mpp < COARSE_FROM_MPP and random.random() < self.coarsened_share:
             half = cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             rgb = np.asarray(cv2.resize(half, (side_px, side_px), interpolation=cv2.INTER_CUBIC), np.uint8)
@@ -158,7 +173,7 @@ class Examples:
 
     def _as_patch(self, image: _Image, view: View, random: np.random.Generator) -> Rgb:
         """A patch's crops are mirrored at its edge. Unless all crops may be, that gives them away."""
-        size_px = np.array([image.rgb.width_px, image.rgb.height_px])
+        size_px = image.rgb.size_px
         centre_px = np.array([view.x_px, view.y_px]).clip(0, size_px - 1)
         beyond_um = random.uniform(3, 14, 2) if random.random() < 0.4 else PATCH_UM / 2
         left, top = (centre_px - PATCH_UM / 2 / image.mpp).clip(0).astype(int)
@@ -167,10 +182,9 @@ class Examples:
         return replace(view, x_px=view.x_px - left).cut(pixels, top_px=top)
 
     def _negatives(self, index: int, points_um: Points, scores: NDArray[np.float32]) -> Sites:
-        image, sample = self.images[index], self._run.samples[index]
-        size_px = np.array([image.rgb.width_px, image.rgb.height_px])
+        image, sample = self.stored[index], self._run.samples[index]
         kept = distances_um(points_um, image.mitoses_um) > CLEAR_UM
-        kept &= ((points_um > 0) & (points_um < size_px * image.mpp)).all(axis=1)
+        kept &= ((points_um > 0) & (points_um < image.rgb.size_px * image.mpp)).all(axis=1)
         points_um, scores = points_um[kept], scores[kept]
         if sample.label in (MITOSIS, LOOKALIKE):
             return make_sites(index, points_um, Kind.RIM, scores)
@@ -184,9 +198,8 @@ class Examples:
             usable = tissue != Tissue.NONE  # nobody has looked outside the annotated regions
         if sample.points:
             return make_sites(index, points_um, Kind.NOT_MITOSIS, scores)[usable]
-        usable &= (
-            tissue != Tissue.EPITHELIUM
-        )  # its mitoses are unmarked, and would teach that this lab has none
+        # The mitoses of epithelium are unmarked here, and would teach that this lab has none.
+        usable &= tissue != Tissue.EPITHELIUM
         kinds = np.where(tissue >= Tissue.STROMA, Kind.NOT_TUMOR, Kind.UNMARKED)
         return make_sites(index, points_um, kinds, scores)[usable]
 
