@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from pictures import draw_gallery
 from scipy.special import expit
 from study import Study, in_split, samples_of, shuffled, table, with_interval
+from superpixels import slic_mask
 
 from mitostroma.evaluation import MATCH_UM, Tally, estimate
 from mitostroma.evaluation.metrics import ratio
 from mitostroma.models.cascade import Logits
 from mitostroma.papers.jimenez.alexnet import PATCH_PX as CELL_PX
 from mitostroma.papers.jimenez.candidates import PAPER_MPP
-from mitostroma.papers.jimenez.training.masks import derive_masks, slic_mask
+from mitostroma.papers.jimenez.training.masks import derive_masks
 from mitostroma.papers.jimenez.training.mosaics import IMAGE_PX as PATCH_PX
 from mitostroma.papers.jimenez.training.patches import Patches, lookalikes, mitoses
 from mitostroma.papers.jimenez.training.unet import SCORE_BLUR_UM, UNetSettings, fit_unet, true_maps

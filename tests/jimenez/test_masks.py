@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -8,9 +11,10 @@ from made_slides import glass
 from tiny_models import draw_figures
 
 from mitostroma.datasets import read_image, read_manifests, read_outlines, read_points
-from mitostroma.papers.jimenez.training.masks import derive_masks, slic_mask
+from mitostroma.papers.jimenez.training.masks import derive_masks
 from mitostroma.papers.jimenez.unet import find_mitoses
 
+SUPERPIXELS = Path(__file__).resolve().parents[2] / "benchmarks/jimenez2019/superpixels.py"
 DOT_UM2 = np.pi * 4**2
 
 
@@ -57,6 +61,7 @@ def test_a_point_on_nothing_gets_a_small_disc():
 
 
 def test_slic_gives_the_superpixel_at_the_centre():
+    slic_mask = runpy.run_path(str(SUPERPIXELS))["slic_mask"]
     image = draw_figures(glass(128, 128), [(16, 16), (5, 5)], 0.25)
     dot = draw_figures(glass(128, 128), [(16, 16)], 0.25)[..., 0] < 128
     assert dice(slic_mask(image, across=5), dot) > 0.8

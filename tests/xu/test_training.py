@@ -26,9 +26,9 @@ from mitostroma.inputs.tables import read_table
 from mitostroma.models.graph import Graph
 from mitostroma.models.interfaces import Window
 from mitostroma.models.runners import build_segmenter
-from mitostroma.papers.xu.training.classifiers import train_svm
 from mitostroma.papers.xu.training.examples import SubImages
 from mitostroma.papers.xu.training.settings import XuSettings
+from mitostroma.papers.xu.training.svm import train_svm
 from mitostroma.training import job
 from mitostroma.training.clock import Deadline
 from mitostroma.training.run import Run

@@ -87,14 +87,14 @@ class DenseSampler(ABC):
         return rescan(rgb, random, max_blur_px=max(blur_um / mpp, 0.5))
 
 
-def start_dense(run: Run, settings: DenseSettings, network: nn.Module) -> float:
+def start(run: Run, settings: DenseSettings, network: nn.Module) -> float:
     """Give the network the weights of the starting model, if there is one, and return its µm/px."""
     if run.init:
         restore(network, run.init, "model")
     return run.init.card.mpp if run.init else settings.mpp
 
 
-def fit_dense(
+def teach(
     run: Run,
     stage: Stage,
     network: nn.Module,
@@ -116,7 +116,7 @@ def logits_on(network: nn.Module, device: torch.device, rgb: Rgb) -> list[NDArra
     return [output[0] for output in outputs_of(network, device, channels_first(padded[None]))]
 
 
-def save_dense(run: Run, network: nn.Module, crop_px: int, **card_fields: Any) -> Card:
+def save(run: Run, network: nn.Module, crop_px: int, **card_fields: Any) -> Card:
     """Write the graph, and return its card."""
     export(network, run.out / "model.onnx", (1, 3, crop_px, crop_px), any_size=True)
     parameters = {"size_multiple_px": SIZE_MULTIPLE_PX, "activation": "softmax"}

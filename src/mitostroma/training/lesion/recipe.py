@@ -19,15 +19,7 @@ from mitostroma.geometry import Rgb
 from mitostroma.models.card import Card
 from mitostroma.models.dense import DenseGraph
 from mitostroma.models.folder import load_model
-from mitostroma.training.dense import (
-    EXPORT_S,
-    DenseSettings,
-    Example,
-    fit_dense,
-    logits_on,
-    save_dense,
-    start_dense,
-)
+from mitostroma.training import dense
 from mitostroma.training.encoder import gentle_adamw
 from mitostroma.training.lesion.network import STRIDE_PX, LesionNetwork
 from mitostroma.training.lesion.sampler import LesionSampler
@@ -53,7 +45,7 @@ FIELD_UM = 800  # the side of what is taken from a whole slide at a time
 ValImage = tuple[str, Rgb, Pixels]  # its cohort and label, pixels and epithelium
 
 
-class LesionSettings(DenseSettings):
+class LesionSettings(dense.DenseSettings):
     mpp: float = Field(2.8, ge=0.5, le=8)
     fields_per_slide: int = Field(40, ge=1)
     steps: int = Field(3000, ge=1)
@@ -99,14 +91,14 @@ class EpitheliumFinder:
 
 def train(run: Run, settings: LesionSettings) -> Card:
     network = LesionNetwork(pretrained=run.init is None)
-    mpp = start_dense(run, settings, network)
+    mpp = dense.start(run, settings, network)
     read = EpitheliumFinder(settings.tissue_model)
     sampler = _prepare(run, settings, read, mpp)
     fields = run.each("Reading val", _labelled(run, "val", settings.fields_per_slide // 2 + 1), share=0.05)
     val = [(f"{field.cohort} {field.label}", *read(field, mpp)) for field in fields]
-    run.deadline = run.deadline.sooner(EXPORT_S)
+    run.deadline = run.deadline.sooner(dense.EXPORT_S)
 
-    def draw(random: np.random.Generator) -> Example:
+    def draw(random: np.random.Generator) -> dense.Example:
         side_px = int(random.choice(CROPS_PX))
         count = round(settings.batch * CROPS_PX[0] / side_px)
         return sampler.batch(count, side_px, mpp, settings.shares, random)
@@ -117,8 +109,8 @@ def train(run: Run, settings: LesionSettings) -> Card:
         stage = replace(stage, name="fine-tuning", steps=settings.fine_tune_steps, freeze_norms=True)
         rate = settings.fine_tune_learning_rate
     validate = partial(_kept, network, run.device, val, threshold)
-    fit_dense(run, stage, network, gentle_adamw(network, rate), draw, _loss, validate)
-    return save_dense(
+    dense.teach(run, stage, network, gentle_adamw(network, rate), draw, _loss, validate)
+    return dense.save(
         run,
         network,
         CROPS_PX[0],
@@ -170,7 +162,7 @@ def _kept(
     """Return the share of epithelium that counts as invasive, cell by cell, for the curves."""
     counts: dict[str, Any] = defaultdict(lambda: np.zeros(2))
     for name, rgb, epithelium in val:
-        invasive = softmax(logits_on(network, device, rgb)[0], axis=0)[0]
+        invasive = softmax(dense.logits_on(network, device, rgb)[0], axis=0)[0]
         fine = cv2.resize(invasive, None, fx=STRIDE_PX, fy=STRIDE_PX)[: rgb.shape[0], : rgb.shape[1]]
         is_kept = fine[epithelium > 127] > 1 - threshold
         counts[name] += is_kept.sum(), is_kept.size

@@ -21,15 +21,7 @@ from mitostroma.training.loop import Stage, as_batch, clip_gradients, fit, partl
 from mitostroma.training.mitosis.networks import CROP_PX, Referee, Screener, Verifier
 from mitostroma.training.mitosis.sampler import SiteSampler
 from mitostroma.training.mitosis.settings import CASCADE, RANGE, MitosisSettings
-from mitostroma.training.mitosis.sites import (
-    COARSE_FROM_MPP,
-    FIELD_UM,
-    MPP,
-    Kind,
-    SiteImages,
-    Sites,
-    is_benign,
-)
+from mitostroma.training.mitosis.sites import FIELD_UM, MPP, SiteImages, SiteKind, Sites, is_benign
 from mitostroma.training.mitosis.validation import ValCrops
 from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
@@ -47,15 +39,14 @@ MARKED_SHARE = 0.95  # of true mitoses: see `_loss`
 TAUGHT_SHARE = 0.75  # of the verifier's loss is the referee's verdict, the rest the marks
 HEAD_STARTS = 1.3, -1.0  # see `_head_starts`
 SHARES = {
-    Kind.FIELD_MITOSIS: 0.08,
-    Kind.PATCH_MITOSIS: 0.30,
-    Kind.NOT_MITOSIS: 0.25,
-    Kind.NOT_TUMOR: 0.04,
-    Kind.UNMARKED: 0.04,
-    Kind.RIM: 0.15,
-    Kind.BENIGN: 0.14,
+    SiteKind.FIELD_MITOSIS: 0.08,
+    SiteKind.PATCH_MITOSIS: 0.30,
+    SiteKind.NOT_MITOSIS: 0.25,
+    SiteKind.NOT_TUMOR: 0.04,
+    SiteKind.UNMARKED: 0.04,
+    SiteKind.RIM: 0.15,
+    SiteKind.BENIGN: 0.14,
 }
-COARSENED_SHARE = 0.06
 
 
 @dataclass(frozen=True)
@@ -94,7 +85,7 @@ class _Trainer:
             batch = as_batch(crops, run.device)
             teacher, pupil = referee(batch).float(), verifier(batch).float()
             sampler.learn(drawn, (2 * teacher + pupil)[: len(drawn)] / 3)
-            marks = torch.from_numpy(np.where(seen["kind"] <= Kind.PATCH_MITOSIS, 0.98, 0.005)).to(pupil)
+            marks = torch.from_numpy(np.where(seen["kind"] <= SiteKind.PATCH_MITOSIS, 0.98, 0.005)).to(pupil)
             starts = torch.from_numpy(head_starts[seen["image"]]).to(pupil)
             taught = binary_cross_entropy_with_logits(pupil, teacher.detach().sigmoid())
             return _loss(teacher + starts, marks) + _loss(pupil + starts, marks).lerp(taught, TAUGHT_SHARE)
@@ -131,7 +122,7 @@ class _Trainer:
         """
         drawn = sampler.draw(DRAWS_PER_DISGUISE * count, random)
         sites, is_plain = sampler.sites[drawn], sampler.belief[drawn].cpu().numpy() < PLAIN_BELOW
-        sites = sites[(sites["kind"] > Kind.PATCH_MITOSIS) & is_plain]
+        sites = sites[(sites["kind"] > SiteKind.PATCH_MITOSIS) & is_plain]
         crops = self.images.judges_batch(sites, random, disguised_share=1)
         with torch.no_grad():
             best = verifier(as_batch(crops, self.run.device)).argsort(descending=True)[:count].cpu().numpy()
@@ -162,8 +153,6 @@ def train(run: Run, settings: MitosisSettings) -> Card:
     trainer = _Trainer(run, settings, images)
     end, run.deadline = run.deadline, run.deadline.share(0.93).sooner(EXPORT_S)
     sites = marked = _prepare(run, images)
-    if any(image.mpp >= COARSE_FROM_MPP for image in images.stored.values()):
-        images.coarsened_share = COARSENED_SHARE
 
     if run.init:
         sites = _mine(run, images, screener, verifier, marked, "fine-tuning")
@@ -240,7 +229,7 @@ def _prepare(run: Run, images: SiteImages) -> Sites:
         for index in run.each(title, group, share=0.12, at_least=8)
     ]
     sites = np.concatenate(found)
-    if not (sites["kind"] <= Kind.PATCH_MITOSIS).any():
+    if not (sites["kind"] <= SiteKind.PATCH_MITOSIS).any():
         raise InputError(
             "train mitosis needs train rows with mitoses: a points file that marks some, or patches with "
             "the label mitosis. The manifests have neither."

@@ -5,12 +5,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from mitostroma.training.mitosis.sites import Kind, Sites
+from mitostroma.training.mitosis.sites import SiteKind, Sites
 
 EASY_WEIGHT = 0.008
 EASY_MITOSIS_WEIGHT = 0.3
 # What keeps looking like a mitosis here may well be one, since even marked fields lack some marks.
-LEAST_TRUST = {Kind.NOT_MITOSIS: 0.2, Kind.UNMARKED: 0.02, Kind.RIM: 0.02}
+LEAST_TRUST = {SiteKind.NOT_MITOSIS: 0.2, SiteKind.UNMARKED: 0.02, SiteKind.RIM: 0.02}
 COHORT_POWER = -0.35  # of its number of sites: a small lab is seen often, but not learnt by heart
 FULL_SHARE_FROM = 200  # sites; a kind with fewer would be learnt by heart
 
@@ -20,7 +20,7 @@ class SiteSampler(nn.Module):
 
     belief: Tensor  # the network's running probability that each site is a mitosis
 
-    def __init__(self, sites: Sites, shares: dict[Kind, float], cohorts: NDArray[np.intp]) -> None:
+    def __init__(self, sites: Sites, shares: dict[SiteKind, float], cohorts: NDArray[np.intp]) -> None:
         """`cohorts` numbers each site's, and is negative for a site that is not to be drawn."""
         super().__init__()
         self.sites = sites
@@ -32,7 +32,7 @@ class SiteSampler(nn.Module):
         odds = np.array(
             [shares[kind] * min(len(self._members[kind]) / FULL_SHARE_FROM, 1) for kind in shares]
         )
-        positive = np.array([kind <= Kind.PATCH_MITOSIS for kind in shares])
+        positive = np.array([kind <= SiteKind.PATCH_MITOSIS for kind in shares])
         wanted = np.array(list(shares.values()))
         for side in (positive, ~positive):  # a missing kind leaves its share to its own side
             odds[side] *= wanted[side].sum() / max(odds[side].sum(), 1e-9)
@@ -53,8 +53,8 @@ class SiteSampler(nn.Module):
         self.belief[drawn] = (self.belief[drawn] + logits.detach().sigmoid()) / 2
 
 
-def _weights(kind: Kind, belief: NDArray[np.float32]) -> NDArray[np.float32]:
-    if kind <= Kind.PATCH_MITOSIS:
+def _weights(kind: SiteKind, belief: NDArray[np.float32]) -> NDArray[np.float32]:
+    if kind <= SiteKind.PATCH_MITOSIS:
         return np.asarray(EASY_MITOSIS_WEIGHT + np.minimum(1 - belief, 0.5), np.float32)
     weights = EASY_WEIGHT + np.minimum(belief, 0.6)
     if kind in LEAST_TRUST:

@@ -36,11 +36,12 @@ PATCH_UM = 32
 FIELD_UM = 500  # the side of what is taken from a whole slide at a time
 BENIGN_LABELS = ("normal", "benign", "no_carcinoma", NO_EPITHELIUM)
 COARSE_FROM_MPP = 0.65
+COARSENED_SHARE = 0.06  # beside coarse negatives, lest a network learn that soft means no
 NUCLEI_PER_MM2 = 1000
 MOST_PER_IMAGE = 400
 
 
-class Kind(IntEnum):
+class SiteKind(IntEnum):
     FIELD_MITOSIS = 0
     PATCH_MITOSIS = 1
     NOT_MITOSIS = 2  # in a field where every mitosis is marked, or marked as a look-alike
@@ -79,14 +80,15 @@ class SiteImages:
         self.color_blur_px = color_blur_px  # of what the verifier and the referee see
         self._run, self._stain_variation = run, stain_variation
         self._store, self._tones = ImageStore(run.scratch), Tones()
-        self.coarsened_share = 0.0  # beside coarse negatives, lest a network learn that soft means no
+        self._has_coarse = False
         self.stored: dict[int, _Image] = {}
 
     def add(self, index: int) -> Sites:
-        """Store an image, and return its marks, with a random draw of its nuclei."""
+        """Store an image, and return its marked sites with a random draw of its nuclei."""
         sample = self._run.samples[index]
         mpp = max(sample.mpp, 0.8 * MPP)  # a little finer, so that turning it loses no detail
         rgb = read_image(sample, mpp)
+        self._has_coarse |= mpp >= COARSE_FROM_MPP
         self._tones.learn(sample, _without_centre(rgb, mpp) if sample.label == MITOSIS else rgb)
         mitoses_um, lookalikes_um = marks_um(sample, np.array(rgb.shape[1::-1]) * mpp)
         mask = self._store.add(resize_labels(read_mask(sample), rgb.shape)) if sample.mask else None
@@ -95,8 +97,8 @@ class SiteImages:
         lookalikes_um = lookalikes_um[distances_um(lookalikes_um, mitoses_um) > CLEAR_UM]
         return np.concatenate(
             [
-                make_sites(index, mitoses_um, Kind.FIELD_MITOSIS if sample.points else Kind.PATCH_MITOSIS, 1),
-                make_sites(index, lookalikes_um, Kind.NOT_MITOSIS, 0.5),
+                make_sites(index, mitoses_um, _kind_of_mitoses(sample), 1),
+                make_sites(index, lookalikes_um, SiteKind.NOT_MITOSIS, 0.5),
                 self._negatives(index, nuclei_um, np.zeros(len(nuclei_um), np.float32)),
             ]
         )
@@ -115,14 +117,14 @@ class SiteImages:
             judged = expit(judge(verifier, crops))
             scores[likely] = np.sqrt(judged).clip(VERIFIED_FROM)
         hit = distances_um(points_um, image.mitoses_um) <= SAME_MITOSIS_UM
-        kind = Kind.FIELD_MITOSIS if self._run.samples[index].points else Kind.PATCH_MITOSIS
+        kind = _kind_of_mitoses(self._run.samples[index])
         return np.concatenate(
             [make_sites(index, points_um[hit], kind, 1), self._negatives(index, points_um, scores)]
         )
 
     def screener_batch(self, sites: Sites, random: np.random.Generator) -> tuple[Pixels, NDArray[np.float64]]:
         """A mitosis counts fully within 2 µm of a cell and not at all from 6 µm, so peaks are precise."""
-        positive = sites["kind"] <= Kind.PATCH_MITOSIS
+        positive = sites["kind"] <= SiteKind.PATCH_MITOSIS
         shifts_px = random.normal(0, 1, (len(sites), 2)) * np.where(positive, 4.5, 2.5)[:, None]
         targets = positive * ((12 - np.hypot(*shifts_px.T)) / 8).clip(0, 1)
         shifted = zip(sites, shifts_px, strict=True)
@@ -152,7 +154,7 @@ class SiteImages:
         view = View(x_px, y_px, side_px, zoom_out, random.uniform(0, 360), random.random() < 0.5)
         is_patch = random.random() < 0.5
         rgb = self._as_patch(image, view, random) if is_patch else self._store.crop(image.rgb, view)
-        if self.coarsened_share and image.mpp < COARSE_FROM_MPP and random.random() < self.coarsened_share:
+        if self._has_coarse and image.mpp < COARSE_FROM_MPP and random.random() < COARSENED_SHARE:
             half = cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             rgb = np.asarray(cv2.resize(half, (side_px, side_px), interpolation=cv2.INTER_CUBIC), np.uint8)
         # In a thick or overstained section every nucleus is as dark as a mitosis is elsewhere.
@@ -165,7 +167,7 @@ class SiteImages:
         densities = self._tones.densities(sample, random)
         rgb = restain(rgb, densities, random, variation, hematoxylin=hematoxylin)
         chance = random.random()
-        if chance < SOILED_SHARE * (1 + (site["kind"] > Kind.PATCH_MITOSIS)):
+        if chance < SOILED_SHARE * (1 + (site["kind"] > SiteKind.PATCH_MITOSIS)):
             rgb = soiled(rgb, random, is_aside=chance < SOILED_SHARE)
         rgb = rescan(rgb, random, max_blur_px=1.7 if random.random() < DEFOCUSED_SHARE else 0.85)
         is_recompressed = sample.mpp < FINE_BELOW_MPP and random.random() < RECOMPRESSED_SHARE
@@ -187,9 +189,9 @@ class SiteImages:
         kept &= ((points_um > 0) & (points_um < image.rgb.size_px * image.mpp)).all(axis=1)
         points_um, scores = points_um[kept], scores[kept]
         if sample.label in (MITOSIS, LOOKALIKE):
-            return make_sites(index, points_um, Kind.RIM, scores)
+            return make_sites(index, points_um, SiteKind.RIM, scores)
         if is_benign(sample):
-            return make_sites(index, points_um, Kind.BENIGN, scores)
+            return make_sites(index, points_um, SiteKind.BENIGN, scores)
         tissue = np.full(len(points_um), TISSUE_OF_LABEL.get(sample.label or "", Tissue.NONE), np.uint8)
         usable = np.ones(len(points_um), bool)
         if image.mask:
@@ -197,11 +199,15 @@ class SiteImages:
             tissue = self._store.read(image.mask)[rows, columns, 0]
             usable = tissue != Tissue.NONE  # nobody has looked outside the annotated regions
         if sample.points:
-            return make_sites(index, points_um, Kind.NOT_MITOSIS, scores)[usable]
+            return make_sites(index, points_um, SiteKind.NOT_MITOSIS, scores)[usable]
         # The mitoses of epithelium are unmarked here, and would teach that this lab has none.
         usable &= tissue != Tissue.EPITHELIUM
-        kinds = np.where(tissue >= Tissue.STROMA, Kind.NOT_TUMOR, Kind.UNMARKED)
+        kinds = np.where(tissue >= Tissue.STROMA, SiteKind.NOT_TUMOR, SiteKind.UNMARKED)
         return make_sites(index, points_um, kinds, scores)[usable]
+
+
+def _kind_of_mitoses(sample: Sample) -> SiteKind:
+    return SiteKind.FIELD_MITOSIS if sample.points else SiteKind.PATCH_MITOSIS
 
 
 def is_benign(sample: Sample) -> bool:

@@ -16,21 +16,21 @@ from mitostroma.evaluation import Predictor, card_figures, evaluate
 from mitostroma.geometry import PixelBox
 from mitostroma.models.card import Card, CellOutput
 from mitostroma.models.folder import Model
-from mitostroma.training.dense import EXPORT_S, DenseSettings, fit_dense, save_dense, start_dense
+from mitostroma.training import dense
 from mitostroma.training.encoder import CONVNEXT_WIDTHS, ConvNextEncoder, Encoder, adamw, gentle_adamw
 from mitostroma.training.loop import Stage
 from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
 from mitostroma.training.tissue.network import TissueNetwork
-from mitostroma.training.tissue.sampler import KINDS, Kind, TissueSampler, kind_of
+from mitostroma.training.tissue.sampler import KINDS, CropKind, TissueSampler, crop_kind
 from mitostroma.training.tissue.targets import tissue_loss
 from mitostroma.training.tissue.validation import USUAL_THRESHOLD, Validation, probabilities
 
 CROP_PX = 144
 STORED_FINER = 0.88  # than the network's scale: turning a crop then loses no detail, and a teacher sees more
 FIELD_UM = 400  # the side of what is taken from a whole slide at a time
-TISSUE_LABELS: tuple[Kind, ...] = ("mask", "cells", "tile")  # the other kinds only hint at a class
-SHARES: dict[Kind, float] = {
+TISSUE_LABELS: tuple[CropKind, ...] = ("mask", "cells", "tile")  # the other kinds only hint at a class
+SHARES: dict[CropKind, float] = {
     "mask": 0.4,
     "cells": 0.33,
     "tile": 0.06,
@@ -41,7 +41,7 @@ SHARES: dict[Kind, float] = {
 }
 GUESS_SHARPNESS = 1.5  # takes back the doubt that label smoothing has taught
 # The last stage sees mostly what people labelled.
-FINISH_SHARES: dict[Kind, float] = {
+FINISH_SHARES: dict[CropKind, float] = {
     "mask": 1.4,
     "cells": 0.8,
     "tile": 0.17,
@@ -52,10 +52,10 @@ FINISH_SHARES: dict[Kind, float] = {
 COARSEST_MAP, COARSEST_CELLS = 2.5, 1.44  # scans, in pixels of the network
 
 
-class TissueSettings(DenseSettings):
+class TissueSettings(dense.DenseSettings):
     teacher_steps: int = Field(0, ge=0)  # with none, the network spends half of its steps as its own teacher
     finish_steps: int = Field(0, ge=0)  # see FINISH_SHARES
-    shares: dict[Kind, PositiveFloat] = SHARES
+    shares: dict[CropKind, PositiveFloat] = SHARES
     guess_from: float = Field(0.6, gt=0.5, le=1)  # the probability from which a guess becomes a label
     # Sparse masks mark necrosis and not the living cells around it, so a teacher guesses Other too readily.
     other_odds: float = Field(1, gt=0, le=1)
@@ -63,19 +63,19 @@ class TissueSettings(DenseSettings):
 
 def train(run: Run, settings: TissueSettings) -> Card:
     network = TissueNetwork(Encoder(pretrained=run.init is None, blocks=1))
-    mpp = start_dense(run, settings, network)
+    mpp = dense.start(run, settings, network)
     sampler, shares = _prepare(run, settings, STORED_FINER * mpp), SHARES | settings.shares
-    labelled = [sample for sample in run.split("val") if kind_of(sample) in TISSUE_LABELS]
+    labelled = [sample for sample in run.split("val") if crop_kind(sample) in TISSUE_LABELS]
     val = Validation(run, labelled, FIELD_UM, STORED_FINER * mpp)
     cells = run.init.card.cells if run.init else None
     loss = partial(tissue_loss, with_cells=bool(cells or sampler.images["cells"]))
-    end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(EXPORT_S)
+    end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(dense.EXPORT_S)
 
     def teach(pupil: TissueNetwork, stage: Stage, optimizer: torch.optim.Optimizer, at_mpp: float) -> None:
         side_px = round(CROP_PX * mpp / at_mpp / 16) * 16
         count = max(settings.batch * CROP_PX**2 // side_px**2, 2)
         draw = partial(sampler.batch, count, side_px, at_mpp, shares)
-        fit_dense(run, stage, pupil, optimizer, draw, loss, partial(val.measure, pupil, at_mpp))
+        dense.teach(run, stage, pupil, optimizer, draw, loss, partial(val.measure, pupil, at_mpp))
 
     def label_fields(teacher: TissueNetwork, at_mpp: float) -> None:
         for image in run.each("Labelling the fields", sampler.fields, share=0.25, at_least=0):
@@ -119,7 +119,7 @@ def train(run: Run, settings: TissueSettings) -> Card:
         threshold = val.calibrate_cells(network, mpp) or (cells.threshold if cells else USUAL_THRESHOLD)
         classes = [row.key for row in Cell.rows()]
         cells = CellOutput(classes=classes, threshold=threshold, max_mpp=round(COARSEST_CELLS * mpp, 2))
-    card = save_dense(
+    card = dense.save(
         run,
         network,
         CROP_PX,
@@ -139,9 +139,9 @@ def train(run: Run, settings: TissueSettings) -> Card:
 
 
 def _prepare(run: Run, settings: TissueSettings, mpp: float) -> TissueSampler:
-    by_image: dict[tuple[Path, PixelBox | None], list[tuple[Kind, Sample]]] = defaultdict(list)
+    by_image: dict[tuple[Path, PixelBox | None], list[tuple[CropKind, Sample]]] = defaultdict(list)
     for sample in run.split("train"):
-        if kind := kind_of(sample):
+        if kind := crop_kind(sample):
             for field in run.fields(sample, FIELD_UM, settings.fields_per_slide):
                 by_image[sample.image.resolve(), field.field_px].append((kind, field))
     images = [sorted(rows, key=lambda row: KINDS.index(row[0])) for rows in by_image.values()]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import cv2
 import numpy as np
@@ -37,14 +37,14 @@ ZOOM_RANGE = 0.18  # as a logarithm. A wider one hides that a nucleus's size tel
 COHORT_POWER = 0.35  # of its labelled area: a small lab is seen often, but not learnt by heart
 EASY_ODDS = 0.01  # of a place without epithelium where a teacher sees none, against 1 where it does
 
-Kind = Literal["mask", "cells", "tile", "no_epithelium", "disc", "patch", "guess"]
-KINDS: tuple[Kind, ...] = ("mask", "cells", "tile", "no_epithelium", "disc", "patch", "guess")  # surest first
-SMALL: tuple[Kind, ...] = ("tile", "patch")
+CropKind = Literal["mask", "cells", "tile", "no_epithelium", "disc", "patch", "guess"]
+KINDS: tuple[CropKind, ...] = get_args(CropKind)  # surest first
+SMALL: tuple[CropKind, ...] = ("tile", "patch")
 
 
 @dataclass(frozen=True)
 class TissueImage(StoredImage):
-    kind: Kind
+    kind: CropKind
     targets: tuple[Stored, Stored]  # the map's planes and the cells', at half of the image's size
     labelled_um2: float
     odds: float = 1  # against the other images of its case
@@ -54,7 +54,7 @@ class TissueImage(StoredImage):
         return self.pixels.width_px * self.pixels.height_px * self.mpp**2
 
 
-def kind_of(sample: Sample) -> Kind | None:
+def crop_kind(sample: Sample) -> CropKind | None:
     if sample.mask:
         return "mask"
     if sample.cells:
@@ -125,10 +125,10 @@ class TissueSampler(DenseSampler):
         super().__init__(run, mpp=mpp, stain_variation=stain_variation)
         self.fields: list[TissueImage] = []  # whose unlabelled parts a network may guess
         # By kind, then by cohort or a tile's class, then by case, so that no large one dominates.
-        self.images: dict[Kind, dict[str, dict[str, list[TissueImage]]]] = {kind: {} for kind in KINDS}
-        self._labelled_um2: dict[tuple[Kind, str], float] = defaultdict(float)
+        self.images: dict[CropKind, dict[str, dict[str, list[TissueImage]]]] = {kind: {} for kind in KINDS}
+        self._labelled_um2: dict[tuple[CropKind, str], float] = defaultdict(float)
 
-    def add(self, rows: Sequence[Sample], kind: Kind) -> None:
+    def add(self, rows: Sequence[Sample], kind: CropKind) -> None:
         """Take all the rows of one image. Where their labels overlap, the first counts."""
         sample = rows[0]
         mpp = max(sample.mpp, self._mpp)
@@ -195,7 +195,7 @@ class TissueSampler(DenseSampler):
                 self._labelled_um2["mask", cohort] *= WHOLE_MASKS_FACTOR ** (1 / COHORT_POWER)
 
     def _draw(
-        self, side_px: int, mpp: float, shares: Mapping[Kind, float], random: np.random.Generator
+        self, side_px: int, mpp: float, shares: Mapping[CropKind, float], random: np.random.Generator
     ) -> Example:
         """Tiles and patches, too small to stand alone, are set into fields."""
         kinds = [kind for kind in KINDS if self.images[kind]]
@@ -229,7 +229,7 @@ class TissueSampler(DenseSampler):
         self.images[image.kind].setdefault(group, {}).setdefault(sample.case, []).append(image)
         self._labelled_um2[image.kind, group] += image.labelled_um2
 
-    def _crop(self, kind: Kind, side_px: int, mpp: float, random: np.random.Generator) -> Example:
+    def _crop(self, kind: CropKind, side_px: int, mpp: float, random: np.random.Generator) -> Example:
         groups = list(self.images[kind])
         group = pick(groups, random, [self._labelled_um2[kind, group] ** COHORT_POWER for group in groups])
         cases = list(self.images[kind][group].values())
@@ -254,6 +254,7 @@ class TissueSampler(DenseSampler):
         spot_px = image.spots_px[random.integers(len(image.spots_px))] + random.uniform(-inset_px, inset_px)
         x, y = spot_px.clip(inset_px, size_px - inset_px)
         view = View(x, y, side_px, zoom_out, random.uniform(0, 360), random.random() < 0.5)
+        # The targets are stored at half of the image's size.
         cells = replace(view, x_px=x / 2, y_px=y / 2, side_px=side_px // CELL_STRIDE_PX)
         targets = [self.store.crop(planes, cells, interpolation=cv2.INTER_LINEAR) for planes in image.targets]
         return self.store.crop(image.pixels, view), np.dstack(targets)

@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import binary_fill_holes
-from skimage.segmentation import slic
 
 from mitostroma.geometry import PixelBox, Points, Rgb
 from mitostroma.papers.jimenez.candidates import blue_ratio
@@ -13,7 +12,6 @@ from mitostroma.papers.jimenez.unet import MITOSIS_RADIUS_UM, around
 NEAR_UM = 3.5  # how far a point may lie from its chromatin
 BLUR_UM = 0.6
 LEAST_RADIUS_UM = 2.0  # of the disc that stands in where nothing is darker than its surroundings
-SLIC_COMPACTNESS = 10
 
 
 def derive_masks(rgb: Rgb, points_px: Points, *, mpp: float) -> NDArray[np.bool_]:
@@ -38,12 +36,3 @@ def _chromatin(rgb: Rgb, distance_um: NDArray[np.float64], mpp: float) -> NDArra
     dark = (stain >= (peak + surroundings) / 2) & (distance_um <= MITOSIS_RADIUS_UM)
     regions = cv2.connectedComponents(dark.astype(np.uint8), connectivity=4)[1]
     return np.asarray(binary_fill_holes(np.isin(regions, regions[near & dark])))
-
-
-def slic_mask(patch: Rgb, *, across: int) -> NDArray[np.bool_]:
-    """Return the SLIC superpixel that holds a square patch's centre (the paper's §4.4).
-
-    With an odd number of superpixels `across`, one starts on the cell; an even number would quarter it.
-    """
-    superpixels = slic(patch, n_segments=across**2, compactness=SLIC_COMPACTNESS, sigma=1)
-    return np.asarray(superpixels == superpixels[len(patch) // 2, len(patch) // 2])

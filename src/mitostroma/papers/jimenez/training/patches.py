@@ -134,7 +134,7 @@ def false_candidates(fields: Sequence[Field], *, favor_blue: bool = False) -> Pa
 def false_mitoses(
     run: Run, title: str, fields: Sequence[Field], searched: Sequence[int], mitosis_map: MitosisMap
 ) -> Patches:
-    """Search the fields of these indices with a half-trained U-Net. Each weighs as much as it scores."""
+    """Return the U-Net's mistakes in the fields of these indices, as time allows, weighted by score."""
 
     def search() -> Arrays:
         points_px, scores = [np.zeros((0, 2))] * len(fields), [np.zeros(0, np.float32)] * len(fields)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from pydantic import JsonValue, ValidationError
+from torch import nn
 
 from mitostroma.errors import UsageError
 from mitostroma.models.card import Card, Figure
@@ -12,11 +13,11 @@ from mitostroma.models.folder import Model
 from mitostroma.papers.xu.design import Design
 from mitostroma.papers.xu.features import describe, variance_edges
 from mitostroma.papers.xu.segmenter import CLASSES, RegionSegmenter
-from mitostroma.papers.xu.training.classifiers import save_softmax, train_svm
 from mitostroma.papers.xu.training.examples import SubImages, collect, usable_samples
 from mitostroma.papers.xu.training.learning import Lesson
-from mitostroma.papers.xu.training.network import INPUT_SHAPE
+from mitostroma.papers.xu.training.network import FEATURE_COUNT, INPUT_SHAPE
 from mitostroma.papers.xu.training.settings import XuSettings
+from mitostroma.papers.xu.training.svm import train_svm
 from mitostroma.strict import describe_faults
 from mitostroma.training.export import export
 from mitostroma.training.recipes import Recipe
@@ -40,7 +41,7 @@ def train(run: Run, settings: XuSettings) -> Card:
         export(layers, run.out / "features.onnx", INPUT_SHAPE)
         network = model.graph("features")
     if design.classifier == "smc":
-        save_softmax(softmax, path)
+        export(nn.Sequential(softmax, nn.Softmax(dim=1)), path, (1, FEATURE_COUNT))
     else:
         examples = examples[: settings.svm_regions]
         record |= train_svm(run, settings, examples, describe(examples.images, design, network), path)

@@ -1,4 +1,4 @@
-"""The two classifiers, each saved as a graph from features to the probabilities of the two classes."""
+"""The SVM, saved as a graph from features to the probabilities of the two classes."""
 
 import time
 from pathlib import Path
@@ -13,7 +13,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from torch import nn
 
 from mitostroma.files import write_bytes
 from mitostroma.papers.xu.features import Features
@@ -25,7 +24,6 @@ from mitostroma.training.run import Arrays, Run
 # C, and gamma times the number of features. The likeliest come first, since `--minutes` may end the search.
 GRID = [(cost, gamma) for gamma in (0.3, 0.06, 1.5) for cost in (1, 10, 0.1, 100)]
 
-SOFTMAX_NODES = "logits = Gemm <transB = 1> (features, weights, biases)"
 # The kernel as one matrix product, which is far faster than the SVM operator of ONNX:
 # −‖x − s‖² = 2 x·s − ‖x‖² − ‖s‖², with the features x and the support vectors s scaled by √gamma.
 SVM_NODES = """
@@ -37,12 +35,8 @@ SVM_NODES = """
     exponents = Sub(products, squares)
     kernel = Exp(exponents)
     logits = Gemm <transB = 1> (kernel, weights, biases)
+    probabilities = Softmax(logits)
 """
-
-
-def save_softmax(layer: nn.Linear, path: Path) -> None:
-    weights, biases = (tensor.detach().cpu().numpy() for tensor in (layer.weight, layer.bias))
-    _save(path, layer.in_features, SOFTMAX_NODES, weights=weights, biases=biases)
 
 
 def train_svm(
@@ -70,7 +64,6 @@ def train_svm(
     _save(
         path,
         features.shape[1],
-        SVM_NODES,
         mean=scaler.mean_,
         scale=np.sqrt(gamma) / scaler.scale_,
         support=support,
@@ -101,12 +94,11 @@ def _search(run: Run, features: NDArray[Any], classes: Rows, folds: list[tuple[R
     return {"margins": np.array(margins), "seconds": np.array(seconds)}
 
 
-def _save(path: Path, feature_count: int, nodes: str, **constants: ArrayLike) -> None:
+def _save(path: Path, feature_count: int, **constants: ArrayLike) -> None:
     model = onnx.parser.parse_model(f"""
         <ir_version: 9, opset_import: ["": {OPSET}]>
         classifier (float[regions, {feature_count}] features) => (float[regions, 2] probabilities) {{
-            {nodes}
-            probabilities = Softmax(logits)
+            {SVM_NODES}
         }}
     """)
     for name, values in constants.items():
