@@ -66,7 +66,7 @@ def test_the_lesion_recipe_gives_a_whole_model(manifest, settings, tmp_path):
 
 
 def test_the_command_fine_tunes_the_bundled_lesion_model(run, manifest, settings, tmp_path):
-    path = settings("fine_tune_steps = 2\nbatch = 4", for_lesion=True)
+    path = settings("fine_tune_steps = 2\nbatch = 4\nmpp = 5", for_lesion=True)
     done = run(
         "train",
         "lesion",
@@ -86,6 +86,7 @@ def test_the_command_fine_tunes_the_bundled_lesion_model(run, manifest, settings
     assert "Nothing was learnt: it took only 2 steps" in done.stdout
     start, tuned = load_model("lesion"), load_model(tmp_path / "model")
     assert (tuned.card.mpp, tuned.card.threshold) == (start.card.mpp, start.card.threshold)
+    assert tuned.card.training_settings["mpp"] == start.card.mpp
     assert (tuned.folder / "model.onnx").read_bytes() != (start.folder / "model.onnx").read_bytes()
 
 

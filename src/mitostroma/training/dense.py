@@ -116,8 +116,14 @@ def logits_on(network: nn.Module, device: torch.device, rgb: Rgb) -> list[NDArra
     return [output[0] for output in outputs_of(network, device, channels_first(padded[None]))]
 
 
-def save(run: Run, network: nn.Module, crop_px: int, **card_fields: Any) -> Card:
+def save(run: Run, network: nn.Module, crop_px: int, *, mpp: float, **card_fields: Any) -> Card:
     """Write the graph, and return its card."""
     export(network, run.out / "model.onnx", (1, 3, crop_px, crop_px), any_size=True)
-    parameters = {"size_multiple_px": SIZE_MULTIPLE_PX, "activation": "softmax"}
-    return Card(name=run.out.resolve().name, runner="network", parameters=parameters, **card_fields)
+    return Card(
+        name=run.out.resolve().name,
+        runner="network",
+        parameters={"size_multiple_px": SIZE_MULTIPLE_PX, "activation": "softmax"},
+        mpp=mpp,
+        training_settings={"mpp": mpp},  # with --init it is the starting model's, whatever the settings say
+        **card_fields,
+    )

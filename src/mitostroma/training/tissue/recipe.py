@@ -131,7 +131,6 @@ def train(run: Run, settings: TissueSettings) -> Card:
         margin_px=32,
         classes=[row.key for row in Tissue.rows()],
         cells=cells,
-        training_settings={"mpp": mpp},
         limits=["Finds all epithelium: the lesion model tells invasive from in-situ and benign."],
     )
     rows = evaluate(Predictor(Model(run.out, card, "")), run.each("Measuring on val", labelled, share=0.8))
