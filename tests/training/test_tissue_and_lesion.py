@@ -128,9 +128,9 @@ def test_targets_stay_on_their_tissue_and_labels_win_over_guesses(tmp_path):
 
 @pytest.fixture
 def dots(tmp_path):
-    """Return a row whose epithelial nuclei are dark dots."""
+    """Return a row whose epithelial nuclei are dark dots, so many that they set each crop's darkest tone."""
     points_px, rgb = (
-        np.random.default_rng(0).integers(10, 310, (60, 2)),
+        np.random.default_rng(0).integers(10, 310, (180, 2)),
         np.full((320, 320, 3), 190, np.uint8),
     )
     for point_px in points_px.tolist():
