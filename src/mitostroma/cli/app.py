@@ -2,28 +2,14 @@
 
 import io
 import sys
-from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
 import mitostroma
+from mitostroma.cli import analyze, evaluate, importing, inspect, models, remove, study, train, view
 from mitostroma.cli.status import SOME_INPUT_FAILED, WRONG_CALL
 from mitostroma.errors import MitostromaError, ModelError, UsageError
-
-# Name: module in this package, function. Those modules import heavy libraries only inside
-# their functions, which keeps --help quick.
-COMMANDS: dict[str, tuple[str, str]] = {
-    "analyze": ("analyze", "analyze"),
-    "inspect": ("inspect", "inspect"),
-    "view": ("view", "view"),
-    "study": ("study", "study"),
-    "remove": ("remove", "remove"),
-    "train": ("train", "train"),
-    "evaluate": ("evaluate", "evaluate"),
-    "import": ("importing", "import_labels"),
-    "models": ("models", "models"),
-}
 
 
 def _print_version(wanted: bool) -> None:
@@ -49,8 +35,16 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     app.callback()(_program)
-    for name, (module, function) in COMMANDS.items():
-        app.command(name)(getattr(import_module(f"mitostroma.cli.{module}"), function))
+    # Their modules import heavy libraries only inside their functions, which keeps --help quick.
+    app.command()(analyze.analyze)
+    app.command()(inspect.inspect)
+    app.command()(view.view)
+    app.command()(study.study)
+    app.command()(remove.remove)
+    app.command()(train.train)
+    app.command()(evaluate.evaluate)
+    app.command("import")(importing.import_labels)
+    app.command()(models.models)
     return app
 
 
