@@ -161,6 +161,13 @@ def test_positions_start_at_the_scanned_bounds(tmp_path, name):
         assert error(whole(slide), FIELD) < 4
 
 
+@pytest.mark.parametrize("name", ["slide.mrxs", "slide.MRXS"])
+def test_a_mirax_slide_opens_by_its_folder(tmp_path, name):
+    path = write_mirax(tmp_path / name, FIELD, (0, 0))
+    with open_slide(tmp_path / "slide") as slide:
+        assert slide.path == path
+
+
 def test_what_is_outside_transparent_missing_or_black_is_glass(tmp_path):
     black, clear = FIELD.copy(), np.dstack([FIELD, np.full(FIELD.shape[:2], 255, np.uint8)])
     black[:, 250:] = clear[:, 250:] = 0

@@ -8,7 +8,7 @@ from mitostroma.inputs.entries import Input, Skipped
 from mitostroma.results.folder import FINDINGS, LABELS, RESULT
 from mitostroma.results.output import is_output_folder
 from mitostroma.results.roster import FOLDER_NAME
-from mitostroma.slides import is_slide_file, is_zarr, slides_in_folder
+from mitostroma.slides import is_slide_file, slide_of_folder, slides_in_folder
 
 # Folders that this program has written hold images too: label maps, crops, learning curves.
 OUR_FOLDERS = ({RESULT, LABELS}, {FINDINGS}, {".mitostroma-import.json"})
@@ -17,8 +17,7 @@ SYSTEM_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaD
 
 def scan_folder(folder: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
     """Account for every entry: it is a slide, a part of one, or skipped for a reason."""
-    mirax = (folder.with_name(folder.name + suffix) for suffix in (".mrxs", ".MRXS") if folder.name)
-    if slide := folder if is_zarr(folder) else next(filter(os.path.isfile, mirax), None):
+    if slide := slide_of_folder(folder):
         yield Input(slide)
         return
     visited: set[Path] = set()

@@ -1,7 +1,7 @@
 """Slides and ordinary images, read by region at any µm/px."""
 
 from mitostroma.slides.fingerprint import fingerprint_of
-from mitostroma.slides.formats import is_slide_file, is_zarr, slide_files, slides_in_folder
+from mitostroma.slides.formats import is_slide_file, slide_files, slide_of_folder, slides_in_folder
 from mitostroma.slides.opening import (
     SlideInfo,
     describe_slide,
@@ -21,11 +21,11 @@ __all__ = [
     "describe_slide",
     "fingerprint_of",
     "is_slide_file",
-    "is_zarr",
     "open_slide",
     "pixels_of",
     "read_whole_image",
     "scenes_of",
     "slide_files",
+    "slide_of_folder",
     "slides_in_folder",
 ]

@@ -36,6 +36,12 @@ def is_zarr(path: Path) -> bool:
     return os.path.isdir(path) and (path.suffix.lower() == ".zarr" or any(marks))  # noqa: PTH112
 
 
+def slide_of_folder(folder: Path) -> Path | None:
+    """Return the slide whose own folder this is: OME-Zarr, or MIRAX with its file beside it."""
+    mirax = (folder.with_name(folder.name + suffix) for suffix in (".mrxs", ".MRXS") if folder.name)
+    return folder if is_zarr(folder) else next(filter(os.path.isfile, mirax), None)
+
+
 def slide_files(path: Path) -> list[Path]:
     """Return every file that holds part of the slide at `path`, that one first. Of OME-Zarr, its folder."""
     suffix = path.suffix.lower()

@@ -13,7 +13,7 @@ from mitostroma.errors import InputError, MitostromaError, checked_path
 from mitostroma.geometry import Rgb
 from mitostroma.slides import limits
 from mitostroma.slides.fingerprint import pixel_hash
-from mitostroma.slides.formats import UNSUPPORTED_SUFFIXES, is_zarr, slides_in_folder
+from mitostroma.slides.formats import UNSUPPORTED_SUFFIXES, is_zarr, slide_of_folder, slides_in_folder
 from mitostroma.slides.limits import Unsuitable
 from mitostroma.slides.pyramid import Pyramid, Scenes
 from mitostroma.slides.scale import decide_scale, file_mpp, scale_fault
@@ -138,7 +138,7 @@ def _slide_path(path: Path) -> Path:
             return path
         if not path.is_dir():
             raise Unsuitable("no such file. Check the path.")
-        if (mirax := path.absolute().with_name(f"{path.absolute().name}.mrxs")).is_file():
+        if mirax := slide_of_folder(path.absolute()):
             return mirax
         slides = list(slides_in_folder(path))
     except (OSError, ValueError) as error:
