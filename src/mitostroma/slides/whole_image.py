@@ -18,7 +18,6 @@ from mitostroma.slides.pyramid import Level, Patch, Pyramid
 
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP")
 _BAND_PIXELS = 1 << 20  # converted at a time, so that no second copy of a large image is made
-_PNG_DEPTH_OFFSET = 24
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `limits` decides
 
@@ -34,7 +33,7 @@ class WholeImage(Pyramid):
         limits.check(path.stat().st_size, limits.MAX_UNTILED_BYTES, "bytes without tiles", limits.RETILE)
         with Image.open(self._path, formats=_FORMATS) as image:
             self.format = "jpeg" if image.format == "MPO" else str(image.format).lower()
-            self._is_deep = self.format == "png" and _png_depth(path) == 16
+            self._is_deep = self.format == "png" and ";16" in str(image.tile[0][3])  # Pillow's raw mode
             limits.check_untiled_pixels(image.width * image.height, 2 if self._is_deep else 1)
             self.orientation = _orientation(image)
             self.levels = [Level(0, *image.size)]
@@ -77,11 +76,6 @@ class WholeImage(Pyramid):
         if self._is_deep:
             return np.atleast_3d(imagecodecs.png_decode(self._path.read_bytes()))
         return None
-
-
-def _png_depth(path: Path) -> int:
-    with path.open("rb") as file:
-        return file.read(_PNG_DEPTH_OFFSET + 1)[-1]
 
 
 def _orientation(image: Image.Image) -> int:
