@@ -33,7 +33,7 @@ class WholeImage(Pyramid):
         limits.check(path.stat().st_size, limits.MAX_UNTILED_BYTES, "bytes without tiles", limits.RETILE)
         with Image.open(self._path, formats=_FORMATS) as image:
             self.format = "jpeg" if image.format == "MPO" else str(image.format).lower()
-            self._is_deep = self.format == "png" and ";16" in str(image.tile[0][3])  # Pillow's raw mode
+            self._is_deep = self.format == "png" and ";16" in str(image.tile)  # in Pillow's raw mode
             limits.check_untiled_pixels(image.width * image.height, 2 if self._is_deep else 1)
             self.orientation = _orientation(image)
             self.levels = [Level(0, *image.size)]
