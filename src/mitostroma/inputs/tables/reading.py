@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from mitostroma.errors import InputError
@@ -41,20 +41,17 @@ def read_table(
         return not lacking, -len(lacking), len(header)
 
     records, usual_mark = read_sheet(path, fit, "such a table")
-    above: list[list[str]] = []
-    for _, header in islice(records, FIRST_LINES):
-        if not missing(header):
-            break
-        above.append(header)
-    else:
-        lacking = ", ".join(f"'{name}'" for name in missing(likeliest(above)))
+    first = list(islice(records, FIRST_LINES))
+    lines = [cells for _, cells in first]
+    header = likeliest(lines)
+    if lacking := ", ".join(f"'{name}'" for name in missing(header)):
         raise InputError(
-            f"{path}: {'no column' if any(map(any, above)) else 'the file is empty, with no column'} named "
+            f"{path}: {'no column' if any(map(any, lines)) else 'the file is empty, with no column'} named "
             f"{lacking}. The table needs a header row with {', '.join(required)}."
         )
-    filled = (
-        record for record in records if any(record[1]) and record[1] != header
-    )  # joined files repeat it
+    below = chain(first[lines.index(header) + 1 :], records)
+    # Files that were joined repeat the header.
+    filled = ((line, cells) for line, cells in below if any(cells) and cells != header)
     if len(body := list(islice(filled, max_rows + 1))) > max_rows:
         raise InputError(f"{path}: too many rows; the limit is {max_rows:,}. Split it into smaller files.")
     columns = (*required, *optional)
