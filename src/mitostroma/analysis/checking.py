@@ -1,8 +1,8 @@
 """What would make each input fail, found without running a network."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,6 +44,13 @@ class Check:
     def status(self) -> str:
         return "excluded" if self.exclude else "fails" if self.errors else "ok"
 
+    @contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except MitostromaError as error:
+            self.errors.append(str(error))
+
 
 def check_inputs(inputs: Sequence[Input], options: Options) -> list[Check]:
     """Return a check for each input, or for each of its scenes."""
@@ -53,55 +60,44 @@ def check_inputs(inputs: Sequence[Input], options: Options) -> list[Check]:
 
 
 def _check_input(entry: Input, options: Options) -> list[Check]:
-    if entry.exclude:
-        return [Check(entry.path, entry.case, exclude=entry.exclude)]
-    if entry.error:
-        return [Check(entry.path, entry.case, errors=[entry.error])]
-    try:
-        return [_check_scene(entry, scene, options) for scene in scenes_to_analyze(entry)]
-    except MitostromaError as error:
-        return [Check(entry.path, entry.case, errors=[str(error)])]
+    whole = Check(entry.path, entry.case, exclude=entry.exclude, errors=[entry.error] if entry.error else [])
+    if whole.status == "ok":
+        with whole.noting_errors():
+            return [_check_scene(entry, scene, options) for scene in scenes_to_analyze(entry)]
+    return [whole]
 
 
 def _check_scene(entry: Input, scene: str | None, options: Options) -> Check:
     check = Check(entry.path, entry.case, scene)
-    try:
-        with open_slide(entry.path, mpp=options.mpp, override_mpp=entry.mpp, scene=scene) as slide:
-            check.format, check.mpp = slide.format, slide.mpp
-            check.width_px, check.height_px = slide.width_px, slide.height_px
-            finder = Finder(slide, options.models, threads=available_cores())
-            coarse = (why_too_coarse(slide, model.card) for model in options.models)
-            check.notes += [*slide.notes, *filter(None, coarse)]
-            for step in (_check_regions, _check_map):
-                try:
-                    check.notes += step(finder, entry, options)
-                except MitostromaError as error:
-                    check.errors.append(str(error))
-    except MitostromaError as error:
-        check.errors.append(str(error))
+    with (
+        check.noting_errors(),
+        open_slide(entry.path, mpp=options.mpp, override_mpp=entry.mpp, scene=scene) as slide,
+    ):
+        check.format, check.mpp = slide.format, slide.mpp
+        check.width_px, check.height_px = slide.width_px, slide.height_px
+        finder = Finder(slide, options.models, threads=available_cores())
+        coarse = (why_too_coarse(slide, model.card) for model in options.models)
+        check.notes += [*slide.notes, *filter(None, coarse)]
+        if entry.roi:
+            with check.noting_errors():  # so that a fault in the map is told too
+                regions = regions_on(slide, entry.roi, options.roi_classes, options.exclude_classes)
+                check.notes += [note for region in regions for note in region.notes]
+        if entry.tma_map:
+            check.notes.append(_fit_map(finder, entry.tma_map))
+    if check.format is None:
         with suppress(MitostromaError):  # a file without a scale still has a format
             info = describe_slide(entry.path, scene=scene)
             check.format, check.width_px, check.height_px = info.format, info.width_px, info.height_px
     return check
 
 
-def _check_regions(finder: Finder, entry: Input, options: Options) -> list[str]:
-    if entry.roi is None:
-        return []
-    regions = regions_on(finder.slide, entry.roi, options.roi_classes, options.exclude_classes)
-    return [note for region in regions for note in region.notes]
-
-
-def _check_map(finder: Finder, entry: Input, options: Options) -> list[str]:
-    if entry.tma_map is None:
-        return []
-    tma_map = read_map(entry.tma_map)
-    cores = place_cores(finder.survey, tma_map, finder.slide)
+def _fit_map(finder: Finder, tma_map: Path) -> str:
+    cores = place_cores(finder.survey, read_map(tma_map), finder.slide)
     finder.check(None)
     mapped = [core for core in cores if core.case]
     lost = sum(core.outline_um is None for core in mapped)
     cases, others = len({core.case for core in mapped}), len(cores) - len(mapped)
-    return [f"the map fits: {len(mapped)} cores of {cases} cases, {lost} lost; {others} more without a case"]
+    return f"the map fits: {len(mapped)} cores of {cases} cases, {lost} lost; {others} more without a case"
 
 
 def _note_copies(checks: Sequence[Check]) -> None:
