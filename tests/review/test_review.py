@@ -9,7 +9,7 @@ from stored_results import rows, shapes, store
 
 from mitostroma.measure.layout import Settings
 from mitostroma.report.exports import refresh
-from mitostroma.results.crops import candidate_crop
+from mitostroma.results.crops import candidate_crops
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import load_results, readers, rebuild_tables
 from mitostroma.review import Cancel, Decide, Draw, Enter, Open, Pin, ReviewError, SignOff, Withdraw
@@ -167,7 +167,7 @@ def test_signing_off_fills_the_reviewed_columns_and_files_and_no_automatic_one(s
         words in page for words in ("1 excluded", "<dd>corrected by the reader", "in the hot spot only")
     )
     assert page.count("<img") == 9
-    assert candidate_crop(session.folder.path, NEAR_MISS).startswith(b"\xff\xd8")
+    assert candidate_crops(session.folder.path, np.array([NEAR_MISS]))[0].startswith(b"\xff\xd8")
     assert (session.folder.path / "result.json").read_bytes() == record
 
     undo(session)

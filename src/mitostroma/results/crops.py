@@ -4,8 +4,6 @@ import io
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import ArrayLike
 from PIL import Image
 
 from mitostroma.files import read_archive, write_archive
@@ -40,10 +38,6 @@ def candidate_crops(folder: Path, points_um: Points, slide: Slide | None = None)
                 write_archive(path, read_archive(path) | new)
             crops |= new
     return [crops.get(name) for name in names]
-
-
-def candidate_crop(folder: Path, point_um: ArrayLike, slide: Slide | None = None) -> bytes | None:
-    return candidate_crops(folder, np.reshape(point_um, (1, 2)), slide)[0]
 
 
 def _name(point_um: Points) -> str:

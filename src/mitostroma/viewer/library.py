@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from cachetools import LRUCache
 from starlette.exceptions import HTTPException
 
 from mitostroma.errors import MitostromaError
@@ -28,7 +29,7 @@ class Library:
         self.identity = digest_of((out.resolve(), name_key(reading.reader or ""), reading.is_blind))
         self.is_new_reader = reading.reader is not None and is_new_reader(reading.reader, readers(out))
         self._sample = draw_sample(out, results, reading.sample) if reading.sample else None
-        self._open: dict[str, OpenResult] = {}  # the most recently used last
+        self._open = LRUCache[str, OpenResult](MAX_OPEN)
         self._turn = threading.Lock()
 
     def results(self) -> list[Result]:
@@ -49,11 +50,9 @@ class Library:
     def open(self, name: str) -> OpenResult:
         folder = self.folder(name)
         with self._turn:
-            opened = self._open.pop(name) if name in self._open else OpenResult(folder, self.reading.reader)
-            self._open[name] = opened
-            if len(self._open) > MAX_OPEN:
-                del self._open[next(iter(self._open))]
-            return opened
+            if name not in self._open:
+                self._open[name] = OpenResult(folder, self.reading.reader)
+            return self._open[name]
 
     def catch_up(self) -> None:
         """Write the exports that a killed viewer still owed."""

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from mitostroma.analysis.further import search_further
 from mitostroma.errors import InputError, MitostromaError
 from mitostroma.files import digest_of
 from mitostroma.measure.measurer import Measured
 from mitostroma.report.exports import refresh
-from mitostroma.results.crops import candidate_crop, candidate_crops, gallery_points_um
+from mitostroma.results.crops import candidate_crops, gallery_points_um
 from mitostroma.results.folder import ResultFolder, open_slide_of
 from mitostroma.results.result import Result
 from mitostroma.results.session import ReviewSession, findings_version
@@ -118,12 +120,13 @@ class OpenResult:
 
     def crop(self, point_um: tuple[float, float]) -> bytes | None:
         """Each picture that is shown is kept, for the day when the slide has moved."""
-        shown = self.latest()
-        if (stored := candidate_crop(shown.result.files, point_um)) or isinstance(slide := self.slide(), str):
+        shown, wanted_um = self.latest(), np.array([point_um])
+        (stored,) = candidate_crops(shown.result.files, wanted_um)
+        if stored or isinstance(slide := self.slide(), str):
             return stored
         with self._cropping:  # the rest of a new hot spot is about to be asked for
-            candidate_crops(shown.result.files, gallery_points_um(shown.measured), slide)
-        return candidate_crop(shown.result.files, point_um, slide)
+            wanted_um = np.vstack([wanted_um, gallery_points_um(shown.measured)])
+            return candidate_crops(shown.result.files, wanted_um, slide)[0]
 
     def warnings(self, shown: Snapshot) -> dict[str, str]:
         slide, found = self.slide(), {}
