@@ -225,6 +225,20 @@ def test_tables_that_cannot_be_written_are_reported_and_made_up_for(tmp_path, st
     assert viewer.get(folder, "state").json()["warnings"] == {}
 
 
+def test_a_table_that_lacks_a_sign_off_from_before_a_restart_is_not_handed_out(tmp_path, start):
+    folder = store(tmp_path, two_clusters())
+    rebuild_tables(tmp_path / "out")
+    ReviewSession(folder).apply(SignOff(part="bed", name="Reviewer A"))
+    (lock := tmp_path / "out" / ".tables.lock").unlink(missing_ok=True)
+    lock.mkdir()  # so the tables can be read and not replaced, as when a spreadsheet holds them
+    viewer = start(tmp_path / "out")
+    refused = viewer.ask("/summary.csv")
+    assert (refused.status_code, "not up to date" in refused.text) == (409, True)
+
+    lock.rmdir()
+    assert "Reviewer A" in viewer.ask("/summary.csv").text
+
+
 @pytest.mark.parametrize(
     ("action", "status"),
     [

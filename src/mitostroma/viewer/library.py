@@ -1,5 +1,6 @@
 """The output folder, as far as this reader is offered it. A name from a request leads to nothing else."""
 
+import os
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from mitostroma.results.folder import REVIEW, ResultFolder
 from mitostroma.results.result import Result
 from mitostroma.results.roster import FOLDER_NAME
 from mitostroma.results.tables import load_results, readers
-from mitostroma.viewer.opened import OpenResult
+from mitostroma.viewer.opened import OpenResult, why_outdated
 from mitostroma.viewer.reading import Reading, draw_sample, is_new_reader
 
 MAX_OPEN = 4
@@ -54,13 +55,18 @@ class Library:
                 self._open[name] = OpenResult(folder, self.reading.reader)
             return self._open[name]
 
-    def catch_up(self) -> None:
-        """Write the exports that a killed viewer still owed."""
+    def catch_up(self) -> str | None:
+        """Write the exports that a killed viewer still owed, and return why the tables may lack one."""
+        problem = None
         for path in sorted(self.out.iterdir()):
-            # The result's own page says what is wrong.
-            with suppress(HTTPException, MitostromaError, OSError):
+            try:
                 if (folder := self.folder(path.name)).holds(REVIEW):
                     refresh(folder)
+            except (HTTPException, MitostromaError, FileNotFoundError):
+                continue  # the result's own page says what is wrong
+            except OSError as error:
+                problem = why_outdated(error)
+        return problem if os.access(self.out, os.W_OK) else None  # a read-only folder is taken as it is
 
     def finish(self) -> str | None:
         """Try again each export that has failed, and return why one still does."""

@@ -99,10 +99,7 @@ class OpenResult:
                 refresh(self.folder, self._session)
             self.export_problem = None
         except (MitostromaError, OSError) as error:
-            self.export_problem = (
-                f"The review is saved, but the tables and the report are not up to date: {error}. "
-                "Close any program that has them open, and reload this page."
-            )
+            self.export_problem = why_outdated(error)
         return self.export_problem
 
     def slide(self) -> Slide | str:
@@ -152,6 +149,13 @@ class OpenResult:
             if wanted not in self._searches:
                 self._searches[wanted] = _SEARCHES.submit(search_further, shown.result, unsearched_um)
             return self._searches[wanted]
+
+
+def why_outdated(error: Exception) -> str:
+    return (
+        f"The review is saved, but the tables and the report are not up to date: {error}. "
+        "Close any program that has them open, and reload this page."
+    )
 
 
 def _revision(result: Result, review: Review) -> str:

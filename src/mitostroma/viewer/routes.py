@@ -91,9 +91,8 @@ class Site:
         )
 
     def table(self, request: Request) -> Response:
-        if problem := self._library.finish():
+        if problem := self._library.finish() or self._library.catch_up():
             raise HTTPException(409, problem)
-        self._library.catch_up()
         name = request.url.path.removeprefix("/")
         headers = {"Content-Disposition": f'attachment; filename="{name}"'}
         return Response(_own_file(self._library.out, name), headers=headers, media_type="text/csv")
