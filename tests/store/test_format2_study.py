@@ -16,7 +16,7 @@ from mitostroma.report.exports import refresh
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import load_results, rebuild_tables
-from mitostroma.review import Open, Withdraw
+from mitostroma.review import Draw, Open, Review, SignOff, Withdraw
 
 STORED = Path(__file__).with_name("format2-study")
 THEN = {(row["slide"], row["case"]): row for row in summary_rows(STORED / "out")}
@@ -73,6 +73,32 @@ def test_each_review_opens_on_the_bed_and_the_figures_that_were_signed(study, re
         assert (shown.bed.epithelium_mm2, shown.bed.stroma_mm2) == (then.epithelium_mm2, then.stroma_mm2)
         assert (shown.layout.bed_source, shown.mitoses.counted.sum()) == (then.bed_source, then.mitoses)
         assert shown.layout.has_tumor == (result.slide != "sparse.png")
+
+
+AROUND_ALL = ((-1e4, -1e4), (1e4, -1e4), (1e4, 1e4), (-1e4, 1e4))
+
+
+def test_a_drawn_bed_with_little_epithelium_gets_its_figures(study):
+    (folder,) = map(ResultFolder, (study / "out").glob("sparse-*"))
+    session = ReviewSession(folder)
+    session.apply(Draw(kind="bed", ring_um=AROUND_ALL))
+    session.apply(SignOff(part="bed", name="Reviewer A"))
+    assert folder.result().reviewed_stroma_percent == pytest.approx(97.2, abs=0.05)
+    assert folder.result().reviewed_reason != "no_invasive"
+
+
+def test_such_a_bed_that_was_signed_without_figures_stays_so(study):
+    (folder,) = map(ResultFolder, (study / "out").glob("sparse-*"))
+    stored = json.loads((folder.path / "review.json").read_bytes())
+    stored["actions"].insert(0, Draw(kind="bed", ring_um=AROUND_ALL).model_dump(mode="json"))
+    steps = [step for step in stored["actions"] if step["kind"] != "sign"]
+    unsigned = Review(actions=steps)
+    for step in (step for step in stored["actions"] if step["kind"] == "sign"):
+        step["seen"]["steps"] = unsigned.digest(step["part"])
+    (folder.path / "review.json").write_text(json.dumps(stored))
+    result = folder.result()
+    assert (result.review_state, result.reviewed_reason) == ("reviewed", "no_invasive")
+    assert result.reviewed_stroma_percent is ReviewSession(folder).current().figures.stroma_percent is None
 
 
 def test_the_report_and_the_outlines_are_written_again_as_they_were_signed(study):

@@ -115,12 +115,9 @@ def lay_out(
             in_bed &= findings.too_soft.at(candidates.points_um) == 0
         if counted:
             circles = finder.busiest(candidates.points_um[in_bed & candidates.is_detected], limit=MAX_SPOTS)
-    has_tumor, sides = bed.area_mm2 > 0, ALL_SIDES
-    if findings.settled_bed:
-        has_tumor, sides = (
-            findings.settled_bed.holds_tumor(bed.epithelium_mm2, bed.stroma_mm2),
-            FIXED_QUADRANTS,
-        )
+    has_tumor, sides = bed.area_mm2 > 0, FIXED_QUADRANTS if findings.settled_bed else ALL_SIDES
+    if findings.settled_bed and drawn_bed.is_empty:  # a reader's drawing is taken as given there too
+        has_tumor = findings.settled_bed.holds_tumor(bed.epithelium_mm2, bed.stroma_mm2)
     has_ratio = has_tumor and settings.only != "mitosis"
 
     def cells_in(part: Bed | None) -> CellCounts | None:

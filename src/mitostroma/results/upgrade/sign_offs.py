@@ -33,9 +33,11 @@ def with_measurements(review: Review, fields: Fields, result: Result, findings: 
     # The stroma field is the stored one, or none: today's rule for it is not what was on the screen.
     field = {"field_stroma_percent": None if review.all_of(Draw) else result.field_stroma_percent}
     values: Fields = dict(shown.figures) | field | held.get("bed", {}) | held.get("mitoses", {})
+    if not (has_tumor := holds_tumor(values["epithelium_mm2"], values["stroma_mm2"])):
+        values |= {"stroma_percent": None, "mitotic_score": None}  # then not even a drawn bed had them
     shown = replace(shown, review=review, figures=Measurements.model_validate(values | ratios(values)))
     then: Fields = {kind: review.entered(kind) for kind in ("tubules", "pleomorphism")}
-    then["has_tumor"] = holds_tumor(values["epithelium_mm2"], values["stroma_mm2"])
+    then["has_tumor"] = has_tumor
     steps = list(review.actions)
     for part, sign in review.sign_offs().items():
         if part in held and (seen := with_what_is_seen(sign, shown, result.analysis_id).seen):
