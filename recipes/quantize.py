@@ -19,12 +19,13 @@ from onnx import helper, numpy_helper
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
 from mitostroma.datasets import Sample, read_image
+from mitostroma.datasets.fields import fields_of
 from mitostroma.models.dense import channels_first, mirrored
 from mitostroma.models.folder import Model
 from mitostroma.training.export import FLOAT_FOLDER
 
 IMAGES_PER_COHORT = 12
-MOST_SIDE_PX = 1536  # of a larger image, such as a whole slide, the middle serves
+FIELD_UM = 1000  # of a whole slide, one square this wide serves
 WEIGHT_STEPS = 64  # on each side of zero
 QUANTIZED = ["Conv", "Relu", "Add", "MaxPool", "Resize"]
 SMOOTHING = (
@@ -47,11 +48,10 @@ def _examples(samples: Sequence[Sample], mpp: float, side_px: int) -> Iterator[N
         cohorts[sample.cohort].append(sample)
     for cohort in cohorts.values():
         for sample in cohort[:: max(len(cohort) // IMAGES_PER_COHORT, 1)]:
-            rgb = read_image(sample, mpp)
-            top, left = (max(side - MOST_SIDE_PX, 0) // 2 for side in rgb.shape[:2])
-            rgb = mirrored(rgb[top : top + MOST_SIDE_PX, left : left + MOST_SIDE_PX], multiple_px=side_px)
-            rows = rgb.reshape(-1, side_px, rgb.shape[1] // side_px, side_px, 3)
-            yield channels_first(rows.swapaxes(1, 2).reshape(-1, side_px, side_px, 3))
+            for field in fields_of(sample, FIELD_UM, 1, np.random.default_rng(0)):
+                rgb = mirrored(read_image(field, mpp), multiple_px=side_px)
+                rows = rgb.reshape(-1, side_px, rgb.shape[1] // side_px, side_px, 3)
+                yield channels_first(rows.swapaxes(1, 2).reshape(-1, side_px, side_px, 3))
 
 
 def _inputs_of(
