@@ -17,6 +17,7 @@ from tiny_models import tiny_tissue_model
 from mitostroma import load_model
 from mitostroma.datasets import Sample, read_manifests, write_manifest
 from mitostroma.errors import InputError, UsageError
+from mitostroma.evaluation import Predictor, evaluate
 from mitostroma.training import job
 from mitostroma.training.clock import Deadline
 from mitostroma.training.run import Run
@@ -166,3 +167,16 @@ def test_a_model_has_cells_only_if_its_labels_or_its_start_had_them(dots, manife
     assert plain.card.cells is None
     assert tuned.card.cells == cells.card.cells is not None
     check_contract(tuned)
+
+
+def test_fine_tuning_on_masks_alone_keeps_the_lymphocytes(data, settings, tmp_path):
+    masks = [row for row in read_manifests([data / "tissue/fields.csv"]) if row.cohort == "VGH"]
+    write_manifest(tmp_path / "masks.csv", [row for row in masks if row.split == "train"][:3])
+    path = settings("fine_tune_steps = 100")
+    tuned = job.train(
+        "tissue", [tmp_path / "masks.csv"], tmp_path / "tuned", settings_file=path, init="tissue"
+    )
+    dots = [row for row in read_manifests([data / "cells/fields.csv"]) if row.split == "val"]
+    [before], [after] = (evaluate(Predictor(model), dots) for model in (load_model("tissue"), tuned))
+    name = "lymphocyte_count_bias_percent"
+    assert after.values[name] == pytest.approx(before.values[name], abs=8)

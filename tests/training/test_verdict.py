@@ -1,5 +1,7 @@
 """What a fine-tuning says of itself, on two tiny models of which one reads the mask backwards."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -51,6 +53,15 @@ def test_the_verdict_follows_the_measurements(samples, models, tmp_path, start, 
     lines = list(judge_fine_tuning(run, load_model(models[start]), load_model(models[tuned])))
     assert verdict in lines[-1]
     assert len(lines) == 1 + 2 * has_val
+
+
+def test_a_gain_that_some_cases_contradict_may_be_chance(samples, models, tmp_path):
+    Image.fromarray(3 - np.asarray(Image.open(samples[0].mask))).save(tmp_path / "backwards.png")
+    val = [replace(samples[0], mask=tmp_path / "backwards.png"), *samples[1:]]
+    run = Run("tissue", val, tmp_path, 0, None, torch.device("cpu"), Deadline(), Progress(disable=True))
+    run.curves.stages["fine-tuning"] = [(500, "loss", 1)]
+    *_, verdict = judge_fine_tuning(run, load_model(models["wrong"]), load_model(models["right"]))
+    assert "may be chance" in verdict
 
 
 def test_evaluate_prints_the_paired_difference(run, samples, models, tmp_path):

@@ -100,12 +100,12 @@ def teach(
     network: nn.Module,
     optimizer: torch.optim.Optimizer,
     draw: Callable[[np.random.Generator], Example],
-    loss: Callable[[Any, Tensor], Tensor],
+    loss: Callable[[Any, Tensor, Tensor], Tensor],  # of the outputs, the targets and the crops
     validate: Callable[[], dict[str, float]],
 ) -> None:
     def batch_loss(random: np.random.Generator) -> Tensor:
         rgb, targets = (as_batch(each, run.device) for each in draw(random))
-        return loss(network(rgb), targets)
+        return loss(network(rgb), targets, rgb)
 
     fit(run, stage, network, optimizer, batch_loss, validate)
 

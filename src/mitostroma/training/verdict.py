@@ -28,7 +28,7 @@ def judge_fine_tuning(run: Run, start: Model, tuned: Model) -> Iterator[str]:
             yield sample
 
     after = {(row.cohort, row.kind): row for row in evaluate(predictors[1], remembered())}
-    gains = []
+    gains, may_be_chance = [], True
     for old in evaluate(predictors[0], seen):
         new = after[old.cohort, old.kind]
         for name, change in new.difference_from(old, HEADLINES[old.kind]).items():
@@ -36,6 +36,7 @@ def judge_fine_tuning(run: Run, start: Model, tuned: Model) -> Iterator[str]:
             yield f"{old.cohort} val, {TITLES[name]}: {values}; difference {describe(change)}"
             if name not in ONE_SIDED or old.kind == "figures":
                 gains.append(-change.value if name in LOWER_IS_BETTER else change.value)
+                may_be_chance &= change.low is not None and change.low <= 0 <= (change.high or 0)
     steps = min((readings[-1][0] for readings in run.curves.stages.values() if readings), default=0)
     if steps < FEWEST_STEPS:
         yield f"Nothing was learnt: it took only {steps} steps. Give more --minutes or more fine_tune_steps."
@@ -45,5 +46,7 @@ def judge_fine_tuning(run: Run, start: Model, tuned: Model) -> Iterator[str]:
         yield "The new model is worse on val. Keep the starting model, or label more cases."
     elif sum(gains) / len(gains) <= NOTABLE:
         yield "The new model is no better on val. Keep the starting model, or label more cases."
+    elif may_be_chance:
+        yield "The new model's gain on val may be chance. Label more cases for val."
     else:
         yield "The new model is better on val. Confirm that on your test cases with evaluate."

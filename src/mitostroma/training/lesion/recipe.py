@@ -126,7 +126,7 @@ def train(run: Run, settings: LesionSettings) -> Card:
     )
 
 
-def _loss(logits: Tensor, targets: Tensor) -> Tensor:
+def _loss(logits: Tensor, targets: Tensor, rgb: Tensor) -> Tensor:
     weights, head_starts, allowed = targets[:, 0], targets[:, 1:2], targets[:, 2:]
     logits = torch.cat([logits[:, :1] + head_starts, logits[:, 1:].float()], dim=1)
     right = (logits.softmax(dim=1) * allowed).sum(dim=1)

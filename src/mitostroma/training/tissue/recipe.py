@@ -1,5 +1,6 @@
 """Train on the labels, let that network or a larger teacher label the rest, then train on both."""
 
+import copy
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -68,7 +69,8 @@ def train(run: Run, settings: TissueSettings) -> Card:
     labelled = [sample for sample in run.split("val") if crop_kind(sample) in TISSUE_LABELS]
     val = Validation(run, labelled, FIELD_UM, STORED_FINER * mpp)
     cells = run.init.card.cells if run.init else None
-    loss = partial(tissue_loss, with_cells=bool(cells or sampler.images["cells"]))
+    start = copy.deepcopy(network).to(run.device).eval() if cells and not sampler.images["cells"] else None
+    loss = partial(tissue_loss, with_cells=bool(cells or sampler.images["cells"]), start=start)
     end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(dense.EXPORT_S)
 
     def teach(pupil: TissueNetwork, stage: Stage, optimizer: torch.optim.Optimizer, at_mpp: float) -> None:

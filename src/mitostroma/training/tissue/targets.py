@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from mitostroma.classes import Cell, Tissue
@@ -31,6 +31,7 @@ SMOOTHING = 0.02
 # Lymphocytes lie in nests and tumor cells in stroma. Added to a probability, this caps what they cost.
 STRAY_CELLS = 0.05
 CENTRE_WEIGHT, CLASS_WEIGHT, IMPLIED_CLASS_WEIGHT = 5, 0.8, 0.25  # against the map's loss
+KEPT_WEIGHT = 1.0  # of the squared change in the logits of cells that nobody marked
 
 
 def read_labels(sample: Sample, shape: tuple[int, ...], mpp: float) -> Pixels:
@@ -86,9 +87,21 @@ def _around_nuclei(distances_um: NDArray[np.float64]) -> Pixels:
     return np.select(cases, [Tissue.EPITHELIUM, Tissue.STROMA, NOT_EPITHELIUM]).astype(np.uint8)
 
 
-def tissue_loss(logits: tuple[Tensor, Tensor], planes: Tensor, *, with_cells: bool) -> Tensor:
-    of_map = map_loss(logits[0].float(), planes / 255)
-    return of_map + cell_loss(logits[1].float(), planes / 255) if with_cells else of_map
+def tissue_loss(
+    logits: tuple[Tensor, Tensor], planes: Tensor, rgb: Tensor, *, with_cells: bool, start: nn.Module | None
+) -> Tensor:
+    """`start` is the network whose cells are to be kept, where the labels mark none.
+
+    It sees the very same crops. Stored guesses alone would let the classes drift to the lab's usual ones.
+    """
+    targets, (of_map, of_cells) = planes / 255, (each.float() for each in logits)
+    loss = map_loss(of_map, targets)
+    if start:
+        targets[:, MAP_PLANES:] = 0
+        with torch.no_grad():
+            kept = start(rgb)[1].float()
+        loss += KEPT_WEIGHT * functional.mse_loss(of_cells, kept)
+    return loss + cell_loss(of_cells, targets) if with_cells else loss
 
 
 def cell_loss(cell_logits: Tensor, targets: Tensor) -> Tensor:
