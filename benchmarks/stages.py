@@ -81,7 +81,8 @@ def profile_analysis(slide: Path, out: Path, **options: Any) -> Profile:
 
 
 def _flop(path: Path, input_shape: tuple[int, ...]) -> int:
-    model = onnx.load(path)
+    original = path.parent / "float" / path.name  # ONNX infers no shapes through an 8-bit product
+    model = onnx.load(original if original.exists() else path)
     for dimension, size in zip(model.graph.input[0].type.tensor_type.shape.dim, input_shape, strict=True):
         dimension.dim_value = size
     del model.graph.value_info[:]
@@ -90,15 +91,9 @@ def _flop(path: Path, input_shape: tuple[int, ...]) -> int:
         value.name: [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
         for value in (*graph.value_info, *graph.output)
     }
-    # Which input holds the weights, and which of their axes an output sums over.
-    summed = {
-        "Conv": (1, slice(1, None)),
-        "QLinearConv": (3, slice(1, None)),
-    }
-    summed |= dict.fromkeys(("MatMul", "MatMulIntegerToFloat"), (1, slice(-2, -1)))
+    summed = {"Conv": slice(1, None), "MatMul": slice(-2, -1)}  # the weights' axes that an output sums over
     return sum(
-        2 * math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[at]][axes])
+        2 * math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[1]][summed[node.op_type]])
         for node in graph.node
-        for kind, (at, axes) in summed.items()
-        if node.op_type == kind
+        if node.op_type in summed
     )

@@ -92,7 +92,6 @@ class Finder:
         if self._needs_he or not self._takes_all:
             check_survey(self.slide, self.survey, region_um, needs_he=self._needs_he and checks_stain)
 
-    @memory_released_after()
     def search(
         self,
         regions_um: Sequence[shapely.Geometry | None],

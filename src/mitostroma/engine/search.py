@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mitostroma.engine.block import FAULTS, IS_DAMAGED, POINTS, Job, output_box
 from mitostroma.engine.loaded import LoadedModel
+from mitostroma.engine.memory import memory_released_after
 from mitostroma.engine.plan import Block, plan_blocks
 from mitostroma.engine.sampling import label_box
 from mitostroma.engine.workers import Workers
@@ -75,6 +76,7 @@ def stored_name(kind: str, slide: Slide, *depends_on: object) -> str:
     return f"{kind}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
 
 
+@memory_released_after()
 def search(
     slide: Slide,
     surveyed: Survey,

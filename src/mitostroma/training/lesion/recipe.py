@@ -118,8 +118,8 @@ def train(run: Run, settings: LesionSettings) -> Card:
         task="lesion",
         mpp=mpp,
         max_mpp=round(1.9 * mpp, 2),
-        tile_px=768,
-        margin_px=48,
+        tile_px=512,  # a larger tile of this network would set the peak of memory
+        margin_px=32,
         classes=[kind.key for kind in Lesion.rows()],
         threshold=threshold,
         limits=["It keeps benign and in-situ tissue out of the measurements. It is not a diagnosis."],
