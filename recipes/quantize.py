@@ -28,9 +28,8 @@ IMAGES_PER_COHORT = 12
 FIELD_UM = 1000  # of a whole slide, one square this wide serves
 WEIGHT_STEPS = 64  # on each side of zero
 QUANTIZED = ["Conv", "Relu", "Add", "MaxPool", "Resize"]
-SMOOTHING = (
-    0.7  # how much of the differences between input channels moves into the weights (Xiao et al. 2023)
-)
+# How much of the differences between input channels moves into the weights (Xiao et al. 2023).
+SMOOTHING = 0.7
 
 
 class _Batches(CalibrationDataReader):  # type: ignore[misc]
@@ -108,9 +107,8 @@ def _quantize_products(model: onnx.ModelProto, batches: Sequence[NDArray[np.floa
     for node in products:
         (low, mean, high), name = seen[node.input[0]], node.output[0]
         weights = numpy_helper.to_array(tensors[node.input[1]])
-        spans = (high - low).clip(1e-3) ** SMOOTHING / np.abs(weights).max(axis=1).clip(1e-6) ** (
-            1 - SMOOTHING
-        )
+        heaviest = np.abs(weights).max(axis=1).clip(1e-6)
+        spans = (high - low).clip(1e-3) ** SMOOTHING / heaviest ** (1 - SMOOTHING)
         least, most = min((low / spans).min(), 0), (high / spans).max()
         steps = (spans * (most - least) / 255).astype(np.float32)
         scaled = weights * steps[:, None]
