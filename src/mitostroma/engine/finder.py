@@ -146,6 +146,7 @@ class Finder:
                 slide, self._searched, layer, places_um, workers, self._store, partial(report, at), block_px
             )
 
+    @memory_released_after()
     def findings(self, region_um: shapely.Geometry | None) -> Findings:
         """Return what lies in one of the regions that were searched."""
         found = self._without_candidates(region_um)

@@ -116,13 +116,15 @@ def in_tumor_cells(points_um: Points, labels: SparseMap, cells: PointTable | Non
     """
     reach_px = round(AROUND_MITOSIS_UM / labels.mpp)
     steps_um = labels.mpp * (np.indices((2 * reach_px + 1,) * 2).reshape(2, -1).T - reach_px)
-    around = labels.at((points_um[:, None] + steps_um).reshape(-1, 2)).reshape(-1, len(steps_um))
-    is_inside = (around == Tissue.EPITHELIUM.value).mean(axis=1) >= LEAST_EPITHELIUM_AROUND
+    is_inside = np.zeros(len(points_um), bool)
+    for rows in labels.rows_by_chunk(points_um).values():  # all at once would set the peak of memory
+        around = labels.at((points_um[rows, None] + steps_um).reshape(-1, 2)).reshape(-1, len(steps_um))
+        is_inside[rows] = (around == Tissue.EPITHELIUM.value).mean(axis=1) >= LEAST_EPITHELIUM_AROUND
     if cells and not is_inside.all():
         tree = KDTree(cells.points_um[cells.classes == Cell.EPITHELIAL], balanced_tree=False)
         neighbours = tree.query_ball_point(points_um, NEIGHBOURS_UM, return_length=True)
         is_inside |= neighbours >= FEWEST_NEIGHBOURS
-    return np.asarray(is_inside)
+    return is_inside
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 import io
 import json
 import zipfile
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,14 +23,16 @@ from mitostroma.results.records import Fields, to_json
 Arrays = dict[str, NDArray[Any]]
 
 _PLAIN = ("excluded_mm2", "why_no_candidates", "notes", "is_unfamiliar")  # fields of `Findings`
+_CHUNK = np.dtype((np.uint8, (CHUNK_PX, CHUNK_PX)))
 _SHAPES = ("region_um", "exclusions_um", "searched_um")
 
 
-def pack(arrays: Arrays) -> bytes:
+def pack(arrays: Arrays, maps: Iterable[tuple[str, SparseMap]] = ()) -> bytes:
     """Write an `.npz` file. NumPy's own level of compression takes four times as long."""
     packed = io.BytesIO()
+    of_maps = (item for each in maps for item in pack_map(*each).items())  # unpacked one at a time
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, values in arrays.items():
+        for name, values in chain(arrays.items(), of_maps):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, values, allow_pickle=False)
     return packed.getvalue()
@@ -44,7 +48,7 @@ def pack_map(name: str, values: SparseMap) -> Arrays:
         f"{name}_mpp": np.array(values.mpp),
         f"{name}_extent": np.array([extent.x, extent.y, extent.width, extent.height]),
         f"{name}_corners": np.array([(box.x, box.y) for box in boxes], np.int64),
-        f"{name}_chunks": np.array([values.chunks[box] for box in boxes], np.uint8),
+        f"{name}_chunks": np.fromiter(map(values.chunks.get, boxes), _CHUNK, len(boxes)),  # held once
     }
 
 
@@ -75,18 +79,17 @@ def pack_findings(findings: Findings) -> bytes:
     """Every field that is a layer is stored under its name, by its type."""
     header = {name: getattr(findings, name) for name in _PLAIN}
     header |= {name: shapely.to_wkb(getattr(findings, name), hex=True) for name in _SHAPES}
+    maps = {name: layer for name, layer in vars(findings).items() if isinstance(layer, SparseMap)}
     arrays: Arrays = {}
     for name, layer in vars(findings).items():
-        if isinstance(layer, SparseMap):
-            arrays |= pack_map(name, layer)
-        elif isinstance(layer, PointTable):
+        if isinstance(layer, PointTable):
             arrays |= pack_points(name, layer)
     if (lesions := findings.lesions) is not None:
         header["lesions"] = [(region.kind, region.shape_um.wkb_hex) for region in lesions.regions]
-        arrays |= pack_map("invasive", lesions.invasive)
+        maps["invasive"] = lesions.invasive
     if (found := findings.candidates) is not None:
         header |= {"threshold": found.threshold, "errors": found.errors and found.errors.model_dump()}
-    return pack({"header": np.array(to_json(header)), **arrays})
+    return pack({"header": np.array(to_json(header)), **arrays}, maps.items())
 
 
 def unpack_findings(packed: bytes) -> Findings:
