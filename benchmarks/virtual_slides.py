@@ -5,6 +5,9 @@ python benchmarks/virtual_slides.py mitosis --data DATA/mitosis/fields.csv
 Each slide takes after one held-out patient. Its true mitoses get the scores that the detector gave to that
 patient's marked mitoses, misses included. Its look-alikes have the scores and the density of that patient's
 other candidates, whatever the true rate. The true score is that of the true mitoses' own hot spot.
+
+Marked fields are rich in mitoses, and many of their false ones are only unmarked. With --steady below 1, only
+that share of the look-alikes stays, and the rest follow the true rate.
 """
 
 import argparse
@@ -95,7 +98,7 @@ def scatter(per_mm2: float, side_um: int, pattern: str, random: np.random.Genera
     return (np.column_stack(np.divmod(chosen, cells)) + random.random((len(chosen), 2))) * CELL_UM
 
 
-def simulate(card: Card, cohorts: dict[str, list[Patient]], repeats: int) -> Iterator[Outcome]:
+def simulate(card: Card, cohorts: dict[str, list[Patient]], repeats: int, steady: float) -> Iterator[Outcome]:
     random, threshold = np.random.default_rng(0), card.threshold
     errors = DetectorErrors.stated(card.false_positives_per_mm2, card.recall)
     for area_mm2 in AREAS_MM2:
@@ -104,7 +107,8 @@ def simulate(card: Card, cohorts: dict[str, list[Patient]], repeats: int) -> Ite
         for rate, pattern, cohort, _ in product(RATES_PER_MM2, PATTERNS, cohorts, range(repeats)):
             patient = cohorts[cohort][random.integers(len(cohorts[cohort]))]
             true_um = scatter(rate, side_um, pattern, random)
-            false_um = scatter(len(patient.false_scores) / patient.area_mm2, side_um, pattern, random)
+            share = steady + (1 - steady) * rate * patient.area_mm2 / len(patient.true_scores)
+            false_um = scatter(share * len(patient.false_scores) / patient.area_mm2, side_um, pattern, random)
             points_um = np.vstack([true_um, false_um])
             scores = np.append(
                 random.choice(patient.true_scores, len(true_um)),
@@ -122,7 +126,7 @@ def simulate(card: Card, cohorts: dict[str, list[Patient]], repeats: int) -> Ite
                 groups=("All", f"{area_mm2} mm²", f"{rate} per mm²", pattern.capitalize(), cohort),
                 true_score=mitotic_score(int((true_spot & is_true).sum()), HOTSPOT_MM2),
                 counted_score=mitotic_score(count, HOTSPOT_MM2),
-                estimate=estimated(count, HOTSPOT_MM2, errors),
+                estimate=estimated(count, HOTSPOT_MM2, errors, area_mm2),
                 true_in_spot=(spot & is_true).sum(),
                 offered_in_spot=(spot & is_true & is_detected).sum() + is_true[near].sum(),
                 pictures=count + len(near),
@@ -169,6 +173,7 @@ def main() -> None:
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--data", type=Path, action="append", required=True, metavar="MANIFEST")
     parser.add_argument("--repeats", type=int, default=2, help="slides of each kind and cohort")
+    parser.add_argument("--steady", type=float, default=1, help="look-alikes that do not follow the rate")
     arguments = parser.parse_args()
     model = load_model(arguments.model)
     trained = {case for item in model.card.training_data for case in item.cases}
@@ -176,7 +181,7 @@ def main() -> None:
     cohorts = {name: patients for name, patients in detect(Predictor(model), samples).items() if patients}
     if not cohorts:
         parser.error(f"no held-out patient has {FEWEST_MITOSES} marked mitoses")
-    print_table(list(simulate(model.card, cohorts, arguments.repeats)))
+    print_table(list(simulate(model.card, cohorts, arguments.repeats, arguments.steady)))
 
 
 if __name__ == "__main__":

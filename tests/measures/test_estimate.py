@@ -39,6 +39,15 @@ def test_a_busy_hot_spot_gets_a_score():
     assert (found.hotspot_count, found.mitotic_score) == (22, 3)
 
 
+def test_the_same_hot_spot_is_less_surely_busy_in_a_large_bed():
+    def scores(side_um):
+        bed = canvas(side_um, side_um, EPITHELIUM)
+        found = measure(findings_of(bed, cluster(900, 900, 26), false_per_mm2=5)).figures
+        return found.mitotic_score_low, found.mitotic_score, found.mitotic_score_high
+
+    assert (scores(1600), scores(8000)) == ((3, 3, 3), (2, 3, 3))
+
+
 def test_near_misses_are_the_strongest_that_were_not_counted_and_grow_with_the_count():
     def near_misses(*strong):
         scores = np.append(np.linspace(0.05, 0.49, 100, dtype=np.float32), strong)

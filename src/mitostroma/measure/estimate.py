@@ -10,8 +10,13 @@ Z_80 = 1.28  # standard deviations on each side of an interval of 80 %
 FALSE_SPREAD, RECALL_SPREAD = 0.5, 0.15
 
 
-def estimated(count: int, area_mm2: float, errors: DetectorErrors | None) -> dict[str, int]:
-    """Take off the false mitoses that are usual in that area, and make up for the missed ones."""
+def estimated(
+    count: int, area_mm2: float, errors: DetectorErrors | None, bed_mm2: float = 0
+) -> dict[str, int]:
+    """Take off the false mitoses that are usual in that area, and make up for the missed ones.
+
+    The larger the bed that it is the busiest part of, the more of them may have gathered there by chance.
+    """
     if errors is None:
         return {"hotspot_estimate": count, "mitotic_score": mitotic_score(count, area_mm2)}
     false, recall = errors.false_per_mm2 * area_mm2, errors.recall
@@ -20,7 +25,8 @@ def estimated(count: int, area_mm2: float, errors: DetectorErrors | None) -> dic
     if recall < 1:
         variance += max(true, 0) * recall * (1 - recall) + (RECALL_SPREAD * true) ** 2
     reach = Z_80 * math.sqrt(variance) / recall
-    low, estimate, high = (max(round(true + step), 0) for step in (-reach, 0, reach))
+    gathered = math.sqrt(2 * false * math.log(max(bed_mm2 / area_mm2, 1))) / recall
+    low, estimate, high = (max(round(true + step), 0) for step in (-reach - gathered, 0, reach))
     return {
         "hotspot_estimate": estimate,
         "mitotic_score": mitotic_score(estimate, area_mm2),

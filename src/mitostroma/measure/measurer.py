@@ -75,7 +75,7 @@ class Measured:
         spot, candidates = self.chosen, self.findings.candidates
         if not (candidates and spot and spot.score):
             return self.figures
-        scores = estimated(spot.detected, spot.area_mm2, candidates.errors)
+        scores = estimated(spot.detected, spot.area_mm2, candidates.errors, self.figures.counted_mm2 or 0)
         return self.figures.model_copy(update={"hotspot_count": spot.detected, **scores})
 
 
