@@ -60,11 +60,10 @@ class SparseMap:
 
     def chunks_near(self, region_um: shapely.Geometry | None) -> Iterator[tuple[PixelBox, NDArray[np.uint8]]]:
         """Yield those within a region's bounds, so that a core of an array costs only its own area."""
-        if region_um is None:
-            yield from self.chunks.items()
-        elif not region_um.is_empty:
-            near = PixelBox.covering(region_um.bounds, self.mpp)
-            yield from ((box, self.chunks[box]) for box in self.chunks if not box.intersection(near).is_empty)
+        if region_um is None or not region_um.is_empty:
+            near = self.extent if region_um is None else PixelBox.covering(region_um.bounds, self.mpp)
+            for box in sorted(box for box in self.chunks if not box.intersection(near).is_empty):
+                yield box, self.chunks[box]
 
     def read(self, box: PixelBox) -> NDArray[np.uint8]:
         """Return a dense copy of `box`, which may reach beyond the extent."""

@@ -31,7 +31,7 @@ def sound_tissue(
     labels = SparseMap(LABEL_MPP, next(iter(layers.values())).extent)
     stencil = None if region_um is None else Stencil(region_um, LABEL_MPP)
     faulty_px = np.zeros(max(Fault) + 1, int)
-    for box, chunk in sorted(surveyed.mask.chunks_near(region_um)):
+    for box, chunk in surveyed.mask.chunks_near(region_um):
         wanted = (chunk > 0) & stencil.mask(box) if stencil else chunk > 0
         for layer in layers.values():
             if (faults := layer.maps[FAULTS].chunks.get(box)) is not None:

@@ -132,19 +132,26 @@ class Finder:
             on_progress(steps, PROGRESS_STEPS * len(self._layers))
 
         for at, (name, layer) in enumerate(self._layers.items()):
-            places_um = list(regions_um)
-            for index, region_um in enumerate(regions_um):
-                if name == "lesion":
-                    found = sound_tissue(self._searched, self._layers, region_um)
-                    places_um[index] = gatherings_um(found.labels, found.cells)
-                elif name == "mitosis" and automatic and region_um not in own_beds_um:
-                    found = self._without_candidates(region_um)
-                    if not found.is_unfamiliar:
-                        bed_um = close_invasive(found, automatic, ()).buffer(AROUND_BED_UM, quad_segs=2)
-                        places_um[index] = self._beds_um[region_um] = polygons_of(bed_um)
+            places_um = [
+                self._place(name, each, None if each in own_beds_um else automatic) for each in regions_um
+            ]
             search(
                 slide, self._searched, layer, places_um, workers, self._store, partial(report, at), block_px
             )
+
+    @memory_released_after()
+    def _place(
+        self, layer: str, region_um: shapely.Geometry | None, automatic: Settings | None
+    ) -> shapely.Geometry | None:
+        if layer == "lesion":
+            found = sound_tissue(self._searched, self._layers, region_um)
+            return gatherings_um(found.labels, found.cells)
+        if layer == "mitosis" and automatic:
+            found = self._without_candidates(region_um)
+            if not found.is_unfamiliar:
+                bed_um = close_invasive(found, automatic, ()).buffer(AROUND_BED_UM, quad_segs=2)
+                self._beds_um[region_um] = polygons_of(bed_um)
+        return self._beds_um.get(region_um, region_um)
 
     @memory_released_after()
     def findings(self, region_um: shapely.Geometry | None) -> Findings:

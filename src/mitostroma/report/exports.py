@@ -28,7 +28,7 @@ from mitostroma.results.folder import (
     crops_of,
 )
 from mitostroma.results.records import StoreError
-from mitostroma.results.result import Result
+from mitostroma.results.result import Provenance, Result
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import rebuild_tables
 from mitostroma.review import Draw, Review, as_signed, what_stands
@@ -52,15 +52,14 @@ def publish(
         "findings_sha256": hashlib.sha256(packed).hexdigest(),
     }
     result = planned.model_copy(update=dict(automatic.figures) | found)
-    with folder.replacing() as staging:
+    with folder.replacing() as staging, ThreadPoolExecutor(1) as beside:
         write_bytes(staging.path / FINDINGS, packed)
         del packed  # with cells it is 60 MB for 1,000 mm²
         write_bytes(staging.path / OVERVIEW, overview)
-        if findings.cells:
-            write_cells(staging.path / CELLS, findings.cells, planned.run.mpp)
-            write_features(staging.path / CELL_GROUPS, cell_features(findings, planned.run))
+        cells = beside.submit(_export_cells, staging, findings, planned.run)
         candidate_crops(staging.path, gallery_points_um(automatic), slide)
         _export(staging, result.model_copy(update={"kept_in": staging.path}), Review(), automatic)
+        cells.result()
         staging.save_result(result)
         check()
     refresh(folder, with_tables=False)
@@ -114,6 +113,12 @@ def _export(folder: ResultFolder, result: Result, review: Review, shown: Measure
         page = render_page(result, review, shown, stamp=_stamp(result))
         tissue.result()
     write_bytes(folder.path / REPORT, page.encode(errors="replace"))
+
+
+def _export_cells(folder: ResultFolder, findings: Findings, run: Provenance) -> None:
+    if findings.cells:
+        write_cells(folder.path / CELLS, findings.cells, run.mpp)
+        write_features(folder.path / CELL_GROUPS, cell_features(findings, run))
 
 
 def _stamp(result: Result) -> str:

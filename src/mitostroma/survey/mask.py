@@ -87,7 +87,7 @@ class Survey:
     @cached_property
     def mask(self) -> SparseMap:
         """1 on the tissue to analyze."""
-        mask = SparseMap(LABEL_MPP, self.ground.extent)
+        mask = SparseMap(LABEL_MPP, self.ground.extent).packed()
         for box, chunk in self.ground.chunks.items():
             mask.write(box, (chunk == Ground.TISSUE.value).view(np.uint8))
         return mask
