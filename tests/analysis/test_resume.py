@@ -58,7 +58,7 @@ def interrupt(number, ending, nth, *arguments):
 def test_after_kill_9(core, tiny, tiny_options, unbroken, tmp_path, blocks_run, ending, nth, blocks_left):
     killed = interrupt(signal.SIGKILL, ending, nth, core, "-o", tmp_path, *tiny_options)
     assert killed.returncode == -signal.SIGKILL
-    assert len(load_results(tmp_path)) == (ending in ("all.zip", "summary.csv"))
+    assert len(load_results(tmp_path)) == (ending == "summary.csv")
     analyze(core, tmp_path, **tiny)
     assert len(blocks_run) == blocks_left
     assert public_files(tmp_path) == unbroken

@@ -112,6 +112,7 @@ class SlideFile:
                 own_beds_um={part.within_um for part in parts if part.drawn_um},
             )
             self._check_unchanged()
+            self._store.close()
         if entries[0].result.status == "failed":
             return
         if len(planned) == 1:

@@ -81,7 +81,7 @@ def with_candidates(
 
 
 def _on(labels: SparseMap, values: SparseMap) -> SparseMap:
-    kept = SparseMap(LABEL_MPP, labels.extent)
+    kept = SparseMap(LABEL_MPP, labels.extent).packed()
     for box in labels.chunks.keys() & values.chunks.keys():
         kept.write(box, values.chunks[box] * (labels.chunks[box] > 0))
     return kept

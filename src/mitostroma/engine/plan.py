@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import cv2
 
 from mitostroma.geometry import PixelBox
+from mitostroma.measure.bed import bounding_box
 from mitostroma.models.card import Card
 from mitostroma.raster import SparseMap
 
@@ -36,11 +37,11 @@ class Block:
 
     @property
     def core(self) -> PixelBox:
-        return _around([tile.core for tile in self.tiles])
+        return bounding_box(tile.core for tile in self.tiles)
 
     @property
     def window(self) -> PixelBox:
-        return _around([tile.window for tile in self.tiles])
+        return bounding_box(tile.window for tile in self.tiles)
 
     @property
     def pixels(self) -> int:
@@ -56,11 +57,6 @@ def plan_blocks(layer: str, card: Card, mask: SparseMap, extent: PixelBox, block
             window = core.grown(card.margin_px).intersection(extent)
             grouped[whole.y // side_px, whole.x // side_px].append(Tile(core, window))
     return [Block(layer, tuple(tiles)) for _, tiles in sorted(grouped.items())]
-
-
-def _around(boxes: list[PixelBox]) -> PixelBox:
-    x, y = min(box.x for box in boxes), min(box.y for box in boxes)
-    return PixelBox(x, y, max(box.right for box in boxes) - x, max(box.bottom for box in boxes) - y)
 
 
 def _tiles_near_tissue(card: Card, mask: SparseMap, extent: PixelBox) -> list[PixelBox]:

@@ -225,7 +225,7 @@ class _Grid:
         """Return the kept gatherings' epithelium, and all of a square whose tumor cells the map lacks."""
         labels = self._labels
         left_out = Stencil(shapely.union_all([region.shape_um for region in regions]), labels.mpp)
-        seeds, is_kept = SparseMap(labels.mpp, labels.extent), is_kept & (found.gathered > 0)
+        seeds, is_kept = SparseMap(labels.mpp, labels.extent).packed(), is_kept & (found.gathered > 0)
         is_unmapped = found.gathered > 2 * CELLS_PER_MM2_OF_EPITHELIUM * self._epithelium
         kept, unmapped = (SparseMap(self.square_um, self.box) for _ in range(2))
         kept.write(self.box, is_kept.view(np.uint8))

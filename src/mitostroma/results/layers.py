@@ -35,14 +35,14 @@ class LayerStore:
         if self._folder and (self._new or self._folder.exists()):
             self._folder.mkdir(parents=True, exist_ok=True)
             # Written inside the folder, so that half an archive goes with it.
-            self._stored, self._new = dict(sorted((self._stored | self._new).items())), {}
-            write_archive(self._folder / "all.zip", self._stored)
+            write_archive(self._folder / "all.zip", dict(sorted((self._stored | self._new).items())))
             (self._folder / "all.zip").replace(self._folder.with_suffix(".zip"))
-            shutil.rmtree(self._folder)
+        self.discard()
 
     def discard(self) -> None:
-        """Forget all that `close` has not yet stored."""
+        """Forget all that `close` has not yet stored, and hold nothing in memory."""
         self._new = {}
+        vars(self).pop("_stored", None)
         if self._folder and self._folder.exists():
             shutil.rmtree(self._folder)
 
