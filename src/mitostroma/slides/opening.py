@@ -15,11 +15,10 @@ from mitostroma.slides import limits
 from mitostroma.slides.fingerprint import pixel_hash
 from mitostroma.slides.formats import UNSUPPORTED_SUFFIXES, is_zarr, slide_of_folder, slides_in_folder
 from mitostroma.slides.limits import Unsuitable
-from mitostroma.slides.pyramid import Pyramid, Scenes
-from mitostroma.slides.scale import decide_scale, file_mpp, scale_fault
+from mitostroma.slides.pyramid import Pyramid, Scenes, Upright
+from mitostroma.slides.scale import decide_scale
 from mitostroma.slides.slide import Slide
 from mitostroma.slides.stacks import sharpest
-from mitostroma.slides.upright import Upright
 from mitostroma.slides.whole_image import WholeImage
 
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -99,8 +98,8 @@ def describe_slide(path: str | os.PathLike[str], *, scene: str | None = None) ->
             height_px=pyramid.levels[0].height_px,
             levels_px=[(level.width_px, level.height_px) for level in pyramid.stored_levels],
             downsamples=[level.downsample for level in pyramid.stored_levels],
-            mpp=file_mpp(pyramid.scale),
-            scale_fault=scale_fault(pyramid.scale),
+            mpp=pyramid.scale.mpp,
+            scale_fault=pyramid.scale.fault,
             notes=pyramid.notes,
         )
 
@@ -186,7 +185,7 @@ def _open_scenes(path: Path, resources: ExitStack, *, by_scene: bool) -> Scenes:
 
     import openslide
 
-    from mitostroma.slides.openslide_pyramid import open_scanner_file
+    from mitostroma.slides.scanner_files import open_scanner_file
     from mitostroma.slides.tiff_pages import is_aperio_ycbcr_jpeg2000
     from mitostroma.slides.tiff_scenes import open_tiff
 

@@ -8,7 +8,6 @@ from pathlib import Path, PureWindowsPath
 from typing import cast
 from xml.etree.ElementTree import Element
 
-import defusedxml
 import defusedxml.ElementTree
 import numpy as np
 import tifffile
@@ -16,21 +15,16 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from mitostroma.slides import color, limits
 from mitostroma.slides.limits import Unsuitable
-from mitostroma.slides.pyramid import PHOTOGRAPH_NAME, StatedScale
-from mitostroma.slides.tiff_scale import stated_scale
+from mitostroma.slides.pyramid import PHOTOGRAPH_NAME
+from mitostroma.slides.scale import NO_SCALE, UM_PER_UNIT, StatedScale
 
 Page = tifffile.TiffPage | tifffile.TiffFrame
 
 _PHOTOGRAPH_TEXT = re.compile(rf"^{PHOTOGRAPH_NAME.pattern}( \d|\s*$)", re.I | re.M)
 _MOST_COMPANION_BYTES = 64 << 20
-_PHOTOMETRICS = (
-    PHOTOMETRIC.MINISWHITE,
-    PHOTOMETRIC.MINISBLACK,
-    PHOTOMETRIC.RGB,
-    PHOTOMETRIC.PALETTE,
-    PHOTOMETRIC.SEPARATED,
-    PHOTOMETRIC.YCBCR,
-)
+_COLOR_SPACES = ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "SEPARATED", "YCBCR")
+_UM_PER_RESOLUTION_UNIT = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}  # inch, cm, and tifffile's mm and µm
+_APERIO_MPP = re.compile(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+(?:[eE]-?\d+)?)")
 
 
 @dataclass(frozen=True)
@@ -38,7 +32,7 @@ class TiffPicture:
     """One level of one focal plane of one scene, or a photograph that is not named as one."""
 
     pages: Sequence[Page]  # three if red, green and blue are stored apart
-    scale: StatedScale | None
+    scale: StatedScale
     is_level: bool = False  # said to be a smaller copy of an earlier picture
     scene: int | None = None  # where the file says which pictures are focal planes of each other
     rgb_order: list[int] | None = None
@@ -79,13 +73,12 @@ def _by_page(tiff: tifffile.TiffFile) -> Iterator[TiffPicture]:
     for page in map(tags_of, tiff.pages):
         if _PHOTOGRAPH_TEXT.search(f"{page.description}\n{page.tags.valueof('PageName', '')}"):
             continue
-        picture = TiffPicture([page], stated_scale(page, None), page.is_reduced and page.index > 0)
+        picture = TiffPicture([page], _stated_scale(page), page.is_reduced and page.index > 0)
         if not tiff.is_svs:
             yield picture
-            yield from (TiffPicture([level], None, is_level=True) for level in page.pages or ())
+            yield from (TiffPicture([level], NO_SCALE, is_level=True) for level in page.pages or ())
         elif page.is_tiled or page.index == 0:
-            scale = stated_scale(first, None)
-            yield replace(picture, scale=scale, is_level=page.shape != first.shape, scene=0)
+            yield replace(picture, scale=_stated_scale(first), is_level=page.shape != first.shape, scene=0)
 
 
 def _by_series(path: Path, tiff: tifffile.TiffFile) -> Iterator[TiffPicture]:
@@ -101,7 +94,7 @@ def _by_series(path: Path, tiff: tifffile.TiffFile) -> Iterator[TiffPicture]:
         if PHOTOGRAPH_NAME.fullmatch(series.name):
             continue
         order = color.rgb_order(labels[:3], []) if pixels is None else _ome_order(pixels)
-        scale, scene = stated_scale(key, pixels), number if series.kind == "ome" else None
+        scale, scene = _stated_scale(key, pixels), number if series.kind == "ome" else None
         for levels in zip(*(_planes(level) for level in series.levels), strict=False):
             for index, pages in enumerate(levels):
                 yield TiffPicture(pages, scale, index > 0 or (number > 0 and key.is_reduced), scene, order)
@@ -141,6 +134,31 @@ def _ome_order(pixels: Element) -> list[int] | None:
     return color.rgb_order([channel.get("Name") for channel in channels], colors)
 
 
+def _stated_scale(page: tifffile.TiffPage, ome_pixels: Element | None = None) -> StatedScale:
+    if ome_pixels is not None and (mpp := _physical_size_um(ome_pixels, "X")):
+        return StatedScale(mpp, _physical_size_um(ome_pixels, "Y") or mpp, is_generic=True)
+    if match := _APERIO_MPP.search(page.description):
+        mpp = float(match[1].replace(",", "."))
+        return StatedScale(mpp, mpp)
+    imagej_unit = str((page.parent.imagej_metadata or {}).get("unit"))
+    unit_um = UM_PER_UNIT.get(imagej_unit) or _UM_PER_RESOLUTION_UNIT.get(page.resolutionunit)
+    per_unit_x, per_unit_y = page.resolution
+    if not (unit_um and per_unit_x and "XResolution" in page.tags):
+        return NO_SCALE
+    mpp_x = unit_um / per_unit_x
+    mpp_y = unit_um / per_unit_y if per_unit_y and "YResolution" in page.tags else mpp_x
+    return StatedScale(mpp_x, mpp_y, from_resolution_tag=True, is_generic=not page.parent.is_qpi)
+
+
+def _physical_size_um(pixels: Element, axis: str) -> float:
+    """Return 0 if it is missing, is not a number or is not a length."""
+    try:
+        size = float(pixels.get(f"PhysicalSize{axis}", "0").replace(",", "."))
+    except ValueError:
+        return 0
+    return size * UM_PER_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
+
+
 def _planes(series: tifffile.TiffPageSeries) -> list[list[Page]]:
     """Return the page of each plane, or its three."""
     key = series.keyframe
@@ -162,10 +180,11 @@ def _planes(series: tifffile.TiffPageSeries) -> list[list[Page]]:
 def check_pixel_format(page: tifffile.TiffPage) -> None:
     if page.photometric == PHOTOMETRIC.MINISBLACK and page.samplesperpixel > 4:
         limits.check_channels(page.samplesperpixel)
+    compression, color_space = (getattr(each, "name", each) for each in (page.compression, page.photometric))
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
-        what = f"compression {getattr(page.compression, 'name', page.compression)}"
-    elif page.photometric not in _PHOTOMETRICS or _is_doubtful_ycbcr(page):
-        what = f"color space {getattr(page.photometric, 'name', page.photometric)}"
+        what = f"compression {compression}"
+    elif color_space not in _COLOR_SPACES or _is_doubtful_ycbcr(page):
+        what = f"color space {color_space}"
     elif page.dtype is None or page.dtype.kind not in "buif" or page.imagedepth > 1:
         what = "kind of samples"
     else:

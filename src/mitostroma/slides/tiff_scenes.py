@@ -8,7 +8,6 @@ from pathlib import Path
 import tifffile
 
 from mitostroma.slides.pyramid import Scenes
-from mitostroma.slides.scale import file_mpp
 from mitostroma.slides.stacks import show_the_same
 from mitostroma.slides.tiff_pages import TiffPicture, pictures_in
 from mitostroma.slides.tiff_pyramid import TiffPyramid
@@ -34,9 +33,8 @@ def open_tiff(path: Path, resources: ExitStack) -> Scenes:
     for picture in pictures:
         planes = scenes[-1] if scenes else []
         # Levels follow their plane, or come size by size for all planes.
-        fits = (
-            (plane, by) for plane in planes if _lacks(plane, picture) and (by := _downsample(plane, picture))
-        )
+        lacking = (plane for plane in planes if _lacks(plane, picture))
+        fits = ((plane, by) for plane in lacking if (by := _downsample(plane, picture)))
         if fit := next(fits, None):
             plane, downsample = fit
             if picture.tags.is_tiled or not plane.picture.tags.is_tiled:  # else it is a thumbnail
@@ -64,7 +62,7 @@ def _lacks(plane: TiffPyramid, picture: TiffPicture) -> bool:
 
 def _is_scan(picture: TiffPicture, largest: TiffPicture) -> bool:
     """A label or an overview that has no name lacks the scans' scale, or else their tiles."""
-    mpp, usual = file_mpp(picture.scale), file_mpp(largest.scale)
+    mpp, usual = picture.scale.mpp, largest.scale.mpp
     if picture.size_px == largest.size_px:
         return True
     if usual is None:
@@ -92,11 +90,8 @@ def _possible_factors(plane: TiffPyramid, picture: TiffPicture) -> list[tuple[fl
     sides = list(zip(plane.picture.size_px, picture.size_px, strict=True))
     (full_width, width), (full_height, height) = sides
     ratio = max(sides)[0] / max(sides)[1]
-    rounded = [
-        by
-        for by in (2 ** round(math.log2(ratio)), round(ratio))
-        if all(abs(a / by - b) < 1 for a, b in sides)
-    ]
+    nearest = 2 ** round(math.log2(ratio)), round(ratio)
+    rounded = [by for by in nearest if all(abs(a / by - b) < 1 for a, b in sides)]
     factors: list[tuple[float, float]] = [(by, by) for by in rounded[:1]]
     tags, finer = picture.tags, plane.levels[-1].downsample / plane.levels[-1].reduction
     if tags.is_tiled and not (tags.is_svs or width % tags.tilewidth or height % tags.tilelength):

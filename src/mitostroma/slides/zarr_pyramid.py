@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.slides import color, limits
 from mitostroma.slides.limits import Unsuitable
-from mitostroma.slides.pyramid import PHOTOGRAPH_NAME, Level, Patch, Pyramid, Scenes, StatedScale
-from mitostroma.slides.tiff_scale import UM_PER_UNIT
+from mitostroma.slides.pyramid import PHOTOGRAPH_NAME, Level, Patch, Pyramid, Scenes
+from mitostroma.slides.scale import NO_SCALE, UM_PER_UNIT, StatedScale
 from mitostroma.slides.tiles import CACHE_BYTES, DamagedTile, TileCache, assemble, tile_cache
 
 # Of format 2, whose header may name any codec; one of them, pickle, would run the file as a program.
@@ -43,7 +43,7 @@ def open_zarr(path: Path, resources: ExitStack) -> Scenes:
             "the folder holds no OME-Zarr image, or a plate of them. Copy it again with its hidden "
             "files, or name one image's folder."
         )
-    return [planes for planes in scenes if planes[0].scale] or scenes  # a photograph has no scale
+    return [planes for planes in scenes if planes[0].scale.mpp_x] or scenes  # a photograph has no scale
 
 
 def _described(group: zarr.Group) -> dict[str, Any]:
@@ -81,9 +81,9 @@ def _planes(group: zarr.Group, cache: TileCache) -> list[Pyramid]:
     levels = [each for each in levels if abs(levels[0].width_px / each.downsample_x - each.width_px) < 2]
     channels = described.get("omero", {}).get("channels", [])
     order = color.rgb_order(*([channel.get(key) for channel in channels] for key in ("label", "color")))
-    scale = StatedScale(mpp_x, mpp_y, is_generic=True) if mpp_x else None
+    scale = StatedScale(mpp_x, mpp_y, is_generic=True)
     if "coordinateSystems" in image and (whole != 1).any():
-        scale = None  # that leads on to another system, and which of the two is the glass's is not said
+        scale = NO_SCALE  # that leads on to another system, and which of the two is the glass's is not said
     places = (dict(zip(others, place, strict=True)) for place in np.ndindex(*others.values()))
     return [ZarrPyramid(levels, arrays, kinds, place, order, cache, scale) for place in places]
 
@@ -99,24 +99,20 @@ def _axes(image: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _scale_of(entry: dict[str, Any], axis_count: int) -> NDArray[np.float64]:
     parts = entry.get("coordinateTransformations") or entry.get("transformations", [])
-    return np.prod(
-        [entry.get("scale", np.ones(axis_count)), *(_scale_of(part, axis_count) for part in parts)], axis=0
-    )
+    own = entry.get("scale", np.ones(axis_count))
+    return np.prod([own, *(_scale_of(part, axis_count) for part in parts)], axis=0)
 
 
-def _absent_chunks(array: Any, wanted: Sequence[slice]) -> Iterator[list[slice]]:
+def _absent_chunks(array: Any, wanted: Sequence[slice]) -> Iterator[tuple[slice, ...]]:
     """Yield the parts of `wanted` whose files are not there."""
-    sizes, folder = array.shards or array.chunks, Path(array.store.root, array.path)
-    spans = [range(*part.indices(side)) for part, side in zip(wanted, array.shape, strict=True)]
-    numbers = (
-        range(span.start // size, -(-span.stop // size)) for span, size in zip(spans, sizes, strict=True)
-    )
-    for place in product(*numbers):
-        if not (folder / array.metadata.encode_chunk_key(place)).is_file():
-            edges = zip(place, sizes, spans, strict=True)
-            yield [
-                slice(max(at * size, span.start), min((at + 1) * size, span.stop)) for at, size, span in edges
-            ]
+    by_axis = []  # what is wanted of each chunk, by its number
+    for part, side, size in zip(wanted, array.shape, array.shards or array.chunks, strict=True):
+        start, stop, _ = part.indices(side)
+        numbers = range(start // size, -(-stop // size))
+        by_axis.append({at: slice(max(at * size, start), min((at + 1) * size, stop)) for at in numbers})
+    for place in product(*by_axis):
+        if not Path(array.store.root, array.path, array.metadata.encode_chunk_key(place)).is_file():
+            yield tuple(parts[at] for parts, at in zip(by_axis, place, strict=True))
 
 
 @dataclass(eq=False)
@@ -127,7 +123,7 @@ class ZarrPyramid(Pyramid):
     _place: dict[str, int]  # of this plane, on the axes other than channel, y and x
     _rgb_order: list[int] | None
     _cache: TileCache
-    scale: StatedScale | None = None
+    scale: StatedScale = NO_SCALE
     format = "ome-zarr"
 
     def read(self, level: Level, box: PixelBox) -> Patch:
@@ -162,7 +158,7 @@ class ZarrPyramid(Pyramid):
         kept = [kind for kind in self._kinds if kind in "cyx"]
         return np.atleast_3d(samples.transpose([kept.index(kind) for kind in "yxc" if kind in kept]))
 
-    def _is_lost(self, level: Level, absent: list[slice]) -> bool:
+    def _is_lost(self, level: Level, absent: Sequence[slice]) -> bool:
         """Writers leave out chunks of only the fill value. A coarser level tells those from lost ones."""
         for coarser in (each for each in self.levels if each.index > level.index):
             array, there = self._arrays[coarser.index], list(absent)
@@ -170,9 +166,8 @@ class ZarrPyramid(Pyramid):
                 by, span = level.downsample / coarser.downsample, absent[at]
                 # Without the rim, into which the neighbours are smoothed.
                 middle = min(int((span.start + span.stop) / 2 * by), array.shape[at] - 1)
-                there[at] = slice(
-                    min(int(span.start * by) + 2, middle), max(int(span.stop * by) - 2, middle + 1)
-                )
+                start, stop = int(span.start * by) + 2, int(span.stop * by) - 2
+                there[at] = slice(min(start, middle), max(stop, middle + 1))
             if not any(_absent_chunks(array, there)):
                 return bool((array[tuple(there)] != (array.fill_value or 0)).any())
         return True

@@ -1,24 +1,28 @@
-"""Scanner formats that only OpenSlide reads: NDPI, MIRAX, SCN, BIF, Philips, DICOM and others."""
+"""NDPI, MIRAX, SCN, BIF, DICOM, CZI and others, which OpenSlide or Zeiss's library lays on a canvas."""
 
 import queue
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import openslide
+from defusedxml import ElementTree
 
 from mitostroma.geometry import PixelBox, Rgb
-from mitostroma.slides import color
-from mitostroma.slides.czi_canvas import CziCanvas, open_planes
+from mitostroma.slides import color, limits
 from mitostroma.slides.limits import Unsuitable
-from mitostroma.slides.pyramid import GLASS, Level, Patch, Pyramid, Scenes, StatedScale
+from mitostroma.slides.pyramid import GLASS, Level, Patch, Pyramid, Scenes
+from mitostroma.slides.scale import StatedScale
 from mitostroma.slides.tiles import DamagedTile, TileCache, assemble, tile_cache
 
 _TILE_PX = 256
 _OPENSLIDE_CACHE_BYTES = 32 << 20
+_CZI_CACHE_BYTES = 256 << 20  # a scanner's blocks are some 2,000 px a side, and each serves many tiles
 # In OpenSlide's errors:
 _UNSUPPORTED = re.compile("not supported|unsupported|unrecognized|unknown", re.IGNORECASE)
 _SEVERAL_PLANES = re.compile("FocalPlanes|unexpected image")
@@ -66,21 +70,44 @@ class Handles:
             self._idle.get().close()
 
 
+class CziCanvas:
+    """One focal plane of all scenes, described as OpenSlide describes the CZI files that it reads."""
+
+    def __init__(self, reader: Any, plane: int, downsamples: list[int]) -> None:
+        self._reader, self._plane = reader, plane
+        self._box = box = PixelBox(*reader.total_bounding_rectangle_no_pyramid)
+        self.levels = [(float(by), (max(box.width // by, 1), max(box.height // by, 1))) for by in downsamples]
+        self.properties = {"openslide.vendor": "zeiss"}
+        for at, (_, scene) in enumerate(sorted(reader.scenes_bounding_rectangle_no_pyramid.items())):
+            region = asdict(PixelBox(*scene).relative_to(box))
+            self.properties |= {f"openslide.region[{at}].{edge}": str(px) for edge, px in region.items()}
+        described = ElementTree.fromstring(reader.raw_metadata)
+        for axis in "XY":
+            if metres := described.findtext(f"Metadata/Scaling/Items/Distance[@Id='{axis}']/Value"):
+                self.properties[f"openslide.mpp-{axis.lower()}"] = f"{float(metres) * 1e6:.9g}"
+
+    def read(self, corner_px: tuple[int, int], index: int, size_px: tuple[int, int]) -> Rgb:
+        by, (width, height) = round(self.levels[index][0]), size_px
+        wanted = self._box.x + corner_px[0], self._box.y + corner_px[1], width * by, height * by
+        try:
+            bgr = self._reader.read(wanted, {"Z": self._plane}, zoom=1 / by, background_pixel=(1, 1, 1))
+        except RuntimeError as error:
+            raise DamagedTile from error
+        rgb = np.full((height, width, 3), GLASS, np.uint8)  # the library may round the size otherwise
+        rgb[: bgr.shape[0], : bgr.shape[1]] = bgr[:height, :width, ::-1]
+        return rgb
+
+
 def open_scanner_file(path: Path, vendor: str, resources: ExitStack, *, by_scene: bool) -> Scenes:
     """OpenSlide lays a CZI file's scenes on one canvas, and QuPath opens each as an image of its own."""
     planes, cache = _open_planes(path, vendor, resources), tile_cache(resources)
     properties = planes[0].properties
-    boxes: list[PixelBox] = []
-    while by_scene and vendor == "zeiss":
-        if (box := _box(properties, f"openslide.region[{len(boxes)}].")) is None:
-            break
-        boxes.append(box)
+    regions = (_box(properties, f"openslide.region[{at}].") for at in range(len(properties)))
+    boxes = [box for box in regions if box] if by_scene and vendor == "zeiss" else []
     if len(boxes) < 2:
         bounds = _box(properties, "openslide.bounds-")  # QuPath shows only these, where the format has them
         boxes = [PixelBox(0, 0, *planes[0].levels[0][1]) if bounds is None or bounds.is_empty else bounds]
-    return [
-        [OpenSlidePyramid(plane, cache, box, boxes[:at]) for plane in planes] for at, box in enumerate(boxes)
-    ]
+    return [[CanvasPyramid(each, cache, box, boxes[:at]) for each in planes] for at, box in enumerate(boxes)]
 
 
 def _open_planes(path: Path, vendor: str, resources: ExitStack) -> Sequence[Handles | CziCanvas]:
@@ -88,7 +115,7 @@ def _open_planes(path: Path, vendor: str, resources: ExitStack) -> Sequence[Hand
         return [Handles(path, resources)]
     except openslide.OpenSlideError as error:
         if vendor == "zeiss" and _UNSUPPORTED.search(str(error)):
-            return open_planes(path, resources)
+            return _open_czi_planes(path, resources)
         if vendor == "dicom" and _SEVERAL_PLANES.search(str(error)):
             raise Unsuitable(
                 "this DICOM series has several focal planes, or several files for one level, which "
@@ -97,7 +124,34 @@ def _open_planes(path: Path, vendor: str, resources: ExitStack) -> Sequence[Hand
         raise
 
 
-class OpenSlidePyramid(Pyramid):
+def _open_czi_planes(path: Path, resources: ExitStack) -> list[CziCanvas]:
+    """Zeiss's library reads the files that OpenSlide refuses, such as those in JPEG XR or with a z axis."""
+    try:
+        from pylibCZIrw import czi
+    except ImportError as error:
+        raise Unsuitable(
+            'this kind of CZI file needs the extra mitostroma[czi]. In a clone, run: pip install ".[czi]"'
+        ) from error
+    cache = czi.CacheOptions(max_memory_usage=_CZI_CACHE_BYTES)
+    reader = resources.enter_context(czi.open_czi(str(path), cache_options=cache))
+    if list(reader.pixel_types.values()) != ["Bgr24"]:
+        raise Unsuitable("its pixels are not 8-bit RGB. Export a brightfield scan from ZEN as OME-TIFF.")
+    downsamples = {1}
+
+    def note_level(_: int, block: Any) -> bool:
+        downsamples.add(max(round(1 / block.get_zoom()), 1))
+        return True
+
+    reader.enumerate_subblocks(note_level)
+    # Small blocks at a scene's edge round their scale, which is no level of its own.
+    step = min(downsamples - {1}, default=2)
+    stored = [step**power for power in range(16) if step**power in downsamples]
+    planes = range(*reader.total_bounding_box["Z"])
+    limits.check_planes(len(planes))
+    return [CziCanvas(reader, plane, stored) for plane in planes]
+
+
+class CanvasPyramid(Pyramid):
     """`bounds` of the canvas, without what it shares with the `earlier` scenes, so that none counts twice."""
 
     def __init__(
