@@ -1,7 +1,8 @@
-"""Gathering the inputs of one run."""
+"""Gathering the inputs of one run from files, folders and lists, which have a row per slide and region."""
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,11 +11,14 @@ from mitostroma.inputs.annotations.matching import match_by_name
 from mitostroma.inputs.annotations.reading import ANNOTATION_SUFFIXES
 from mitostroma.inputs.entries import Input, Skipped, absolute
 from mitostroma.inputs.folders import scan_folder
-from mitostroma.inputs.lists import read_list
-from mitostroma.inputs.tables import TABLE_SUFFIXES
+from mitostroma.inputs.tables import TABLE_SUFFIXES, Spellings, TableRow, read_table
 from mitostroma.slides import slide_files
 
 SKIPPED_SHOWN = 10
+MAX_LIST_ROWS = 100_000
+OPTIONAL_COLUMNS = ("mpp", "roi", "case", "specimen", "exclude", "tma_map")
+# What a column of yes and no holds for the rows to keep. Spreadsheets translate their FALSE.
+NOT_EXCLUDED = {"no", "n", "none", "0", "0.0", "0,0", "f", "false", "falsch", "faux", "falso", "onwaar"}
 
 
 def collect_inputs(
@@ -53,13 +57,63 @@ def _expand(source: Path, out: Path | None) -> Iterator[Input | Skipped]:
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
         yield from scan_folder(path, out=out)
     elif suffix in TABLE_SUFFIXES:
-        yield from read_list(path, out=out)
+        yield from _read_list(path, out=out)
     elif not os.path.exists(path):  # noqa: PTH110
         yield Input(path, error=f"{source}: no such file or folder. Check the path.")
     elif suffix in ANNOTATION_SUFFIXES:  # as from `slides/*`
         yield Skipped(path, "annotations, not a slide; regions are given with --roi")
     else:
         yield Input(path)
+
+
+def _read_list(path: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
+    rows = read_table(path, required=("image",), optional=OPTIONAL_COLUMNS, max_rows=MAX_LIST_ROWS)
+    if not rows:
+        raise InputError(f"{path}: the list has a header but no rows. Add a row per image.")
+    cases, specimens = Spellings(), Spellings()
+    for row in rows:
+        entry = _input(row, cases, specimens)
+        if entry.error or not os.path.isdir(entry.path):  # noqa: PTH112 (an overlong name)
+            yield entry
+            continue
+        found, entry = list(scan_folder(entry.path, out=out)), replace(entry, found_in=entry.path)
+        slides = [each for each in found if isinstance(each, Input)]
+        yield from (each for each in found if isinstance(each, Skipped))
+        if entry.exclude:
+            yield from (replace(entry, path=slide.path) for slide in slides or [entry])
+        elif not slides or ((entry.roi or entry.tma_map) and len(slides) > 1):
+            cause = f"the folder '{row.cells['image']}' holds {len(slides)} slides."
+            yield replace(entry, error=str(row.error(f"{cause} Name one slide in the row.")))
+        else:
+            yield from (replace(entry, path=slide.path, error=slide.error) for slide in slides)
+
+
+def _input(row: TableRow, cases: Spellings, specimens: Spellings) -> Input:
+    """A row that cannot be used keeps what it can, so that its failure is filed under its case."""
+    unchecked = replace(row, fault=None)
+    image, roi, tma_map = map(unchecked.path, ("image", "roi", "tma_map"))
+    entry = Input(
+        path=absolute(image or row.table.with_name(f"{row.table.name} line {row.line}")),
+        roi=absolute(roi) if roi else None,
+        case=None if tma_map else cases.first(row.cells["case"]) or None,  # an array's own id is no patient's
+        specimen=specimens.first(row.cells["specimen"]) or None,
+        extra=row.extra,
+        tma_map=absolute(tma_map) if tma_map else None,
+        listed_in=(row.table,),
+    )
+    try:
+        if (reason := row.text("exclude")) and reason.casefold() not in NOT_EXCLUDED:
+            return replace(entry, exclude=reason)
+        if row.existing_path("image") is None:
+            raise row.error("the row names no image. Fill in its image, or delete the row.")
+        row.existing_path("roi")
+        row.existing_path("tma_map")
+        mpp = row.number("mpp") or None  # 0 means missing
+        if mpp is not None and mpp < 0:
+            raise row.error(f"mpp is {mpp:g}. Give µm/px, such as 0.25, or leave it empty.")
+    except InputError as error:
+        return replace(entry, error=str(error))
+    return replace(entry, mpp=mpp)
 
 
 def _without_repeats(inputs: list[Input], skipped: list[Skipped]) -> list[Input]:
@@ -69,7 +123,10 @@ def _without_repeats(inputs: list[Input], skipped: list[Skipped]) -> list[Input]
     for entry in inputs:
         file = os.path.realpath(entry.path)
         if file not in slide_of:
-            slide_of |= dict.fromkeys((file, *map(os.path.realpath, _files_of(entry))), file)
+            slide_of[file] = file
+            with suppress(OSError):  # opening it will fail too, with a message
+                parts = [] if entry.error else slide_files(entry.path)
+                slide_of |= dict.fromkeys(map(os.path.realpath, parts), file)
         key = slide_of[file], entry.roi
         if (earlier := kept.get(key)) is None:
             kept[key] = entry
@@ -79,9 +136,8 @@ def _without_repeats(inputs: list[Input], skipped: list[Skipped]) -> list[Input]
         elif not _says_nothing(entry) and (conflict := _conflict(earlier, entry)):
             kept[key] = replace(earlier, error=conflict, exclude=None)
         kept[key] = replace(kept[key], listed_in=tuple(dict.fromkeys(earlier.listed_in + entry.listed_in)))
-        skipped.append(
-            Skipped(entry.path, f"the same slide and region as {earlier.path.name}, analyzed once")
-        )
+        reason = f"the same slide and region as {earlier.path.name}, analyzed once"
+        skipped.append(Skipped(entry.path, reason))
     return list(kept.values())
 
 
@@ -89,27 +145,17 @@ def _says_nothing(entry: Input) -> bool:
     return entry == Input(entry.path, roi=entry.roi, listed_in=entry.listed_in)
 
 
-def _files_of(entry: Input) -> list[Path]:
-    try:
-        return [] if entry.error else slide_files(entry.path)
-    except OSError:  # opening it will fail too, with a message
-        return []
-
-
 def _conflict(first: Input, second: Input) -> str | None:
     if error := first.error or second.error:
         return error
-    compared = (
-        ("case", "specimen") if first.exclude or second.exclude else ("mpp", "case", "specimen", "tma_map")
-    )
+    is_excluded = first.exclude or second.exclude
+    compared = ("case", "specimen") if is_excluded else ("mpp", "case", "specimen", "tma_map")
     columns = [name for name in compared if getattr(first, name) != getattr(second, name)]
     if bool(first.exclude) != bool(second.exclude):
         columns.append("exclude")
-    if not columns:
-        return None
-    return (
-        f"{first.path}: listed twice for one region with a different {' and '.join(columns)}. Keep one row."
-    )
+    if differing := " and ".join(columns):
+        return f"{first.path}: listed twice for one region with a different {differing}. Keep one row."
+    return None
 
 
 def _with_regions(inputs: list[Input], roi: Path) -> list[Input]:

@@ -33,9 +33,8 @@ def scan_folder(folder: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
             visited.add(current.resolve())
             slides = slides_in_folder(current)
         except OSError as error:
-            yield Input(
-                current, error=f"{current}: cannot be read ({error.strerror}). Check its permissions."
-            )
+            cause = f"cannot be read ({error.strerror}). Check its permissions."
+            yield Input(current, error=f"{current}: {cause}")
             continue
         for slide, files in slides.items():
             parts.update(files, *(file.parents for file in files))

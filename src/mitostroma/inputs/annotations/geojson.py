@@ -8,18 +8,8 @@ from typing import Any
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from mitostroma.inputs.annotations.shapes import (
-    MAX_NESTING,
-    MAX_VERTICES,
-    TOO_DEEP,
-    TOO_MANY_VERTICES,
-    Annotation,
-    DrawnCore,
-    Malformed,
-    area,
-    as_points,
-    line,
-)
+from mitostroma.inputs.annotations import shapes
+from mitostroma.inputs.annotations.shapes import Annotation, DrawnCore, Malformed, area, as_points, line
 
 DETECTION_TYPES = {"detection", "cell", "tile", "pathdetectionobject", "pathcellobject", "pathtileobject"}
 ROOT_TYPES = {"root", "pathrootobject"}
@@ -31,21 +21,18 @@ NOT_GEOJSON = (
 
 
 def parse_geojson(text: str) -> list[Annotation | DrawnCore]:
-    # Counted in the text, because parsing is what would exhaust the memory.
-    if text.count("[") + text.count("{") > MAX_VERTICES or text.count(",") > 5 * MAX_VERTICES:
-        raise Malformed(TOO_MANY_VERTICES)
+    shapes.check_size(text.count("[") + text.count("{"), text.count(","))
     try:
         document = json.loads(text)
     except RecursionError as error:
-        raise Malformed(TOO_DEEP) from error
+        raise Malformed(shapes.TOO_DEEP) from error
     except ValueError as error:
         raise Malformed(f"not valid JSON ({error}). Export the annotations again as GeoJSON.") from error
     return list(_objects(document, depth=0))
 
 
 def _objects(node: Any, depth: int) -> Iterator[Annotation | DrawnCore]:
-    if depth > MAX_NESTING:
-        raise Malformed(TOO_DEEP)
+    shapes.check_depth(depth)
     if isinstance(node, list):
         for child in node:
             yield from _objects(child, depth + 1)
@@ -110,8 +97,7 @@ def _shapes(geometry: Any, depth: int) -> list[BaseGeometry]:
 
 
 def _parts(geometry: Any, depth: int) -> list[BaseGeometry]:
-    if depth > MAX_NESTING:
-        raise Malformed(TOO_DEEP)
+    shapes.check_depth(depth)
     match geometry:
         case {"type": "GeometryCollection", "geometries": list(members)}:
             return [part for member in members for part in _parts(member, depth + 1)]

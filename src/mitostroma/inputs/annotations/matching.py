@@ -1,6 +1,6 @@
 """Which annotation file belongs to which slide."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import takewhile
 from pathlib import Path
@@ -38,7 +38,7 @@ def match_by_name(slides: Iterable[Path], files: Iterable[Path]) -> dict[Path, P
             matches[slide] = InputError(f"{slide}: both {file} and {others[0]} have its name. Remove one.")
         elif rank < max(claims[file]):
             continue  # that file is another slide's
-        elif Counter(claims[file])[rank] > 1:
+        elif claims[file].count(rank) > 1:
             matches[slide] = InputError(
                 f"{slide}: {file} fits more than one slide of this name. "
                 "Rename them, or put the annotations in subfolders named like the slides'."

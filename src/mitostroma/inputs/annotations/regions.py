@@ -1,9 +1,9 @@
 """Choosing, among a file's shapes, what to analyze and what to leave out."""
 
-import difflib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import shapely
@@ -94,79 +94,73 @@ def _areas(objects: Sequence[Annotation | DrawnCore], notes: list[str]) -> list[
 def _choose(
     areas: list[Annotation], roi_classes: Sequence[str], exclude_classes: Sequence[str], notes: list[str]
 ) -> tuple[list[Annotation], list[Annotation]]:
-    """Return the shapes to include and those to exclude."""
+    """Return the shapes to include and those to exclude, in the file's order."""
     matches = {wanted: _matching(areas, wanted) for wanted in (*roi_classes, *exclude_classes)}
-    excluded = {at for wanted in exclude_classes for at in matches[wanted]}
-    if roi_classes:
-        included = {at for wanted in roi_classes for at in matches[wanted]}
-        if not included:
-            raise Malformed(
-                f"no area has the class {_listed(roi_classes)}. "
-                f"Its classes are {_listed(map(_class_of, areas))}: give one of them as --roi-class."
-            )
-    else:
-        drawn = {at for at, annotation in enumerate(areas) if not annotation.is_detection}
-        included = (drawn or set(range(len(areas)))) - excluded
-        classes = {_key(_class_of(areas[at])) for at in included}
-        if classes and classes <= EXCLUSION_CLASSES:
-            notes.append(f"shapes of class {_listed(_class_of(areas[at]) for at in included)} were cut out")
+    included = {each for wanted in roi_classes for each in matches[wanted]}
+    excluded = {each for wanted in exclude_classes for each in matches[wanted]}
+    if roi_classes and not included:
+        raise Malformed(
+            f"no area has the class {_listed(roi_classes)}. "
+            f"Its classes are {_listed(map(_class_of, areas))}: give one of them as --roi-class."
+        )
+    if not roi_classes:
+        included = _drawn_first(areas) - excluded
+        names = [_class_of(each) for each in areas if each in included]
+        if names and set(map(_key, names)) <= EXCLUSION_CLASSES:
+            notes.append(f"shapes of class {_listed(names)} were cut out")
             included, excluded = set(), excluded | included
-        elif len(classes) > 1:
+        elif len(set(map(_key, names))) > 1:
             raise Malformed(
-                f"holds shapes of several classes: {_listed(_class_of(areas[at]) for at in included)}. "
+                f"holds shapes of several classes: {_listed(names)}. "
                 "Say which to analyze with --roi-class, and which to cut out with --exclude-class."
             )
         elif included and exclude_classes:
-            notes.append(f"the region is the class {_class_of(areas[min(included)])}")
+            notes.append(f"the region is the class {names[0]}")
 
-    used = included | excluded
-    unused = [annotation for at, annotation in enumerate(areas) if at not in used]
+    unused = set(areas) - included - excluded
     for wanted, found in matches.items():
         if not found:
-            suspects = unused if roi_classes else [areas[at] for at in included]
-            _refuse_misspelling(wanted, set(map(_class_of, suspects)))
+            _refuse_misspelling(wanted, set(map(_class_of, unused if roi_classes else included)))
             notes.append(f"the region file has no area of class {wanted}")
     if absent := [wanted for wanted in exclude_classes if not matches[wanted]]:
-        chosen = [areas[at] for at in included]
-        _refuse_other_name(absent, _inside(unused, chosen) if roi_classes else [] if excluded else chosen)
+        # What was to be cut out may be in the file under another name, and would then be analyzed.
+        region = [each for each in areas if each in included]
+        suspects = _inside(unused, region) if roi_classes else set() if excluded else included
+        if classes := {each.class_name for each in suspects if each.class_name and not each.is_detection}:
+            raise Malformed(
+                f"no area has the class {_listed(absent)}, but the region would hold {_listed(classes)}. "
+                "Name each of those with --roi-class or --exclude-class."
+            )
     if unused:
         kinds = (_class_of(each) + (" detections" if each.is_detection else "") for each in unused)
         notes.append(f"not used from the region file: {_listed(kinds)}")
     kept = included - excluded or included
-    return [areas[at] for at in sorted(kept)], [areas[at] for at in sorted(excluded)]
+    return [each for each in areas if each in kept], [each for each in areas if each in excluded]
 
 
-def _matching(areas: list[Annotation], wanted: str) -> list[int]:
-    """Find the shapes of a class or of its subclasses, or else those of that name; drawn ones first."""
+def _matching(areas: list[Annotation], wanted: str) -> set[Annotation]:
+    """Find the shapes of a class or of its subclasses, or else those of that name."""
     parts = set(_key(wanted).split(":"))
-    found = [at for at, each in enumerate(areas) if parts <= set(_key(_class_of(each)).split(":"))]
-    found = found or [at for at, each in enumerate(areas) if each.name and _key(each.name) == _key(wanted)]
-    return [at for at in found if not areas[at].is_detection] or found
+    found = [each for each in areas if parts <= set(_key(_class_of(each)).split(":"))]
+    return _drawn_first(found or [each for each in areas if each.name and _key(each.name) == _key(wanted)])
+
+
+def _drawn_first(areas: list[Annotation]) -> set[Annotation]:
+    return {each for each in areas if not each.is_detection} or set(areas)
 
 
 def _refuse_misspelling(wanted: str, classes: set[str]) -> None:
     """One slide of a batch may well lack a class, but a typing error must not pass for that."""
     for present in sorted(classes):
         ours, theirs = _key(wanted), _key(present)
-        is_close = (
-            sorted(ours) == sorted(theirs) or difflib.SequenceMatcher(None, ours, theirs).ratio() > 0.85
-        )
+        is_close = sorted(ours) == sorted(theirs) or SequenceMatcher(None, ours, theirs).ratio() > 0.85
         if is_close and ours.rstrip("0123456789") != theirs.rstrip("0123456789"):
             raise Malformed(f"no area has the class {wanted}, but some have {present}. Check the spelling.")
 
 
-def _refuse_other_name(absent: list[str], suspects: list[Annotation]) -> None:
-    """What was to be cut out may be in the file under another name, and would then be analyzed."""
-    if classes := {each.class_name for each in suspects if each.class_name and not each.is_detection}:
-        raise Malformed(
-            f"no area has the class {_listed(absent)}, but the region would hold {_listed(classes)}. "
-            "Name each of those with --roi-class or --exclude-class."
-        )
-
-
-def _inside(candidates: list[Annotation], region: list[Annotation]) -> list[Annotation]:
+def _inside(candidates: set[Annotation], region: list[Annotation]) -> set[Annotation]:
     region_px = _union(region)
-    return [each for each in candidates if _overlaps(each, region_px) and not each.shape_px.covers(region_px)]
+    return {each for each in candidates if _overlaps(each, region_px) and not each.shape_px.covers(region_px)}
 
 
 def _class_of(annotation: Annotation) -> str:

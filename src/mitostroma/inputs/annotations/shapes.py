@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import shapely
@@ -15,10 +16,6 @@ MAX_NESTING = 32
 MAX_CROSSINGS = 50_000
 MAX_COORDINATE_PX = 1e8
 CROSSING_PROBES = 200
-TOO_MANY_VERTICES = (
-    f"too many vertices; the limit is {MAX_VERTICES:,}. "
-    "Export the annotations without cell detections, or simplify them."
-)
 TOO_DEEP = f"nested too deeply; the limit is {MAX_NESTING} levels. Export the shapes as a flat list."
 
 
@@ -26,7 +23,7 @@ class Malformed(Exception):
     """What is wrong with a file's content. `read_annotations` adds the file's name."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # so that sets of them need not hash each vertex
 class Annotation:
     shape_px: BaseGeometry  # valid: an area, a line or points
     class_name: str | None = None  # a subclass follows a colon, as in "Tumor: Positive"
@@ -46,6 +43,20 @@ class DrawnCore:
     name: str | None
     case: str | None
     is_missing: bool
+
+
+def check_size(nodes: int, values: int) -> None:
+    """These are counted in a file's text, because parsing is what would exhaust the memory."""
+    if nodes > MAX_VERTICES or values > 5 * MAX_VERTICES:
+        raise Malformed(
+            f"too many vertices; the limit is {MAX_VERTICES:,}. "
+            "Export the annotations without cell detections, or simplify them."
+        )
+
+
+def check_depth(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise Malformed(TOO_DEEP)
 
 
 def as_points(coordinates: object) -> Points:
@@ -88,7 +99,7 @@ def _filled(ring: Points) -> BaseGeometry:
         return polygon
     ends = np.stack([ring, np.roll(ring, -1, axis=0)], axis=1)
     edges = shapely.STRtree(shapely.linestrings(ends))
-    if _estimate_crossings(edges) > MAX_CROSSINGS:
+    if _crosses_too_often(edges):
         raise Malformed(
             f"an outline crosses itself more than the limit of {MAX_CROSSINGS:,} times. Redraw it."
         )
@@ -109,13 +120,9 @@ def _turns(point: Points, ends: Points, edges: shapely.STRtree) -> int:
     return int(((y0 <= y) & (y < y1) & (side > 0)).sum() - ((y1 <= y) & (y < y0) & (side < 0)).sum())
 
 
-def _estimate_crossings(tree: shapely.STRtree) -> float:
+def _crosses_too_often(tree: shapely.STRtree) -> bool:
     """Repair costs time and memory by the crossing, and their number can be the square of the vertices'."""
     edges = tree.geometries
     probes = edges[:: max(len(edges) // CROSSING_PROBES, 1)]
-    estimate = 0.0
-    for probe in probes:
-        estimate += len(tree.query(probe, predicate="crosses")) * len(edges) / len(probes) / 2
-        if estimate > MAX_CROSSINGS:
-            break
-    return estimate
+    counts = accumulate(len(tree.query(probe, predicate="crosses")) for probe in probes)
+    return any(count * len(edges) / len(probes) / 2 > MAX_CROSSINGS for count in counts)

@@ -11,18 +11,8 @@ from defusedxml import DefusedXmlException, ElementTree
 from shapely.geometry.base import BaseGeometry
 
 from mitostroma.geometry import Points
-from mitostroma.inputs.annotations.shapes import (
-    MAX_NESTING,
-    MAX_VERTICES,
-    TOO_DEEP,
-    TOO_MANY_VERTICES,
-    Annotation,
-    Malformed,
-    area,
-    as_points,
-    line,
-    only_areas,
-)
+from mitostroma.inputs.annotations import shapes
+from mitostroma.inputs.annotations.shapes import Annotation, Malformed, area, as_points, line, only_areas
 
 ELLIPSE_VERTICES = 360
 
@@ -40,14 +30,12 @@ def parse_xml(content: bytes, *, origin_px: tuple[float, float]) -> list[Annotat
 
 
 def _parse(content: bytes) -> Element:
-    if content.count(b"<") > MAX_VERTICES or content.count(b"=") > 5 * MAX_VERTICES:
-        raise Malformed(TOO_MANY_VERTICES)
+    shapes.check_size(content.count(b"<"), content.count(b"="))
     depth = 0
     try:
         for event, element in ElementTree.iterparse(io.BytesIO(content.lstrip()), events=("start", "end")):
             depth += 1 if event == "start" else -1
-            if depth > MAX_NESTING:
-                raise Malformed(TOO_DEEP)
+            shapes.check_depth(depth)
             element.tag = element.tag.rpartition("}")[2]  # without any namespace
     except DefusedXmlException as error:
         raise Malformed(
@@ -107,9 +95,8 @@ def _group_path(element: Element, parents: dict[str, str]) -> str | None:
     path: list[str] = []
     group = _attribute(element, "PartOfGroup")
     while group not in ("", "None", *path):
-        if len(path) == MAX_NESTING:
-            raise Malformed(TOO_DEEP)
         path.insert(0, group)
+        shapes.check_depth(len(path))
         group = parents.get(group, "")
     return ": ".join(path) or None
 

@@ -17,9 +17,8 @@ def letters(index: int) -> str:
 
 def cell_error(path: Path, cell: Cell, cause: str) -> InputError:
     row, column = cell
-    return InputError(
-        f"{path}, cell {letters(column)}{row + 1} (row {row + 1}, column {column + 1}): {cause}"
-    )
+    place = f"{letters(column)}{row + 1} (row {row + 1}, column {column + 1})"
+    return InputError(f"{path}, cell {place}: {cause}")
 
 
 def read_grid(path: Path, *, max_cells: int) -> Grid:
@@ -32,9 +31,8 @@ def read_grid(path: Path, *, max_cells: int) -> Grid:
             )
     for cell, text in grid.items():
         if SPREADSHEET_ERROR.fullmatch(text):
-            raise cell_error(
-                path, cell, f"it is {text}: its formula gave no value. Correct it and save again."
-            )
+            cause = f"it is {text}: its formula gave no value. Correct it and save again."
+            raise cell_error(path, cell, cause)
     return {cell: "" if text.lower() in NO_VALUE else text for cell, text in grid.items()}
 
 

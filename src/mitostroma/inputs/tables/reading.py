@@ -1,19 +1,20 @@
 """Finding a table's header among title rows, and naming the cells under it."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
 from mitostroma.errors import InputError
-from mitostroma.inputs.tables.paths import name_key
-from mitostroma.inputs.tables.row import AMBIGUOUS_NUMBER, PLAIN_NUMBER, TableRow
+from mitostroma.inputs.tables.row import AMBIGUOUS_NUMBER, PLAIN_NUMBER, TableRow, name_key
 from mitostroma.inputs.tables.sheets import FIRST_LINES, NO_VALUE, SPREADSHEET_ERROR, Fit, read_sheet
 
 MAX_ROWS = 500_000
 # A unit, the marks between words, and those around a title.
 _NOT_OF_NAME = re.compile(r"[(\[](px|pixels?|[μu]m\s*(/|per)\s*(px|pixel))[)\]]|[\s_,()\[\]\ufeff\u200b#*:-]")
+
+Body = list[tuple[int, list[str]]]  # the rows under the header, each with its line number
+Places = dict[str, int]  # of columns, by name
 
 
 def read_table(
@@ -29,9 +30,9 @@ def read_table(
     A column that is absent is read from one whose title `other_titles` maps to it.
     """
 
-    def missing(cells: list[str]) -> list[str]:
+    def missing(cells: list[str], names: Sequence[str] = required) -> list[str]:
         keys = set(map(_column_key, cells))
-        return [name for name in required if _column_key(name) not in keys]
+        return [name for name in names if _column_key(name) not in keys]
 
     def likeliest(lines: list[list[str]]) -> list[str]:
         return min(lines, key=lambda cells: len(missing(cells)), default=[])
@@ -55,7 +56,9 @@ def read_table(
     if len(body := list(islice(filled, max_rows + 1))) > max_rows:
         raise InputError(f"{path}: too many rows; the limit is {max_rows:,}. Split it into smaller files.")
     columns = (*required, *optional)
-    known, others = _name_columns(path, header, columns, other_titles, body)
+    names = {_column_key(name): name for name in columns}
+    names |= {_column_key(title): name for title, name in other_titles.items() if missing(header, [name])}
+    known, others = _name_columns(path, header, names, body)
     mark = _decimal_mark(body, list(known.values()), usual=usual_mark)
 
     rows = []
@@ -64,9 +67,8 @@ def read_table(
         cells += [""] * (len(header) - len(cells))
         wanted = dict.fromkeys(columns, "")
         wanted.update({name: cells[at] for name, at in known.items() if cells[at].lower() not in NO_VALUE})
-        rows.append(
-            TableRow(path, line, wanted, {name: cells[at] for name, at in others.items()}, mark, fault)
-        )
+        extra = {name: cells[at] for name, at in others.items()}
+        rows.append(TableRow(path, line, wanted, extra, mark, fault))
     return rows
 
 
@@ -74,21 +76,12 @@ def _column_key(title: str) -> str:
     return _NOT_OF_NAME.sub("", name_key(title))
 
 
-def _name_columns(
-    path: Path,
-    header: list[str],
-    columns: Sequence[str],
-    other_titles: Mapping[str, str],
-    body: list[tuple[int, list[str]]],
-) -> tuple[dict[str, int], dict[str, int]]:
+def _name_columns(path: Path, header: list[str], names: dict[str, str], body: Body) -> tuple[Places, Places]:
     """Return the position of each column that was asked for, and of each other one."""
-    known: dict[str, int] = {}
-    others: dict[str, int] = {}
-    keys, names = list(map(_column_key, header)), {_column_key(name): name for name in columns}
-    stand_ins = {_column_key(title): name for title, name in other_titles.items()}
-    names |= {key: name for key, name in stand_ins.items() if _column_key(name) not in keys}
-    for at, (title, key) in enumerate(zip(header, keys, strict=True)):
-        if (name := names.get(key, "")) in known:
+    known: Places = {}
+    others: Places = {}
+    for at, title in enumerate(header):
+        if (name := names.get(_column_key(title), "")) in known:
             raise InputError(f"{path}: two columns are {name}. Rename or delete one, such as '{title}'.")
         if name:
             known[name] = at
@@ -99,20 +92,15 @@ def _name_columns(
     return known, others
 
 
-def _decimal_mark(body: list[tuple[int, list[str]]], positions: list[int], *, usual: str) -> str:
+def _decimal_mark(body: Body, positions: list[int], *, usual: str) -> str:
     """Return the mark that the table's unambiguous numbers use, if they agree."""
-    marks = Counter(
-        mark
-        for _, cells in body
-        for cell in (cells[at] for at in positions if at < len(cells))
-        if PLAIN_NUMBER.fullmatch(cell) and not AMBIGUOUS_NUMBER.fullmatch(cell)
-        for mark in ".,"
-        if mark in cell
-    )
-    return next(iter(marks)) if len(marks) == 1 else usual
+    wanted = (cells[at] for _, cells in body for at in positions if at < len(cells))
+    clear = (cell for cell in filter(PLAIN_NUMBER.fullmatch, wanted) if not AMBIGUOUS_NUMBER.fullmatch(cell))
+    marks = {mark for cell in clear for mark in ".," if mark in cell}
+    return marks.pop() if len(marks) == 1 else usual
 
 
-def _fault(cells: list[str], width: int, known: dict[str, int]) -> str | None:
+def _fault(cells: list[str], width: int, known: Places) -> str | None:
     if any(cells[width:]):
         return (
             f"the row has more cells than the header's {width}. "

@@ -1,20 +1,32 @@
-"""One row of a table, and the numbers and files that its cells name."""
+"""One row of a table, and the names, numbers and files that people type into its cells."""
 
 import math
 import os
 import re
 import unicodedata
 from dataclasses import dataclass
-from pathlib import Path
+from functools import lru_cache, reduce
+from pathlib import Path, PureWindowsPath
 
 from mitostroma.errors import InputError
-from mitostroma.inputs.tables.paths import is_foreign_path, resolve_typed_path
 
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 GROUPED_NUMBER = re.compile(
     r"[+-]?[1-9]\d{0,2}(?P<group>[.,'’\s])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+)?"
 )
 AMBIGUOUS_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: about one, or over a thousand?
+
+
+def name_key(name: str) -> str:
+    """Return what is the same for names that differ only in letter case, or in no way that one can see."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+class Spellings(dict[str, str]):
+    """Gives each name as it was first spelled, so that P1 and p1 are one case."""
+
+    def first(self, name: str) -> str:
+        return self.setdefault(name_key(name), name)
 
 
 def parse_number(cell: str, decimal_mark: str) -> float:
@@ -61,16 +73,45 @@ class TableRow:
     def path(self, column: str) -> Path | None:
         """Return the path in the cell, which is relative to the table, or None if it is empty."""
         cell = self.text(column)
-        return resolve_typed_path(cell, self.table.parent) if cell else None
+        return _resolved(cell, self.table.parent) if cell else None
 
     def existing_path(self, column: str) -> Path | None:
         path = self.path(column)
         if path is None or os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
             return path
         cell = self.cells[column]
-        if is_foreign_path(cell.strip('"')):
+        typed = cell.strip('"')
+        if os.name != "nt" and PureWindowsPath(typed).drive and not typed.startswith("/"):
             raise self.error(
                 f"the {column} '{cell}' was not found: it is a Windows path, and this computer has no "
                 "such drive. Give the path relative to the table."
             )
         raise self.error(f"the {column} '{cell}' was not found at {path}. Paths are relative to the table.")
+
+
+def _resolved(typed: str, folder: Path) -> Path:
+    """Return the file that `typed` means, which was often typed on another system. It need not exist."""
+    if os.path.lexists(literal := folder / typed):
+        return literal
+    # Windows' "Copy as path" adds the quotes.
+    wanted = folder / os.path.expanduser(typed.strip('"').replace("\\", "/"))  # noqa: PTH111 (never raises)
+    return reduce(_child, wanted.parts, Path())
+
+
+def _child(folder: Path, name: str) -> Path:
+    """Match the name in another letter case, but only where that leaves no doubt."""
+    if os.path.lexists(folder / name):
+        return folder / name
+    try:
+        matches = _listing(folder, folder.stat().st_mtime_ns).get(name_key(name), [])
+    except OSError:
+        matches = []
+    return folder / (matches[0] if len(matches) == 1 else name)
+
+
+@lru_cache(maxsize=32)  # or each of a table's rows would list the folder again
+def _listing(folder: Path, _modified_ns: int) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for child in folder.iterdir():
+        names.setdefault(name_key(child.name), []).append(child.name)
+    return names
