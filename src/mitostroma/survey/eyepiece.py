@@ -48,9 +48,8 @@ def find_field(overview: LowPower) -> list[tuple[float, float]] | None:
 
 
 def _without_rim(inside: Mask, brightness: np.ndarray, mpp: float) -> list[tuple[float, float]] | None:
-    depth = cv2.distanceTransform(grown(inside, 2 * _MARGIN_PX + 1).view(np.uint8), cv2.DIST_L2, 5).astype(
-        int
-    )
+    searched = grown(inside, 2 * _MARGIN_PX + 1)
+    depth = cv2.distanceTransform(searched.view(np.uint8), cv2.DIST_L2, 5).astype(int)
     widest_px = round(_WIDEST_RIM * np.sqrt(inside.sum() / np.pi)) + 2 * _MARGIN_PX
     rings = np.minimum(depth, widest_px + 1).ravel()
     by_depth = (np.bincount(rings, brightness.ravel()) / np.bincount(rings).clip(1))[1:-1]

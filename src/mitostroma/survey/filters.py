@@ -24,9 +24,8 @@ def flat_pixels(rgb: Rgb) -> Mask:
 
 def within(rgb: NDArray, least: ArrayLike, most: ArrayLike) -> Mask:
     """Return which pixels lie between two colors or levels in all three channels."""
-    return np.asarray(
-        cv2.inRange(rgb, *(np.full(3, np.clip(edge, 0, 255), float) for edge in (least, most))) > 0
-    )
+    lower, upper = (np.full(3, np.clip(edge, 0, 255), float) for edge in (least, most))
+    return np.asarray(cv2.inRange(rgb, lower, upper) > 0)
 
 
 def square(side_px: int) -> NDArray[np.uint8]:

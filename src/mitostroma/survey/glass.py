@@ -56,11 +56,8 @@ def find_white(overview: LowPower) -> list[list[Levels]] | None:
     places = (np.column_stack([x, y]) + 0.5) / rgb.shape[1::-1]
     surface, is_glass = _upper_surface(places, brightness[y, x].astype(float))
     is_even = len(surface) == 1
-    lit = (
-        surface
-        if is_even
-        else ndimage.zoom(surface, np.divide(rgb.shape[:2], _LATTICE), order=1, mode="nearest")
-    )
+    zoom = np.divide(rgb.shape[:2], _LATTICE)
+    lit = surface if is_even else ndimage.zoom(surface, zoom, order=1, mode="nearest")
     brighter = (brightness > _BRIGHTER * lit)[~is_padding].mean()
     if brighter > (_MOST_BRIGHTER if is_even else _MOST_BRIGHTER_UNEVEN):
         return None

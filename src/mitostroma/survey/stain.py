@@ -82,10 +82,9 @@ class Color(IntEnum):
 
 # Each color ends at this hue. Real H&E lies between 250° and 360°; DAB, skin and wood between 15° and 45°.
 _HUE_ENDS_DEG = _BROWN_FROM_DEG, 70, 224, 252, 285
-_HUE_COLORS = np.array(
-    [Color.PINK, Color.BROWN, Color.FOREIGN, Color.BLUE, Color.PURPLE, Color.PINK], np.uint8
-)
-_COLOR_BY_HUE = _HUE_COLORS[np.digitize(2 * np.arange(256), _HUE_ENDS_DEG)]  # OpenCV counts in steps of 2°
+_HUE_COLORS = Color.PINK, Color.BROWN, Color.FOREIGN, Color.BLUE, Color.PURPLE, Color.PINK
+_HUES_DEG = 2 * np.arange(256)  # OpenCV counts in steps of 2°
+_COLOR_BY_HUE = np.array(_HUE_COLORS, np.uint8)[np.digitize(_HUES_DEG, _HUE_ENDS_DEG)]
 
 
 def glass_color(rgb: Rgb) -> tuple[float, ...]:
@@ -135,9 +134,8 @@ def classify(rgb: Rgb, glass: tuple[float, ...], *, needs_he: bool) -> list[NDAr
 
 def _is_haze(green: NDArray[np.float32], shade: Channel, tint: Channel) -> Mask:
     grain = cv2.blur(np.abs(green - cv2.blur(green, (3, 3))), (_GRAIN_PX, _GRAIN_PX))
-    is_film = (
-        (grain < _HAZE_GRAIN + _GRAIN_PER_SHADE * shade) & (tint >= _FAINT_TINT) & (shade <= _DEEPEST_HAZE)
-    )
+    is_smooth = grain < _HAZE_GRAIN + _GRAIN_PER_SHADE * shade
+    is_film = is_smooth & (tint >= _FAINT_TINT) & (shade <= _DEEPEST_HAZE)
     is_film = cv2.morphologyEx(is_film.view(np.uint8), cv2.MORPH_OPEN, square(_LEAST_HAZE_PX))
     nearby_shade = cv2.dilate(shade * is_film, square(_HAZE_EDGE_PX))
     return np.asarray((nearby_shade > 0) & (shade <= nearby_shade + _HAZE_EDGE_SHADE))

@@ -86,9 +86,9 @@ def fit_map(tma_map: TmaMap, spots: Spots, slide_name: str) -> Placement:
     if (best.strays == _INSIDE).any():
         raise _contradiction(tma_map, best, slide_name)
     if rival := next((rival for rival in rivals if not _beats(best, rival)), None):
-        cells, others = _cells(best), _cells(rival)
-        at = next(at for at in np.lexsort(best.indices.T) if cells[at] != others[at])
-        first, second = (_described(each.positions[at]) for each in (best, rival))
+        own, others = best.positions, rival.positions
+        at = next(at for at in np.lexsort(best.indices.T) if own[at] != others[at])
+        first, second = _described(own[at]), _described(others[at])
         x_mm, y_mm = spots.centres_um[spots.placed][at] / 1000
         raise InputError(
             f"{tma_map.path} fits {slide_name} in more than one placement, so no core was given a case: the "
@@ -120,14 +120,10 @@ def _turned(layout: Layout, matrix: Indices) -> Layout:
     return dict(zip(map(tuple, (np.array(list(layout)) @ matrix).tolist()), layout.values(), strict=True))
 
 
-def _cells(placement: Placement) -> list[tuple[int, int] | None]:
-    return [position.cell if position else None for position in placement.positions]
-
-
 def _beats(best: Placement, rival: Placement) -> bool:
     """Strays that both have say nothing. An almost complete array needs less of a lead."""
     own, others = (int(np.maximum(a.strays - b.strays, 0).sum()) for a, b in ((best, rival), (rival, best)))
-    if others >= max(_LEAST_LEAD, _LEAD * own) or _cells(best) == _cells(rival):
+    if others >= max(_LEAST_LEAD, _LEAD * own) or best.positions == rival.positions:
         return True
     return others > own and own <= 1 and len(best.lost) <= 1
 

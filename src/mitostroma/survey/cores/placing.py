@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from mitostroma.errors import InputError
 from mitostroma.inputs.tables import Spellings
@@ -14,8 +13,7 @@ from mitostroma.slides import Slide
 from mitostroma.survey.cores.fitting import fit_map
 from mitostroma.survey.cores.lattice import Indices, line_spacing, numberings
 from mitostroma.survey.cores.maps import TmaMap
-from mitostroma.survey.cores.pieces import Shapes, find_pieces
-from mitostroma.survey.cores.spots import LEAST_REMNANT, RIM_UM, Spots, find_spots
+from mitostroma.survey.cores.spots import LEAST_REMNANT, RIM_UM, Shapes, Spots, find_pieces, find_spots
 from mitostroma.survey.mask import Survey
 
 _LEAST_TISSUE_MM2 = 0.2  # Even four of the smallest cores hold more, if they are mostly fat.
@@ -74,9 +72,8 @@ def _first_line(indices: Indices, axis: int) -> int:
     counts, crossing = (np.bincount(indices[:, each]) for each in (axis, 1 - axis))
     for line in np.flatnonzero(counts):
         is_apart = line + 1 < len(counts) and not counts[line + 1]
-        is_sparse = counts[line] <= min(
-            _MOST_MARKERS, counts.max() * (_APART_SHARE if is_apart else _MARKERS_SHARE)
-        )
+        share = _APART_SHARE if is_apart else _MARKERS_SHARE
+        is_sparse = counts[line] <= min(_MOST_MARKERS, share * counts.max())
         is_alone = counts[line] == 1 and crossing[indices[indices[:, axis] == line, 1 - axis]] == 1
         if not (is_sparse or is_alone):
             return int(line)
@@ -99,7 +96,7 @@ def _as_mapped(tma_map: TmaMap, spots: Spots, slide_name: str) -> list[Core]:
             offsets = index - placement.indices
             nearest = np.abs(offsets).sum(axis=1).argmin()
             centre_um = spots.centres_um[placed[nearest]] + offsets[nearest] @ steps_um
-            cores.append(Core(position.name, position.case, None, _point(centre_um)))
+            cores.append(Core(position.name, position.case, None, tuple(centre_um.tolist())))
     return cores + _extras(spots, set(spot_at.values()))
 
 
@@ -122,7 +119,7 @@ def _as_drawn(tma_map: TmaMap, pieces: Shapes, slide: Slide) -> list[Core]:
         names[name := drawn.name or f"core-{at + 1}"] += 1
         unique = name if names[name] == 1 else f"{name} ({names[name]})"
         case = spellings.first(drawn.case) if drawn.case else None
-        cores.append(Core(unique, case, None if is_lost else outline, _point(shape.centroid.coords[0])))
+        cores.append(Core(unique, case, None if is_lost else outline, shape.centroid.coords[0]))
     return cores
 
 
@@ -141,13 +138,9 @@ def _own_part(at: int, shapes: Shapes, pieces: Shapes, tree: shapely.STRtree) ->
 
 
 def _found(spots: Spots, spot: int, name: str, case: str | None) -> Core:
-    return Core(name, case, spots.outlines_um[spot], _point(spots.centres_um[spot]))
+    return Core(name, case, spots.outlines_um[spot], tuple(spots.centres_um[spot].tolist()))
 
 
 def _extras(spots: Spots, named: set[int]) -> list[Core]:
     rest = [spot for spot in np.lexsort(spots.centres_um.T) if spot not in named and spots.is_core[spot]]
     return [_found(spots, spot, f"extra-{number}", None) for number, spot in enumerate(rest, 1)]
-
-
-def _point(xy: NDArray[np.float64]) -> tuple[float, float]:
-    return float(xy[0]), float(xy[1])
