@@ -20,7 +20,8 @@ from mitostroma import load_model, open_slide
 from mitostroma.classes import Tissue
 from mitostroma.datasets import Sample, read_manifests, read_mask, read_points
 from mitostroma.engine import available_cores
-from mitostroma.evaluation import MATCH_UM, Predictor, match
+from mitostroma.evaluation import Predictor
+from mitostroma.evaluation.tally import MATCH_UM, match
 from mitostroma.geometry import UM2_PER_MM2
 
 SKIN_SLIDE = "formats/slides/CMU-1-Small-Region.svs"

@@ -6,20 +6,46 @@ A cell is detection F1 or accuracy, then its change from the images as they are.
 """
 
 import argparse
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
+import PIL.Image
 
 from mitostroma import load_model
-from mitostroma.datasets import read_manifests
+from mitostroma.datasets import Sample, read_manifests
 from mitostroma.engine import available_cores
-from mitostroma.evaluation import Evaluation, Perturbation, Predictor, evaluate
+from mitostroma.evaluation import Predictor, evaluate
+from mitostroma.evaluation.cohorts import Evaluation
 from mitostroma.geometry import Rgb
+from mitostroma.models.folder import Model
+from mitostroma.slides import Slide, open_slide, read_whole_image
 from mitostroma.survey.fading import STAINS, UNMIX
 
 Image = tuple[Rgb, float]  # with its µm/px as stated to the model
+Perturbation = Callable[[Rgb, float], Image]  # it changes the pixels or the scale, but not the field
+
+
+class Perturbed(Predictor):
+    """Shows its model a changed copy of each image."""
+
+    def __init__(self, model: Model, perturb: Perturbation, *, alone: bool = False) -> None:
+        super().__init__(model, alone=alone)
+        self._perturb = perturb
+
+    @contextmanager
+    def _open(self, sample: Sample) -> Iterator[tuple[Slide, tuple[int, int]]]:
+        stored = read_whole_image(sample.image)
+        changed, stated_mpp = self._perturb(stored, sample.mpp)
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch) / f"{sample.image.stem}.bmp"
+            PIL.Image.fromarray(changed).save(path)
+            with open_slide(path, override_mpp=stated_mpp) as slide:
+                yield slide, (stored.shape[1], stored.shape[0])
 
 
 def stained(rgb: Rgb, mpp: float, *, factor: float) -> Image:
@@ -99,7 +125,7 @@ def main() -> None:
     models = [load_model(name) for name in arguments.models]
     plain: list[Evaluation] = []
     for title, perturb in PERTURBATIONS.items():
-        predictors = [Predictor(model, perturb=perturb) for model in models]
+        predictors = [Perturbed(model, perturb) if perturb else Predictor(model) for model in models]
         rows = [row for each in predictors for row in evaluate(each, samples, workers=available_cores())]
         if not rows:
             parser.error(f"no {arguments.split} row has labels for these models")

@@ -25,7 +25,8 @@ import shapely
 from mitostroma import load_model
 from mitostroma.classes import Tissue
 from mitostroma.datasets import Sample, read_manifests, read_points
-from mitostroma.evaluation import MATCH_UM, Predictor, match
+from mitostroma.evaluation import Predictor
+from mitostroma.evaluation.tally import MATCH_UM, match
 from mitostroma.geometry import PixelBox, Points
 from mitostroma.measure.bed import Bed, cut_bed
 from mitostroma.measure.estimate import estimated

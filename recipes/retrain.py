@@ -20,7 +20,8 @@ from rich.progress import Progress
 from mitostroma.datasets import read_manifests, write_manifest
 from mitostroma.engine import available_cores
 from mitostroma.errors import MitostromaError
-from mitostroma.evaluation import Predictor, card_figures, evaluate
+from mitostroma.evaluation import Predictor, evaluate
+from mitostroma.evaluation.cohorts import card_figures
 from mitostroma.models.folder import Model
 from mitostroma.strict import Strict
 from mitostroma.training import job

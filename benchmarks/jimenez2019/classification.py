@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from study import Study, in_split, percent, shuffled, table
 
-from mitostroma.evaluation import Estimate, binary_metrics
+from mitostroma.evaluation.metrics import Estimate, binary_metrics
 from mitostroma.models.cascade import Logits, judge
 from mitostroma.models.folder import CARD_NAME
 from mitostroma.papers.jimenez.alexnet import PATCH_PX

@@ -11,7 +11,9 @@ from scipy.spatial import KDTree
 from study import SEED, Study, table, with_interval
 
 from mitostroma.datasets import Sample, read_image, read_points
-from mitostroma.evaluation import MATCH_UM, Evaluation, Predictor, Tally, score
+from mitostroma.evaluation import Predictor
+from mitostroma.evaluation.cohorts import Evaluation, score
+from mitostroma.evaluation.tally import MATCH_UM, Tally
 from mitostroma.files import write_text
 from mitostroma.geometry import UM2_PER_MM2
 from mitostroma.models.folder import CARD_NAME, Model, load_model

@@ -13,8 +13,8 @@ from scipy.special import expit
 from study import Study, in_split, samples_of, shuffled, table, with_interval
 from superpixels import slic_mask
 
-from mitostroma.evaluation import MATCH_UM, Tally, estimate
-from mitostroma.evaluation.metrics import ratio
+from mitostroma.evaluation.metrics import estimate, ratio
+from mitostroma.evaluation.tally import MATCH_UM, Tally
 from mitostroma.models.cascade import Logits
 from mitostroma.papers.jimenez.alexnet import PATCH_PX as CELL_PX
 from mitostroma.papers.jimenez.candidates import PAPER_MPP

@@ -12,7 +12,7 @@ from rich.progress import Progress
 
 from mitostroma.datasets import Sample, Split, read_manifests, write_manifest
 from mitostroma.errors import UsageError
-from mitostroma.evaluation import Estimate
+from mitostroma.evaluation.metrics import Estimate
 from mitostroma.files import write_text
 from mitostroma.models.folder import Model
 from mitostroma.papers.jimenez.candidates import PAPER_MPP

@@ -9,7 +9,10 @@ import numpy as np
 from models import Entry
 
 from mitostroma.datasets import Sample
-from mitostroma.evaluation import Estimate, Evaluation, Predictor, Tally, evaluate
+from mitostroma.evaluation import Predictor, evaluate
+from mitostroma.evaluation.cohorts import Evaluation
+from mitostroma.evaluation.metrics import Estimate
+from mitostroma.evaluation.tally import Tally
 from mitostroma.files import write_text
 from mitostroma.models.folder import Model
 

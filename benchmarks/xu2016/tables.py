@@ -6,7 +6,7 @@ from pathlib import Path
 
 from scores import Score
 
-from mitostroma.evaluation import binary_metrics
+from mitostroma.evaluation.metrics import binary_metrics
 from mitostroma.inputs.tables import read_table
 
 MEASURES = ("tpr", "tnr", "ppv", "npv", "fpr", "fdr", "fnr", "accuracy", "f1", "mcc")

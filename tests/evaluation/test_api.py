@@ -5,13 +5,16 @@ import cv2
 import numpy as np
 import pytest
 from made_slides import tissue, write_image
+from robustness import Perturbed
 from tiny_models import tiny_mitosis_model, tiny_tissue_model
 
 from mitostroma.datasets import Sample
-from mitostroma.evaluation import Evaluation, Prediction, Predictor, Tally, card_figures, evaluate, score
-from mitostroma.evaluation.cohorts import MOST_TALLIES
+from mitostroma.evaluation import Predictor, evaluate
+from mitostroma.evaluation.cohorts import MOST_TALLIES, Evaluation, card_figures, score
+from mitostroma.evaluation.mistakes import FOUND_RGB, LABELLED_RGB, draw
 from mitostroma.evaluation.mitosis_scoring import measure_fields
-from mitostroma.evaluation.pictures import FOUND_RGB, LABELLED_RGB, draw
+from mitostroma.evaluation.predictor import Prediction
+from mitostroma.evaluation.tally import Tally
 from mitostroma.models.folder import Model, load_model
 
 DOT = (330, 250)
@@ -62,14 +65,12 @@ def test_figures_outside_the_tumor_bed_do_not_count(detector, field, tmp_path):
     ids=["wrong scale", "coarser scan"],
 )
 def test_positions_come_back_in_the_pixels_of_the_stored_image(detector, field, perturb):
-    prediction = Predictor(detector, alone=True, perturb=perturb)(field)
+    prediction = Perturbed(detector, perturb, alone=True)(field)
     np.testing.assert_allclose(prediction.points_px[prediction.scores >= 0.5], [DOT], atol=3)
 
 
 def test_the_perturbed_pixels_are_the_ones_that_are_analyzed(detector, field):
-    paler = Predictor(
-        detector, alone=True, perturb=lambda rgb, mpp: (np.maximum(rgb, np.uint8([110, 0, 0])), mpp)
-    )
+    paler = Perturbed(detector, lambda rgb, mpp: (np.maximum(rgb, np.uint8([110, 0, 0])), mpp), alone=True)
     assert evaluate(paler, [field])[0].values["recall"] == 0
 
 

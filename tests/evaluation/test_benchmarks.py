@@ -1,12 +1,10 @@
 import runpy
 import sys
-from pathlib import Path
 
 import numpy as np
 from made_slides import tissue, write_image
+from robustness import ROBUSTNESS
 from tiny_models import tiny_tissue_model
-
-ROBUSTNESS = Path(__file__).resolve().parents[2] / "benchmarks" / "robustness.py"
 
 
 def test_robustness_table_shows_a_model_that_goes_by_brightness(tmp_path, monkeypatch, capsys):

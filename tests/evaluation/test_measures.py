@@ -7,8 +7,8 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial.distance import cdist
 from sklearn import metrics
 
-from mitostroma.evaluation import Tally, area_under_roc, binary_metrics, estimate, match
-from mitostroma.evaluation.metrics import average_precision, ratio
+from mitostroma.evaluation.metrics import area_under_roc, average_precision, binary_metrics, estimate, ratio
+from mitostroma.evaluation.tally import Tally, match
 
 coordinate = st.integers(0, 20)
 percent = st.integers(1, 99).map(lambda value: value / 100)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from robustness import Perturbed
 
 from mitostroma import load_model
 from mitostroma.datasets import read_manifests
@@ -43,7 +44,7 @@ def test_a_faded_stain_gives_the_same_count(data, detector):
     samples = [row for row in read_manifests([data / "mitosis/fields.csv"]) if row.split == "test"]
     clean, faded = (
         sum(np.count_nonzero(predictor(row).scores >= detector.model.card.threshold) for row in samples)
-        for predictor in (detector, Predictor(detector.model, alone=True, perturb=restained(0.35, 0.35)))
+        for predictor in (detector, Perturbed(detector.model, restained(0.35, 0.35), alone=True))
     )
     assert clean >= 60
     assert faded == pytest.approx(clean, rel=0.2)
@@ -51,7 +52,7 @@ def test_a_faded_stain_gives_the_same_count(data, detector):
 
 def test_a_dark_stain_adds_few_figures(data, detector):
     samples = [row for row in read_manifests([data / "mitosis/fields.csv"]) if row.split == "val"]
-    darkened = Predictor(detector.model, alone=True, perturb=restained(1.6, 1))
+    darkened = Perturbed(detector.model, restained(1.6, 1), alone=True)
     clean, dark = (evaluate(predictor, samples)[0].values for predictor in (detector, darkened))
     assert dark["f1"] >= 0.65
     assert dark["count_bias_percent"] - clean["count_bias_percent"] <= 30

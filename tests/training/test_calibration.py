@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from mitostroma.evaluation import Tally
+from mitostroma.evaluation.tally import Tally
 from mitostroma.training.calibration import (
     choose_threshold,
     fit_probabilities,

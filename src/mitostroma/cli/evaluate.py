@@ -22,7 +22,9 @@ def evaluate(
     from rich.console import Console
     from rich.progress import Progress
 
-    from mitostroma.evaluation import Estimate, Evaluation, job
+    from mitostroma.evaluation import job
+    from mitostroma.evaluation.cohorts import Evaluation
+    from mitostroma.evaluation.metrics import Estimate
     from mitostroma.evaluation.table import HEADLINES, TITLES, describe
 
     with Progress(console=Console(stderr=True), transient=True) as progress:

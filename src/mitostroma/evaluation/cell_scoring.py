@@ -6,10 +6,9 @@ import numpy as np
 
 from mitostroma.classes import Cell
 from mitostroma.datasets import Sample, read_cells
-from mitostroma.evaluation.matching import match
 from mitostroma.evaluation.metrics import Values, ratio
-from mitostroma.evaluation.prediction import Prediction
-from mitostroma.evaluation.tally import Tally
+from mitostroma.evaluation.predictor import Prediction
+from mitostroma.evaluation.tally import Tally, match
 from mitostroma.models.interfaces import Detections
 
 CELL_MATCH_UM = 3.0  # the rule of Abousamra et al., ICCV 2021

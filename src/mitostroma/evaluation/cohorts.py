@@ -12,8 +12,7 @@ from mitostroma.datasets import Sample
 from mitostroma.evaluation import cell_scoring, lesion_scoring, mitosis_scoring, tissue_scoring
 from mitostroma.evaluation.metrics import Estimate, Values, estimate, measure_two_classes, ratio
 from mitostroma.evaluation.mistakes import Mistake, worst
-from mitostroma.evaluation.prediction import Kind, Prediction, kind_of
-from mitostroma.evaluation.predictor import Predictor
+from mitostroma.evaluation.predictor import Kind, Prediction, Predictor, kind_of
 from mitostroma.evaluation.tally import Tally
 from mitostroma.inputs.tables import Spellings, name_key
 from mitostroma.models.card import Card, Figure
@@ -96,13 +95,7 @@ class Evaluation:
         return sorted(case for case in self.case_numbers if name_key(case) in trained)
 
 
-def evaluate(
-    predictor: Predictor,
-    samples: Iterable[Sample],
-    *,
-    workers: int = 1,
-    on_image: Callable[[], object] = lambda: None,
-) -> list[Evaluation]:
+def evaluate(predictor: Predictor, samples: Iterable[Sample], *, workers: int = 1) -> list[Evaluation]:
     """Score the samples that have labels for the model's task. They are taken as the work proceeds."""
     card = predictor.model.card
     evaluations: dict[tuple[str, str, Kind], Evaluation] = {}
@@ -122,7 +115,6 @@ def evaluate(
         evaluation.galleries = worst([*chain(*evaluation.galleries.values()), *mistakes])
         if tally.counts["refused"]:
             evaluation.first_refusal = evaluation.first_refusal or refusal
-        on_image()
 
     with ThreadPoolExecutor(workers) as pool:
         for sample in samples:

@@ -12,10 +12,9 @@ from mitostroma.datasets import Sample, Split, read_manifests
 from mitostroma.engine import available_cores
 from mitostroma.errors import InputError, UsageError
 from mitostroma.evaluation.cohorts import Evaluation, evaluate
-from mitostroma.evaluation.pictures import jpeg_of
+from mitostroma.evaluation.mistakes import jpeg_of
 from mitostroma.evaluation.plots import plot_cohort
-from mitostroma.evaluation.prediction import LABELS_NEEDED, kind_of
-from mitostroma.evaluation.predictor import Predictor
+from mitostroma.evaluation.predictor import LABELS_NEEDED, Predictor, kind_of
 from mitostroma.evaluation.table import TITLES, Comparison, describe, warnings_about, write_metrics
 from mitostroma.models.folder import CARD_NAME, Model, bundled_names, load_model
 from mitostroma.models.graph import choose_device
@@ -54,11 +53,8 @@ def compare(
     out.mkdir(parents=True, exist_ok=True)
     comparison, cohorts = {}, defaultdict[object, dict[str, Evaluation]](dict)
     for name, predictor in predictors.items():
-        task = progress.add_task(escape(name), total=len(work[name]))
-        advance = partial(progress.advance, task)
-        comparison[name] = evaluate(
-            predictor, work[name], workers=workers or available_cores(), on_image=advance
-        )
+        tracked = progress.track(work[name], description=escape(name))
+        comparison[name] = evaluate(predictor, tracked, workers=workers or available_cores())
         for evaluation in comparison[name]:
             cohorts[evaluation.cohort, evaluation.kind][name] = evaluation
             for warning in warnings_about(name, evaluation):

@@ -9,7 +9,7 @@ from mitostroma.classes import Lesion, Tissue
 from mitostroma.datasets import LESIONS_OF_LABEL, Sample, read_outlines
 from mitostroma.evaluation.metrics import Values, measure_two_classes, ratio
 from mitostroma.evaluation.mistakes import Mistake, shrunk
-from mitostroma.evaluation.prediction import Prediction
+from mitostroma.evaluation.predictor import Prediction
 from mitostroma.evaluation.tally import Tally
 
 

@@ -7,11 +7,10 @@ import shapely
 from numpy.typing import NDArray
 
 from mitostroma.datasets import MITOSIS, Sample, read_outlines, read_points
-from mitostroma.evaluation.matching import MATCH_UM
 from mitostroma.evaluation.metrics import Values, average_precision, measure_two_classes, ratio
 from mitostroma.evaluation.mistakes import Mistake
-from mitostroma.evaluation.prediction import Prediction
-from mitostroma.evaluation.tally import Tally
+from mitostroma.evaluation.predictor import Prediction
+from mitostroma.evaluation.tally import MATCH_UM, Tally
 from mitostroma.geometry import PixelBox, Points
 
 FALSE, MISSED, OUTLINES = "False mitoses", "Missed mitoses", "Outlines"

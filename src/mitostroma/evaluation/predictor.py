@@ -1,43 +1,88 @@
-"""Running a model on a labelled image, by the same code as `analyze`."""
+"""Running a model on a labelled image, by the same code as `analyze`, and what it then says."""
 
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from PIL import Image
 
-from mitostroma.classes import Lesion
-from mitostroma.datasets import Sample, read_mask
+from mitostroma.classes import Lesion, Tissue
+from mitostroma.datasets import LESIONS_OF_LABEL, LOOKALIKE, MITOSIS, TISSUE_OF_LABEL, Sample, read_mask
 from mitostroma.engine import LoadedModel, find
 from mitostroma.errors import InputError, ModelError
-from mitostroma.evaluation.prediction import Prediction, kind_of
-from mitostroma.geometry import Rgb
+from mitostroma.geometry import Points
 from mitostroma.measure.bed import area_mm2, cut_bed
 from mitostroma.measure.findings import Findings
 from mitostroma.measure.grid import sample as sample_map
 from mitostroma.measure.measurer import measure
 from mitostroma.measure.patch_score import LEVELS, call_patch, mean_probability
+from mitostroma.models.card import Task
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import Detections
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.review import Review
-from mitostroma.slides import Slide, open_slide, read_whole_image
+from mitostroma.slides import Slide, open_slide
 from mitostroma.survey.mask import NoTissue
 
-# From an image and its µm/px to a changed image of the same field, and the µm/px to tell the model.
-Perturbation = Callable[[Rgb, float], tuple[Rgb, float]]
+Kind = Literal["masks", "cells", "tiles", "patches", "points", "figures", "lesions"]
+
+LABELS_NEEDED: dict[Task, str] = {
+    "tissue": f"a mask, cells, or a label among {', '.join(TISSUE_OF_LABEL)}",
+    "patch": "the label epithelium or stroma, or a mask",
+    "lesion": f"a label among {', '.join(LESIONS_OF_LABEL)}",
+    "mitosis": f"points, or the label {MITOSIS} or {LOOKALIKE}",
+}
 PerPixel = Callable[[SparseMap], NDArray[np.uint8]]  # a map's values at the image's pixels
 
 LARGEST_MAP_PX = 2048  # where no mask calls for every pixel: the image may be a whole slide
 _PROBABILITY_OF_BYTE = np.array([np.nan, *LEVELS], np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """Positions are in the pixels of the image as stored, and so are the maps of a row with a mask.
+
+    Other maps span the image at any size. A refused image has nothing found.
+    """
+
+    size_px: tuple[int, int]  # width, height
+    tissue: NDArray[np.uint8] | None = None  # `Tissue` values
+    lesion: NDArray[np.uint8] | None = None  # `Lesion` values: invasive in the bed, else the region's kind
+    epithelium: NDArray[np.float32] | None = None  # probability; NaN where nothing was analyzed
+    patch_class: str | None = None
+    patch_epithelium: float | None = None  # the mean probability
+    points_px: Points = field(default_factory=lambda: np.zeros((0, 2)))  # also those below the threshold
+    scores: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
+    threshold: float = 0  # the card's, which `score` fills in
+    outlines_px: list[Points] | None = None
+    nuclei: Detections | None = None
+    area_mm2: float = 0  # the tissue analyzed
+    counted_mm2: float = 0  # the part of it in which mitoses count
+    seconds: float = 0
+    refusal: str | None = None
+    no_tissue: bool = False  # the refusal is that the image holds only glass
+
+
+def kind_of(task: Task, sample: Sample) -> Kind | None:
+    """Return None where the row has no label for this task."""
+    if task == "mitosis":
+        return "points" if sample.points else "figures" if sample.label in (MITOSIS, LOOKALIKE) else None
+    if task == "lesion":
+        return "lesions" if sample.label in LESIONS_OF_LABEL else None
+    if sample.mask:
+        return "masks"
+    if sample.cells and task == "tissue":
+        return "cells"
+    tissue = TISSUE_OF_LABEL.get(sample.label or "")
+    if task == "patch":
+        return "patches" if tissue in (Tissue.EPITHELIUM, Tissue.STROMA) else None
+    return "tiles" if tissue else None
 
 
 class Predictor:
@@ -48,16 +93,9 @@ class Predictor:
     """
 
     def __init__(
-        self,
-        model: Model,
-        *,
-        tissue: Model | None = None,
-        alone: bool = False,
-        perturb: Perturbation | None = None,
-        device: Device = "cpu",
+        self, model: Model, *, tissue: Model | None = None, alone: bool = False, device: Device = "cpu"
     ) -> None:
         self.model = model
-        self._perturb = perturb
         task = model.card.task
         models = {"tissue" if task == "patch" else task: model}  # by the layer that each finds
         if task == "lesion" or (task == "mitosis" and not alone):
@@ -106,18 +144,9 @@ class Predictor:
 
     @contextmanager
     def _open(self, sample: Sample) -> Iterator[tuple[Slide, tuple[int, int]]]:
-        """Yield what the model sees, and the size of the image as stored."""
-        if self._perturb is None:
-            with open_slide(sample.image, override_mpp=sample.mpp) as slide:
-                yield slide, (slide.width_px, slide.height_px)
-            return
-        stored = read_whole_image(sample.image)
-        changed, stated_mpp = self._perturb(stored, sample.mpp)
-        with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch) / f"{sample.image.stem}.bmp"
-            Image.fromarray(changed).save(path)
-            with open_slide(path, override_mpp=stated_mpp) as slide:
-                yield slide, (stored.shape[1], stored.shape[0])
+        """Yield what the model sees, which a subclass may change, and the size of the image as stored."""
+        with open_slide(sample.image, override_mpp=sample.mpp) as slide:
+            yield slide, (slide.width_px, slide.height_px)
 
 
 def _with_lesions(seen: Prediction, findings: Findings, per_pixel: PerPixel) -> Prediction:

@@ -9,7 +9,7 @@ from mitostroma.classes import Tissue
 from mitostroma.datasets import TISSUE_OF_LABEL, Sample, read_mask
 from mitostroma.evaluation.metrics import Values, area_under_roc, measure_two_classes, ratio
 from mitostroma.evaluation.mistakes import Mistake, shrunk
-from mitostroma.evaluation.prediction import Prediction
+from mitostroma.evaluation.predictor import Prediction
 from mitostroma.evaluation.tally import Tally
 
 NONE, EPITHELIUM, STROMA, OTHER, *_ = Tissue  # any further class is scored as other

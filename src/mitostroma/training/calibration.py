@@ -11,8 +11,9 @@ from sklearn.linear_model import LogisticRegression
 
 from mitostroma.datasets import Sample, read_points
 from mitostroma.errors import InputError
-from mitostroma.evaluation import Evaluation, Prediction, Predictor, Tally, card_figures, score
-from mitostroma.evaluation.tally import THRESHOLDS
+from mitostroma.evaluation.cohorts import Evaluation, card_figures, score
+from mitostroma.evaluation.predictor import Prediction, Predictor
+from mitostroma.evaluation.tally import THRESHOLDS, Tally
 from mitostroma.models.card import Card
 from mitostroma.models.folder import Model
 from mitostroma.models.interfaces import CANDIDATE_FLOOR

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mitostroma.datasets import Sample
 from mitostroma.evaluation import Predictor, evaluate
-from mitostroma.evaluation.prediction import kind_of
+from mitostroma.evaluation.predictor import kind_of
 from mitostroma.evaluation.table import HEADLINES, TITLES, describe
 from mitostroma.models.folder import Model
 from mitostroma.training.run import Run

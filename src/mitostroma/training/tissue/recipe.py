@@ -13,7 +13,8 @@ from timm.optim import Muon
 from mitostroma.classes import Cell, Tissue
 from mitostroma.datasets import Sample
 from mitostroma.errors import InputError
-from mitostroma.evaluation import Predictor, card_figures, evaluate
+from mitostroma.evaluation.cohorts import card_figures, evaluate
+from mitostroma.evaluation.predictor import Predictor
 from mitostroma.geometry import PixelBox
 from mitostroma.models.card import Card, CellOutput
 from mitostroma.models.folder import Model
