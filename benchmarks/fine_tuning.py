@@ -13,7 +13,7 @@ from mitostroma.engine import available_cores
 from mitostroma.evaluation import Predictor, evaluate
 from mitostroma.models.folder import Model
 from mitostroma.training import job
-from mitostroma.training.clock import Deadline
+from mitostroma.training.run import Deadline
 
 
 def train(method: str, samples: list[Sample], out: Path, minutes: float, init: str | None = None) -> Model:

@@ -11,6 +11,7 @@ from mitostroma.papers.jimenez.alexnet import PATCH_PX
 from mitostroma.papers.jimenez.training.alexnet import AlexNetSettings, fit_alexnet, save_alexnet
 from mitostroma.papers.jimenez.training.patches import Patches, false_candidates, lookalikes, mitoses
 from mitostroma.training.calibration import calibrate_detector
+from mitostroma.training.curves import save_curves
 from mitostroma.training.job import write_card
 from mitostroma.training.loop import predictor
 
@@ -42,7 +43,7 @@ def classification(study: Study) -> str:
     def trained(name: str, training: Patches, validation: Patches) -> Logits:
         run = study.run(name)
         network = fit_alexnet(run, settings, training, validation)
-        run.curves.save(run.out)
+        save_curves(run.curves, run.out)
         if name == BY_PATIENT and not (run.out / CARD_NAME).exists():
             write_card(run.out, calibrate_detector(run, save_alexnet(run, settings, network, study.target)))
         return predictor(network, run.device)

@@ -18,11 +18,12 @@ from mitostroma.evaluation.tally import MATCH_UM, Tally
 from mitostroma.models.cascade import Logits
 from mitostroma.papers.jimenez.alexnet import PATCH_PX as CELL_PX
 from mitostroma.papers.jimenez.candidates import PAPER_MPP
-from mitostroma.papers.jimenez.training.masks import derive_masks
-from mitostroma.papers.jimenez.training.mosaics import IMAGE_PX as PATCH_PX
+from mitostroma.papers.jimenez.training.fields import derive_masks
 from mitostroma.papers.jimenez.training.patches import Patches, lookalikes, mitoses
+from mitostroma.papers.jimenez.training.unet import IMAGE_PX as PATCH_PX
 from mitostroma.papers.jimenez.training.unet import SCORE_BLUR_UM, UNetSettings, fit_unet, true_maps
 from mitostroma.papers.jimenez.unet import UNetParameters, find_mitoses, unet_input
+from mitostroma.training.curves import save_curves
 from mitostroma.training.loop import predictor
 from mitostroma.training.store import Pixels
 
@@ -116,7 +117,7 @@ def _on_centred_patches(
     settings = settings.model_copy(update={"steps": study.scaled(settings.steps)})
     run = study.run(name)
     network = fit_unet(run, settings, training, val)
-    run.curves.save(run.out)
+    save_curves(run.curves, run.out)
     return _segmenter(predictor(network, run.device), PAPER_MPP, settings.blue_ratio)
 
 

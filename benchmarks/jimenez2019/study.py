@@ -20,9 +20,8 @@ from mitostroma.papers.jimenez.color import ColorStatistics
 from mitostroma.papers.jimenez.training import alexnet, unet
 from mitostroma.papers.jimenez.training.fields import Field, Preparation, color_target
 from mitostroma.papers.jimenez.training.patches import Patches
-from mitostroma.training.clock import Deadline
 from mitostroma.training.job import train
-from mitostroma.training.run import Run
+from mitostroma.training.run import Deadline, Run
 from mitostroma.training.store import ImageStore
 
 SEED = 0

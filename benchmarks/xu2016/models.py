@@ -19,11 +19,11 @@ from mitostroma.errors import UsageError
 from mitostroma.files import write_text
 from mitostroma.models.folder import CARD_NAME, Model, load_model
 from mitostroma.papers.xu.training import recipe
+from mitostroma.papers.xu.training.learning import Lesson
 from mitostroma.papers.xu.training.settings import XuSettings
 from mitostroma.training import job
-from mitostroma.training.clock import Deadline
-from mitostroma.training.recipes import XU_METHODS
-from mitostroma.training.run import CHECKPOINTS, Run
+from mitostroma.training.job import XU_METHODS
+from mitostroma.training.run import CHECKPOINTS, Deadline, Run
 
 MODERN = tomllib.loads(Path(__file__).with_name("modern.toml").read_text(encoding="utf-8"))
 OTHER_WINDOWS_PX = (30, 80, 120)
@@ -98,5 +98,5 @@ def _train_network(entry: Entry, settings: XuSettings, manifest: Path, out: Path
         for path in (out / "work" / f"{regions}-paper" / CHECKPOINTS).glob("*-regions.npz"):
             shutil.copy(path, run.scratch)
     _, examples, val = recipe.prepare(run, settings)
-    recipe.lesson(run, settings, examples, val).train_network()
+    Lesson(run, settings, examples, val).train_network()
     return run.scratch

@@ -12,7 +12,7 @@ from mitostroma.datasets import Sample
 from mitostroma.evaluation import Predictor, evaluate
 from mitostroma.evaluation.cohorts import MOST_TALLIES, Evaluation, card_figures, score
 from mitostroma.evaluation.mistakes import FOUND_RGB, LABELLED_RGB, draw
-from mitostroma.evaluation.mitosis_scoring import measure_fields
+from mitostroma.evaluation.point_scoring import measure_fields
 from mitostroma.evaluation.predictor import Prediction
 from mitostroma.evaluation.tally import Tally
 from mitostroma.models.folder import Model, load_model

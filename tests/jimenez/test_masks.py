@@ -11,7 +11,7 @@ from made_slides import glass
 from tiny_models import draw_figures
 
 from mitostroma.datasets import read_image, read_manifests, read_outlines, read_points
-from mitostroma.papers.jimenez.training.masks import derive_masks
+from mitostroma.papers.jimenez.training.fields import derive_masks
 from mitostroma.papers.jimenez.unet import find_mitoses
 
 SUPERPIXELS = Path(__file__).resolve().parents[2] / "benchmarks/jimenez2019/superpixels.py"

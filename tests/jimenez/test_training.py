@@ -23,7 +23,6 @@ from mitostroma.geometry import PixelBox
 from mitostroma.models.interfaces import Window
 from mitostroma.models.runners import build_detector
 from mitostroma.papers.jimenez.training.fields import Preparation
-from mitostroma.papers.jimenez.training.mosaics import Mosaics
 from mitostroma.papers.jimenez.training.networks import AlexNet, UNet
 from mitostroma.papers.jimenez.training.patches import (
     balanced,
@@ -32,10 +31,9 @@ from mitostroma.papers.jimenez.training.patches import (
     false_mitoses,
     mitoses,
 )
-from mitostroma.papers.jimenez.training.unet import true_maps
-from mitostroma.training.clock import Deadline
+from mitostroma.papers.jimenez.training.unet import Mosaics, true_maps
 from mitostroma.training.job import train
-from mitostroma.training.run import Run
+from mitostroma.training.run import Deadline, Run
 from mitostroma.training.store import ImageStore
 
 MPP = 0.5

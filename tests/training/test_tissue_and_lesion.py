@@ -19,8 +19,7 @@ from mitostroma.datasets import Sample, read_manifests, write_manifest
 from mitostroma.errors import InputError, UsageError
 from mitostroma.evaluation import Predictor, evaluate
 from mitostroma.training import job
-from mitostroma.training.clock import Deadline
-from mitostroma.training.run import Run
+from mitostroma.training.run import Deadline, Run
 from mitostroma.training.tissue.sampler import KINDS, TissueSampler
 
 LABELS = ["normal", "in_situ", "invasive", "not_invasive", "invasive", "benign"]
@@ -117,12 +116,12 @@ def test_targets_stay_on_their_tissue_and_labels_win_over_guesses(tmp_path):
     Image.fromarray(is_dark.astype(np.uint8)).save(tmp_path / "mask.png")
     (tmp_path / "checkpoints").mkdir()
     run = Run("tissue", [], tmp_path, 0, None, torch.device("cpu"), Deadline(), Progress(disable=True))
-    sampler = TissueSampler(run, mpp=1.2, stain_variation=0)
+    sampler = TissueSampler(run, dict.fromkeys(KINDS, 1), mpp=1.2, stain_variation=0)
     sampler.add([Sample(image, "a", "made", "train", 1, tmp_path / "mask.png")], "mask")
     sampler.add_guess(
         sampler.fields[0], np.full((160, 160, 3), (0, 1, 0), np.float32), np.zeros((160, 160, 4), np.float32)
     )
-    rgb, targets = sampler.batch(16, 128, 1.5, dict.fromkeys(KINDS, 1), np.random.default_rng(0))
+    rgb, targets = sampler.batch(16, 128, 1.5, np.random.default_rng(0))
     looks_dark = rgb.reshape(16, 64, 2, 64, 2, 3).mean(axis=(2, 4, 5)) < 105
     assert np.mean(targets[..., :3].argmax(axis=3) == np.where(looks_dark, 0, 1)) > 0.98
 
@@ -147,9 +146,9 @@ def dots(tmp_path):
 def test_peaks_stay_on_their_nuclei_and_label_the_map_around_them(dots, tmp_path):
     (tmp_path / "checkpoints").mkdir()
     run = Run("tissue", [], tmp_path, 0, None, torch.device("cpu"), Deadline(), Progress(disable=True))
-    sampler = TissueSampler(run, mpp=0.8, stain_variation=0)
+    sampler = TissueSampler(run, dict.fromkeys(KINDS, 1), mpp=0.8, stain_variation=0)
     sampler.add([dots], "cells")
-    rgb, targets = sampler.batch(24, 128, 1, dict.fromkeys(KINDS, 1), np.random.default_rng(0))
+    rgb, targets = sampler.batch(24, 128, 1, np.random.default_rng(0))
     looks_dark, is_peak = rgb[:, ::2, ::2, 1] < 105, targets[..., 4] > 150
     assert is_peak.sum() > 200 and not targets[..., 5:7].any()
     assert looks_dark[is_peak].mean() > 0.97

@@ -12,8 +12,7 @@ from tiny_models import EPITHELIUM_BELOW_GREEN, tiny_tissue_model
 
 from mitostroma import load_model
 from mitostroma.datasets import Sample, write_manifest
-from mitostroma.training.clock import Deadline
-from mitostroma.training.run import Run
+from mitostroma.training.run import Deadline, Run
 from mitostroma.training.verdict import judge_fine_tuning
 
 
@@ -49,7 +48,7 @@ def models(tmp_path_factory):
 def test_the_verdict_follows_the_measurements(samples, models, tmp_path, start, tuned, has_val, verdict):
     val = samples if has_val else []
     run = Run("tissue", val, tmp_path, 0, None, torch.device("cpu"), Deadline(), Progress(disable=True))
-    run.curves.stages["fine-tuning"] = [(500, "loss", 1)]
+    run.curves["fine-tuning"] = [(500, "loss", 1)]
     lines = list(judge_fine_tuning(run, load_model(models[start]), load_model(models[tuned])))
     assert verdict in lines[-1]
     assert len(lines) == 1 + 2 * has_val
@@ -59,7 +58,7 @@ def test_a_gain_that_some_cases_contradict_may_be_chance(samples, models, tmp_pa
     Image.fromarray(3 - np.asarray(Image.open(samples[0].mask))).save(tmp_path / "backwards.png")
     val = [replace(samples[0], mask=tmp_path / "backwards.png"), *samples[1:]]
     run = Run("tissue", val, tmp_path, 0, None, torch.device("cpu"), Deadline(), Progress(disable=True))
-    run.curves.stages["fine-tuning"] = [(500, "loss", 1)]
+    run.curves["fine-tuning"] = [(500, "loss", 1)]
     *_, verdict = judge_fine_tuning(run, load_model(models["wrong"]), load_model(models["right"]))
     assert "may be chance" in verdict
 

@@ -30,8 +30,7 @@ from mitostroma.papers.xu.training.examples import SubImages
 from mitostroma.papers.xu.training.settings import XuSettings
 from mitostroma.papers.xu.training.svm import train_svm
 from mitostroma.training import job
-from mitostroma.training.clock import Deadline
-from mitostroma.training.run import Run
+from mitostroma.training.run import Deadline, Run
 
 BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "xu2016"
 QUICK = "batch_size = 16\nlayer_steps = 4\nsweep_steps = 1\nsteps = 16\nsearch_regions = 150\n"

@@ -36,7 +36,7 @@ def train(
     from rich.progress import Progress
 
     from mitostroma.training import job
-    from mitostroma.training.clock import Deadline
+    from mitostroma.training.run import Deadline
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True) as progress:

@@ -9,7 +9,7 @@ from itertools import chain, product
 from operator import iadd
 
 from mitostroma.datasets import Sample
-from mitostroma.evaluation import cell_scoring, lesion_scoring, mitosis_scoring, tissue_scoring
+from mitostroma.evaluation import map_scoring, point_scoring
 from mitostroma.evaluation.metrics import Estimate, Values, estimate, measure_two_classes, ratio
 from mitostroma.evaluation.mistakes import Mistake, worst
 from mitostroma.evaluation.predictor import Kind, Prediction, Predictor, kind_of
@@ -25,13 +25,13 @@ FEWEST_FOR_CARD_INTERVAL = 5  # cases: a card has no room to say that an interva
 CONFUSION = ("tp", "fn", "fp", "tn")
 # For each kind of label, what adds one image to a tally and yields its mistakes, and what measures a tally.
 SCORING: dict[Kind, tuple[Scorer, Callable[[Tally], Values]]] = {
-    "masks": (tissue_scoring.score_mask, tissue_scoring.measure_masks),
-    "cells": (cell_scoring.score_cells, cell_scoring.measure_cells),
-    "tiles": (tissue_scoring.score_tile, tissue_scoring.measure_tiles),
-    "patches": (tissue_scoring.score_patch, measure_two_classes),
-    "points": (mitosis_scoring.score_field, mitosis_scoring.measure_fields),
-    "figures": (mitosis_scoring.score_candidate, mitosis_scoring.measure_candidates),
-    "lesions": (lesion_scoring.score_lesion, lesion_scoring.measure_lesions),
+    "masks": (map_scoring.score_mask, map_scoring.measure_masks),
+    "cells": (point_scoring.score_cells, point_scoring.measure_cells),
+    "tiles": (map_scoring.score_tile, map_scoring.measure_tiles),
+    "patches": (map_scoring.score_patch, measure_two_classes),
+    "points": (point_scoring.score_field, point_scoring.measure_fields),
+    "figures": (point_scoring.score_candidate, point_scoring.measure_candidates),
+    "lesions": (map_scoring.score_lesion, map_scoring.measure_lesions),
 }
 
 

@@ -85,10 +85,8 @@ def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) 
 
     With `to_probabilities` its runner takes the parameter `calibration`, which is set too.
     """
-    predictor, marked = (
-        Predictor(Model(run.out, card, ""), alone=True),
-        [row for row in run.split("val") if row.points],
-    )
+    predictor = Predictor(Model(run.out, card, ""), alone=True)
+    marked = [row for row in run.split("val") if row.points]
     share = 0.4 if run.init else 0.8  # the starting model then runs on the same fields
     fields: Predictions = {
         row: predictor(row) for row in run.each("Threshold", marked, share=share, at_least=2)

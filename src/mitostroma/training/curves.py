@@ -1,6 +1,5 @@
 """Learning curves, saved beside the model as a table and a picture."""
 
-from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
 
@@ -13,28 +12,22 @@ from mitostroma.report.plots import COLORS, Plot, Series
 ACROSS = 4  # plots in a row
 
 Reading = tuple[int, str, float]  # step, measure, value
+Curves = dict[str, list[Reading]]  # by stage
 
 
-@dataclass
-class Curves:
-    stages: dict[str, list[Reading]] = field(default_factory=dict)
-
-    def save(self, folder: Path) -> None:
-        stages = {stage: readings for stage, readings in self.stages.items() if readings}
-        if not stages:
-            return
-        columns = ["stage", "step", "measure", "value"]
-        rows = ((stage, *reading) for stage in stages for reading in stages[stage])
-        write_csv(folder / "curves.csv", columns, (dict(zip(columns, row, strict=True)) for row in rows))
-        panels = [_plot(stage, readings).picture() for stage, readings in stages.items()]
-        width, height = max(panel.size for panel in panels)
-        sheet = Image.new(
-            "RGB", (width * min(len(panels), ACROSS), height * -(-len(panels) // ACROSS)), "white"
-        )
-        for at, panel in enumerate(panels):
-            sheet.paste(panel, (at % ACROSS * width, at // ACROSS * height))
-        with atomic_path(folder / "curves.png") as scratch:
-            sheet.save(scratch)
+def save_curves(curves: Curves, folder: Path) -> None:
+    if not curves:
+        return
+    columns = ["stage", "step", "measure", "value"]
+    rows = ((stage, *reading) for stage in curves for reading in curves[stage])
+    write_csv(folder / "curves.csv", columns, (dict(zip(columns, row, strict=True)) for row in rows))
+    panels = [_plot(stage, readings).picture() for stage, readings in curves.items()]
+    width, height = max(panel.size for panel in panels)
+    sheet = Image.new("RGB", (width * min(len(panels), ACROSS), height * -(-len(panels) // ACROSS)), "white")
+    for at, panel in enumerate(panels):
+        sheet.paste(panel, (at % ACROSS * width, at // ACROSS * height))
+    with atomic_path(folder / "curves.png") as scratch:
+        sheet.save(scratch)
 
 
 def _plot(stage: str, readings: list[Reading]) -> Plot:

@@ -1,15 +1,15 @@
 """The recipe and the sampler of the dense networks. Tissue and lesion add their labels, loss and stages."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from pydantic import Field
-from torch import Tensor, nn
+from torch import nn
 
 from mitostroma.datasets import Sample
 from mitostroma.geometry import Points, Rgb
@@ -18,8 +18,8 @@ from mitostroma.models.dense import channels_first, mirrored
 from mitostroma.strict import Strict
 from mitostroma.training.augment import Tones, rescan, restain
 from mitostroma.training.export import export, restore
-from mitostroma.training.loop import Stage, as_batch, fit, outputs_of
-from mitostroma.training.run import Run
+from mitostroma.training.loop import outputs_of
+from mitostroma.training.run import Item, Run
 from mitostroma.training.store import ImageStore, Stored
 
 EXPORT_S = 10
@@ -30,7 +30,7 @@ MAX_BLUR_UM = 1.9  # from about here, the focus check leaves tissue out
 FAR_OUT_OF_FOCUS_SHARE = 0.35  # of the blurred crops. The others keep enough detail to tell cells by.
 
 Example = tuple[Rgb, NDArray[Any]]  # a crop, and the planes of its targets on a coarser grid
-Item = TypeVar("Item")
+Shares = dict[Any, float]  # they weigh the kinds of label against each other
 
 
 class DenseSettings(Strict):
@@ -59,22 +59,18 @@ def pick(items: Sequence[Item], random: np.random.Generator, odds: Sequence[floa
 
 
 class DenseSampler(ABC):
-    def __init__(self, run: Run, *, mpp: float, stain_variation: float) -> None:
+    def __init__(self, run: Run, shares: Shares, *, mpp: float, stain_variation: float) -> None:
         """`mpp` is the scale at which images are kept."""
         self._run, self._mpp, self._stain_variation = run, mpp, stain_variation
-        self.store, self._tones = ImageStore(run.scratch), Tones()
+        self.shares, self.store, self._tones = shares, ImageStore(run.scratch), Tones()
 
-    def batch(
-        self, count: int, side_px: int, mpp: float, shares: Mapping[Any, float], random: np.random.Generator
-    ) -> Example:
-        """Return stacked crops at `mpp`. `shares` weighs the kinds of label against each other."""
-        rgb, targets = zip(*(self._draw(side_px, mpp, shares, random) for _ in range(count)), strict=True)
+    def batch(self, count: int, side_px: int, mpp: float, random: np.random.Generator) -> Example:
+        """Return stacked crops at `mpp`."""
+        rgb, targets = zip(*(self._draw(side_px, mpp, random) for _ in range(count)), strict=True)
         return np.stack(rgb), np.stack(targets)
 
     @abstractmethod
-    def _draw(
-        self, side_px: int, mpp: float, shares: Mapping[Any, float], random: np.random.Generator
-    ) -> Example: ...
+    def _draw(self, side_px: int, mpp: float, random: np.random.Generator) -> Example: ...
 
     def _worn(self, rgb: Rgb, sample: Sample, mpp: float, random: np.random.Generator) -> Rgb:
         """Restain and rescan a crop, and at times fade it: the maps must hold on old and blurred sections."""
@@ -92,22 +88,6 @@ def start(run: Run, settings: DenseSettings, network: nn.Module) -> float:
     if run.init:
         restore(network, run.init, "model")
     return run.init.card.mpp if run.init else settings.mpp
-
-
-def teach(
-    run: Run,
-    stage: Stage,
-    network: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    draw: Callable[[np.random.Generator], Example],
-    loss: Callable[[Any, Tensor, Tensor], Tensor],  # of the outputs, the targets and the crops
-    validate: Callable[[], dict[str, float]],
-) -> None:
-    def batch_loss(random: np.random.Generator) -> Tensor:
-        rgb, targets = (as_batch(each, run.device) for each in draw(random))
-        return loss(network(rgb), targets, rgb)
-
-    fit(run, stage, network, optimizer, batch_loss, validate)
 
 
 def logits_on(network: nn.Module, device: torch.device, rgb: Rgb) -> list[NDArray[np.float32]]:

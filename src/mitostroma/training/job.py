@@ -7,6 +7,7 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_type_hints
 
 import cv2
 import torch
@@ -22,12 +23,25 @@ from mitostroma.files import write_text
 from mitostroma.models.card import Card, TrainingSet
 from mitostroma.models.folder import CARD_NAME, Model, load_model
 from mitostroma.strict import Strict, describe_faults
-from mitostroma.training.clock import Deadline
-from mitostroma.training.recipes import RECIPES, Recipe
-from mitostroma.training.run import CHECKPOINTS, Run
+from mitostroma.training.curves import save_curves
+from mitostroma.training.run import CHECKPOINTS, Deadline, Run
 from mitostroma.training.verdict import TIME_SHARE, judge_fine_tuning
 
 VERDICT = "verdict"  # in a fine-tuned model's `training_settings`: lines that compare it with its start
+
+BUNDLED_METHODS = ("tissue", "lesion", "mitosis")  # only these fine-tune and take whole slides
+XU_METHODS = (
+    *(f"dcnn-{regions}-{classifier}" for regions in ("sw", "slic", "ncut") for classifier in ("smc", "svm")),
+    *(f"{features}-sw-svm" for features in ("color", "lbp", "perception")),
+)
+# A recipe is a function `(run, settings)` that writes its graphs into `run.out` and returns their card.
+# The type of `settings` holds the defaults, and is the schema of a TOML file that changes them.
+# Recipes are named, not imported, so that a run loads only its own.
+RECIPES = {
+    **{method: f"mitostroma.training.{method}.recipe:train" for method in BUNDLED_METHODS},
+    **{method: f"mitostroma.papers.jimenez.training.{method}:train" for method in ("alexnet", "unet")},
+    **dict.fromkeys(XU_METHODS, "mitostroma.papers.xu.training.recipe:train"),
+}
 
 
 def train(
@@ -48,16 +62,16 @@ def train(
     """
     if method not in RECIPES:
         raise UsageError(f"There is no method {method!r}. Choose one of {', '.join(RECIPES)}.")
-    recipe: Recipe = pkgutil.resolve_name(RECIPES[method])
+    recipe = pkgutil.resolve_name(RECIPES[method])
     start = load_model(init) if init else None
-    if start and not (recipe.fine_tunes and start.card.method == method):
+    if start and not (method in BUNDLED_METHODS and start.card.method == method):
         raise UsageError(
             f"--init {init}: only the bundled models' methods can be fine-tuned, "
             "each from a model of its own method."
         )
-    settings = _read_settings(recipe.settings, settings_file, settings_table)
+    settings = _read_settings(get_type_hints(recipe)["settings"], settings_file, settings_table)
     samples = [sample for sample in read_manifests(manifests) if sample.split != "test"]
-    if not recipe.takes_whole_slides and (slide := next(filter(is_whole_slide, samples), None)):
+    if method not in BUNDLED_METHODS and (slide := next(filter(is_whole_slide, samples), None)):
         raise InputError(
             f"{slide.image}: it is over {WHOLE_SLIDE_FROM_MM2:g} mm², and train {method} takes no whole "
             "slides. Leave its row out, or cut it into fields with import qupath."
@@ -77,15 +91,15 @@ def train(
             cv2.setNumThreads(1)  # crops are too small to share out
             torch.manual_seed(seed)
             run.deadline = deadline.share(1 - TIME_SHARE) if start else deadline
-            card = recipe.train(run, settings)
+            card = recipe(run, settings)
+            record = settings.model_dump(mode="json") | card.training_settings
             if start:
                 run.deadline = deadline
-                lines = list(judge_fine_tuning(run, start, Model(out, card, "")))
-                card = card.model_copy(
-                    update={"training_settings": card.training_settings | {VERDICT: lines}}
-                )
-            run.curves.save(out)
-            write_card(out, _with_provenance(card, run, settings, fingerprint))
+                record[VERDICT] = list(judge_fine_tuning(run, start, Model(out, card, "")))
+            record.update(seed=seed, steps_done=run.steps_done, init=start and start.sha256, run=fingerprint)
+            provenance = {"method": method, "training_data": _training_data(run), "training_settings": record}
+            save_curves(run.curves, out)
+            write_card(out, card.model_copy(update=provenance))
     except Timeout as error:
         raise UsageError(f"Another run is training into {out}. Wait for it, or choose another -o.") from error
     shutil.rmtree(run.scratch)
@@ -139,7 +153,7 @@ def _drop_other_runs_checkpoints(run: Run, fingerprint: str) -> None:
     write_text(marker, fingerprint)
 
 
-def _with_provenance(card: Card, run: Run, settings: Strict, fingerprint: str) -> Card:
+def _training_data(run: Run) -> list[TrainingSet]:
     """Name the cases that the model, or the one that it started from, was trained or tuned on."""
     inherited = {item.cohort: item for item in run.init.card.training_data} if run.init else {}
     cases = defaultdict(set, {cohort: set(item.cases) for cohort, item in inherited.items()})
@@ -150,7 +164,4 @@ def _with_provenance(card: Card, run: Run, settings: Strict, fingerprint: str) -
         earlier = inherited.get(cohort)
         credit, terms = (earlier.credit, earlier.terms) if earlier else credit_for(cohort)
         data.append(TrainingSet(cohort=cohort, cases=sorted(cases[cohort]), credit=credit, terms=terms))
-    steps = {stage: readings[-1][0] for stage, readings in run.curves.stages.items() if readings}
-    record = {**settings.model_dump(mode="json"), **card.training_settings, "seed": run.seed}
-    record |= {"steps_done": steps, "init": run.init and run.init.sha256, "run": fingerprint}
-    return card.model_copy(update={"method": run.method, "training_data": data, "training_settings": record})
+    return data

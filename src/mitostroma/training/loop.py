@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from mitostroma.errors import MitostromaError
 from mitostroma.files import atomic_path
@@ -20,6 +21,8 @@ from mitostroma.training.run import Run
 
 CHECKPOINT_EVERY_S = 20
 STEEPEST_GRADIENT = 2
+
+BatchLoss = Callable[[np.random.Generator], Tensor]  # draws a batch, and runs the network on it
 
 
 def warm_cosine(done: float) -> float:
@@ -85,7 +88,7 @@ def partly_back(kept: float, *networks: nn.Module) -> Iterator[None]:
         values.data.lerp_(earlier.to(values.device), 1 - kept)
 
 
-def clip_gradients(optimizer: torch.optim.Optimizer, weights: list[nn.Parameter]) -> None:
+def clip_gradients(optimizer: Optimizer, weights: list[nn.Parameter]) -> None:
     def clip(*_: object) -> None:
         nn.utils.clip_grad_norm_(weights, STEEPEST_GRADIENT)
 
@@ -100,8 +103,8 @@ def fit(
     run: Run,
     stage: Stage,
     network: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    batch_loss: Callable[[np.random.Generator], Tensor],
+    optimizer: Optimizer,
+    batch_loss: BatchLoss,
     validate: Callable[[], dict[str, float]] = dict,
 ) -> None:
     """Train `network` in place, from the stage's checkpoint if there is one, and leave it in eval mode."""
@@ -115,13 +118,7 @@ def fit(
         optimizer.load_state_dict(saved["optimizer"])
         at = _Position(**saved["position"])
         run.say(f"{stage.name}: resuming after step {at.step}")
-    run.curves.stages[stage.name] = at.readings
-
-    def save() -> None:
-        state = {"network": network.state_dict(), "optimizer": optimizer.state_dict(), "position": vars(at)}
-        with atomic_path(path) as scratch, scratch.open("wb") as file:
-            torch.save(state, file)
-
+    run.curves[stage.name] = at.readings
     started_s = saved_s = time.monotonic()
     allowed_s, done_before = max(run.deadline.share(stage.share).left_s, 1e-3), at.done
     task = run.progress.add_task(stage.name, total=1)
@@ -129,7 +126,7 @@ def fit(
     while at.done < 1:
         for group, rate in zip(optimizer.param_groups, full_rates, strict=True):
             group["lr"] = rate * warm_cosine(at.done)
-        losses.append(_step(run, stage, network, optimizer, batch_loss, run.random(stage.name, at.step)))
+        losses.append(_step(run, stage, network, optimizer, batch_loss, at.step))
         at.step += 1
         by_time = done_before + (1 - done_before) * (time.monotonic() - started_s) / allowed_s
         before, at.done = at.done, min(max(at.step / stage.steps, by_time), 1)
@@ -140,7 +137,9 @@ def fit(
             losses.clear()
         run.progress.update(task, completed=at.done)
         if at.done >= 1 or time.monotonic() - saved_s > CHECKPOINT_EVERY_S:
-            save()
+            state = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
+            with atomic_path(path) as scratch, scratch.open("wb") as file:
+                torch.save(state | {"position": vars(at)}, file)
             saved_s = time.monotonic()
     run.progress.remove_task(task)
     if at.best_weights is not None:
@@ -149,18 +148,14 @@ def fit(
 
 
 def _step(
-    run: Run,
-    stage: Stage,
-    network: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    batch_loss: Callable[[np.random.Generator], Tensor],
-    random: np.random.Generator,
+    run: Run, stage: Stage, network: nn.Module, optimizer: Optimizer, batch_loss: BatchLoss, step: int
 ) -> float:
     network.train()
     if stage.freeze_norms:
         for module in network.modules():
             if isinstance(module, nn.BatchNorm2d):
                 module.eval()
+    random = run.random(stage.name, step)
     torch.manual_seed(int(random.integers(2**31)))
     with mixed_precision(run.device):
         loss = batch_loss(random)

@@ -1,7 +1,9 @@
 """What a recipe is given: the data, the time, and a place for checkpoints."""
 
+import math
+import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,13 +16,37 @@ from rich.progress import Progress
 from mitostroma.datasets import Sample, Split, fields_of
 from mitostroma.files import atomic_path
 from mitostroma.models.folder import Model
-from mitostroma.training.clock import Deadline
 from mitostroma.training.curves import Curves
 
 Item = TypeVar("Item")
 Arrays = dict[str, NDArray[Any]]
 
 CHECKPOINTS = "checkpoints"
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """A moment on the monotonic clock. Without `--minutes` it never comes."""
+
+    at_s: float = math.inf
+
+    @property
+    def left_s(self) -> float:
+        return max(self.at_s - time.monotonic(), 0)
+
+    def share(self, fraction: float) -> "Deadline":
+        """Return the deadline of a stage that may use this fraction of the time left."""
+        return Deadline(time.monotonic() + fraction * self.left_s)
+
+    def sooner(self, seconds: float) -> "Deadline":
+        return Deadline(self.at_s - seconds)
+
+    def limit(self, items: Iterable[Item], *, at_least: int = 1) -> Iterator[Item]:
+        """Yield items until the time is up. Shuffle them first, so that a part stands for the whole."""
+        for count, item in enumerate(items):
+            if count >= at_least and not self.left_s:
+                return
+            yield item
 
 
 @dataclass
@@ -33,12 +59,16 @@ class Run:
     device: torch.device
     deadline: Deadline
     progress: Progress
-    curves: Curves = field(default_factory=Curves)
+    curves: Curves = field(default_factory=dict)
 
     @property
     def scratch(self) -> Path:
         """Survives an interruption, and is deleted once the model is whole."""
         return self.out / CHECKPOINTS
+
+    @property
+    def steps_done(self) -> dict[str, int]:
+        return {stage: readings[-1][0] for stage, readings in self.curves.items()}
 
     def split(self, name: Split) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]

@@ -1,8 +1,8 @@
 """Whether fine-tuning helped: the starting model and the new one on the same val images."""
 
 from collections.abc import Iterator
+from itertools import tee
 
-from mitostroma.datasets import Sample
 from mitostroma.evaluation import Predictor, evaluate
 from mitostroma.evaluation.predictor import kind_of
 from mitostroma.evaluation.table import HEADLINES, TITLES, describe
@@ -19,17 +19,11 @@ ONE_SIDED = ("precision", "recall")  # each rises at the other's cost, so F1 dec
 def judge_fine_tuning(run: Run, start: Model, tuned: Model) -> Iterator[str]:
     """Yield a line for each measurement, and last the verdict."""
     labelled = [sample for sample in run.split("val") if kind_of(tuned.card.task, sample)]
-    seen: list[Sample] = []
-    predictors = [Predictor(model, alone=True) for model in (start, tuned)]
-
-    def remembered() -> Iterator[Sample]:
-        for sample in run.each("Comparing on val", labelled, share=0.45, at_least=2):
-            seen.append(sample)
-            yield sample
-
-    after = {(row.cohort, row.kind): row for row in evaluate(predictors[1], remembered())}
+    # The starting model gets the images for which the new one had time.
+    timed, again = tee(run.each("Comparing on val", labelled, share=0.45, at_least=2))
+    after = {(row.cohort, row.kind): row for row in evaluate(Predictor(tuned, alone=True), timed)}
     gains, may_be_chance = [], True
-    for old in evaluate(predictors[0], seen):
+    for old in evaluate(Predictor(start, alone=True), again):
         new = after[old.cohort, old.kind]
         for name, change in new.difference_from(old, HEADLINES[old.kind]).items():
             values = f"{old.values[name]:.3f} before, {new.values[name]:.3f} after"
@@ -37,8 +31,7 @@ def judge_fine_tuning(run: Run, start: Model, tuned: Model) -> Iterator[str]:
             if name not in ONE_SIDED or old.kind == "figures":
                 gains.append(-change.value if name in LOWER_IS_BETTER else change.value)
                 may_be_chance &= change.low is not None and change.low <= 0 <= (change.high or 0)
-    steps = min((readings[-1][0] for readings in run.curves.stages.values() if readings), default=0)
-    if steps < FEWEST_STEPS:
+    if (steps := min(run.steps_done.values(), default=0)) < FEWEST_STEPS:
         yield f"Nothing was learnt: it took only {steps} steps. Give more --minutes or more fine_tune_steps."
     elif not gains:
         yield "Whether it helped is not known: no val row has labels for it. Give some cases the split val."

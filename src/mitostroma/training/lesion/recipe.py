@@ -23,8 +23,7 @@ from mitostroma.training import dense
 from mitostroma.training.encoder import gentle_adamw
 from mitostroma.training.lesion.network import STRIDE_PX, LesionNetwork
 from mitostroma.training.lesion.sampler import LesionSampler
-from mitostroma.training.loop import Stage
-from mitostroma.training.recipes import Recipe
+from mitostroma.training.loop import Stage, as_batch, fit
 from mitostroma.training.run import Run
 from mitostroma.training.store import Pixels
 
@@ -93,15 +92,16 @@ def train(run: Run, settings: LesionSettings) -> Card:
     network = LesionNetwork(pretrained=run.init is None)
     mpp = dense.start(run, settings, network)
     read = EpitheliumFinder(settings.tissue_model)
-    sampler = _prepare(run, settings, read, mpp)
+    sampler = _prepare(run, settings, read, STORED_FINER * mpp)
     fields = run.each("Reading val", _labelled(run, "val", settings.fields_per_slide // 2 + 1), share=0.05)
     val = [(f"{field.cohort} {field.label}", *read(field, mpp)) for field in fields]
     run.deadline = run.deadline.sooner(dense.EXPORT_S)
 
-    def draw(random: np.random.Generator) -> dense.Example:
+    def batch_loss(random: np.random.Generator) -> Tensor:
         side_px = int(random.choice(CROPS_PX))
         count = round(settings.batch * CROPS_PX[0] / side_px)
-        return sampler.batch(count, side_px, mpp, settings.shares, random)
+        rgb, targets = (as_batch(each, run.device) for each in sampler.batch(count, side_px, mpp, random))
+        return _loss(network(rgb), targets)
 
     threshold = settings.threshold or (run.init and run.init.card.threshold) or 0.9
     stage, rate = Stage(name="labels", steps=settings.steps, share=1, readings=6), settings.learning_rate
@@ -109,7 +109,7 @@ def train(run: Run, settings: LesionSettings) -> Card:
         stage = replace(stage, name="fine-tuning", steps=settings.fine_tune_steps, freeze_norms=True)
         rate = settings.fine_tune_learning_rate
     validate = partial(_kept, network, run.device, val, threshold)
-    dense.teach(run, stage, network, gentle_adamw(network, rate), draw, _loss, validate)
+    fit(run, stage, network, gentle_adamw(network, rate), batch_loss, validate)
     return dense.save(
         run,
         network,
@@ -126,7 +126,7 @@ def train(run: Run, settings: LesionSettings) -> Card:
     )
 
 
-def _loss(logits: Tensor, targets: Tensor, rgb: Tensor) -> Tensor:
+def _loss(logits: Tensor, targets: Tensor) -> Tensor:
     weights, head_starts, allowed = targets[:, 0], targets[:, 1:2], targets[:, 2:]
     logits = torch.cat([logits[:, :1] + head_starts, logits[:, 1:].float()], dim=1)
     right = (logits.softmax(dim=1) * allowed).sum(dim=1)
@@ -139,13 +139,13 @@ def _labelled(run: Run, split: Split, fields_per_slide: int) -> list[Sample]:
 
 
 def _prepare(run: Run, settings: LesionSettings, read: EpitheliumFinder, mpp: float) -> LesionSampler:
-    sampler = LesionSampler(run, mpp=STORED_FINER * mpp, stain_variation=settings.stain_variation)
+    sampler = LesionSampler(run, settings.shares, mpp=mpp, stain_variation=settings.stain_variation)
     by_label = defaultdict(list)
     for sample in _labelled(run, "train", settings.fields_per_slide):
         by_label[sample.label].append(sample)
     for label, samples in by_label.items():  # one by one, so that a short run still sees every label
         for sample in run.each(f"Reading {label}", samples, share=0.3 / len(by_label), at_least=4):
-            sampler.add(sample, *read(sample, STORED_FINER * mpp))
+            sampler.add(sample, *read(sample, mpp))
     # With one side alone, a network learns to keep everything, or to drop every carcinoma.
     if "invasive" not in sampler.images or set(sampler.images) <= {"invasive", "malignant"}:
         raise InputError(
@@ -167,6 +167,3 @@ def _kept(
         is_kept = fine[epithelium > 127] > 1 - threshold
         counts[name] += is_kept.sum(), is_kept.size
     return {f"val kept {name}": kept / total for name, (kept, total) in sorted(counts.items()) if total}
-
-
-RECIPE = Recipe(LesionSettings, train, fine_tunes=True, takes_whole_slides=True)

@@ -1,7 +1,7 @@
 """Crops for the lesion network, in which each cell of epithelium carries its image's label."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from mitostroma.classes import Lesion
 from mitostroma.datasets import LESIONS_OF_LABEL, Sample
 from mitostroma.geometry import Rgb
-from mitostroma.training.dense import DenseSampler, Example, StoredImage, pick
+from mitostroma.training.dense import DenseSampler, Example, Shares, StoredImage, pick
 from mitostroma.training.lesion.network import STRIDE_PX
 from mitostroma.training.run import Run
 from mitostroma.training.store import Pixels, View
@@ -33,8 +33,8 @@ Odds = dict[tuple[str, str], float]  # by label and cohort
 class LesionSampler(DenseSampler):
     """A cell's targets are its weight, its lab's head start, and a 1 for each class that it may be."""
 
-    def __init__(self, run: Run, *, mpp: float, stain_variation: float) -> None:
-        super().__init__(run, mpp=mpp, stain_variation=stain_variation)
+    def __init__(self, run: Run, shares: Shares, *, mpp: float, stain_variation: float) -> None:
+        super().__init__(run, shares, mpp=mpp, stain_variation=stain_variation)
         # By label, then by cohort.
         self.images: dict[str, dict[str, list[StoredImage]]] = defaultdict(lambda: defaultdict(list))
 
@@ -50,20 +50,18 @@ class LesionSampler(DenseSampler):
         image = StoredImage(sample, self._mpp, self.store.add(np.dstack([rgb, epithelium])), spots_px)
         self.images[sample.label or ""][sample.cohort].append(image)
 
-    def _draw(
-        self, side_px: int, mpp: float, shares: Mapping[str, float], random: np.random.Generator
-    ) -> Example:
-        odds = self._odds(shares)
+    def _draw(self, side_px: int, mpp: float, random: np.random.Generator) -> Example:
         if random.random() >= JOINED_SHARE:
-            return self._crop(odds, side_px, mpp, random)
-        left, right = (self._crop(odds, side_px, mpp, random) for _ in range(2))
+            return self._crop(side_px, mpp, random)
+        left, right = (self._crop(side_px, mpp, random) for _ in range(2))
         cells = side_px // STRIDE_PX
         seam = random.integers(cells // 3, cells - cells // 3 + 1)
         for own, other, end in zip(right, left, (seam * STRIDE_PX, seam), strict=True):
             own[:, :end] = other[:, :end]
         return right
 
-    def _odds(self, shares: Mapping[str, float]) -> Odds:
+    @cached_property
+    def _odds(self) -> Odds:
         two_sided = {
             cohort for label in self.images if not _may_invade(label) for cohort in self.images[label]
         }
@@ -74,13 +72,12 @@ class LesionSampler(DenseSampler):
                 * (TWO_SIDED_FACTOR if cohort in two_sided else 1)
                 for cohort, group in cohorts.items()
             }
-            odds |= {
-                (label, cohort): shares[label] * size / sum(sizes.values()) for cohort, size in sizes.items()
-            }
+            for cohort, size in sizes.items():
+                odds[label, cohort] = self.shares[label] * size / sum(sizes.values())
         return odds
 
-    def _crop(self, odds: Odds, side_px: int, mpp: float, random: np.random.Generator) -> Example:
-        label, cohort = pick(list(odds), random, list(odds.values()))
+    def _crop(self, side_px: int, mpp: float, random: np.random.Generator) -> Example:
+        label, cohort = pick(list(self._odds), random, list(self._odds.values()))
         image = pick(self.images[label][cohort], random)
         zoom_out = mpp / image.mpp * float(np.exp(random.uniform(-0.25, 0.25)))
         pixels = self.store.read(image.pixels)
@@ -100,7 +97,8 @@ class LesionSampler(DenseSampler):
         cells = (side_px // STRIDE_PX,) * 2
         weights = cv2.resize(cut[..., 3], cells, interpolation=cv2.INTER_AREA) / np.float32(255)
         weights /= np.sqrt(max(weights.mean(), 0.01))  # so that a few small ducts count beside a sheet
-        of_image = [_head_start(odds, cohort), *(kind in LESIONS_OF_LABEL[label] for kind in Lesion.rows())]
+        may_be = (kind in LESIONS_OF_LABEL[label] for kind in Lesion.rows())
+        of_image = [_head_start(self._odds, cohort), *may_be]
         return rgb, np.dstack([weights, np.full((*cells, len(of_image)), of_image, np.float32)])
 
 

@@ -23,7 +23,6 @@ from mitostroma.training.mitosis.sampler import SiteSampler
 from mitostroma.training.mitosis.settings import CASCADE, RANGE, MitosisSettings
 from mitostroma.training.mitosis.sites import FIELD_UM, MPP, SiteImages, SiteKind, Sites, is_benign
 from mitostroma.training.mitosis.validation import ValCrops
-from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
 from mitostroma.training.store import Pixels
 
@@ -255,6 +254,3 @@ def _loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy that allows for unmarked mitoses, so that one among the negatives does little harm."""
     unmarked = torch.log1p(-MARKED_SHARE * logits.sigmoid())
     return -(targets * logsigmoid(logits) + (1 - targets) * unmarked).mean()
-
-
-RECIPE = Recipe(MitosisSettings, train, fine_tunes=True, takes_whole_slides=True)

@@ -20,8 +20,7 @@ from mitostroma.models.card import Card, CellOutput
 from mitostroma.models.folder import Model
 from mitostroma.training import dense
 from mitostroma.training.encoder import CONVNEXT_WIDTHS, ConvNextEncoder, Encoder, adamw, gentle_adamw
-from mitostroma.training.loop import Stage
-from mitostroma.training.recipes import Recipe
+from mitostroma.training.loop import Stage, as_batch, fit
 from mitostroma.training.run import Run
 from mitostroma.training.tissue.network import TissueNetwork
 from mitostroma.training.tissue.sampler import KINDS, CropKind, TissueSampler, crop_kind
@@ -66,19 +65,24 @@ class TissueSettings(dense.DenseSettings):
 def train(run: Run, settings: TissueSettings) -> Card:
     network = TissueNetwork(Encoder(pretrained=run.init is None, blocks=1))
     mpp = dense.start(run, settings, network)
-    sampler, shares = _prepare(run, settings, STORED_FINER * mpp), SHARES | settings.shares
+    sampler = _prepare(run, settings, STORED_FINER * mpp)
     labelled = [sample for sample in run.split("val") if crop_kind(sample) in TISSUE_LABELS]
     val = Validation(run, labelled, FIELD_UM, STORED_FINER * mpp)
     cells = run.init.card.cells if run.init else None
     start = copy.deepcopy(network).to(run.device).eval() if cells and not sampler.images["cells"] else None
-    loss = partial(tissue_loss, with_cells=bool(cells or sampler.images["cells"]), start=start)
+    with_cells = bool(cells or sampler.images["cells"])
     end, run.deadline = run.deadline, run.deadline.share(0.95).sooner(dense.EXPORT_S)
 
     def teach(pupil: TissueNetwork, stage: Stage, optimizer: torch.optim.Optimizer, at_mpp: float) -> None:
         side_px = round(CROP_PX * mpp / at_mpp / 16) * 16
         count = max(settings.batch * CROP_PX**2 // side_px**2, 2)
-        draw = partial(sampler.batch, count, side_px, at_mpp, shares)
-        dense.teach(run, stage, pupil, optimizer, draw, loss, partial(val.measure, pupil, at_mpp))
+
+        def batch_loss(random: np.random.Generator) -> torch.Tensor:
+            crops = sampler.batch(count, side_px, at_mpp, random)
+            rgb, targets = (as_batch(each, run.device) for each in crops)
+            return tissue_loss(pupil(rgb), targets, rgb, with_cells=with_cells, start=start)
+
+        fit(run, stage, pupil, optimizer, batch_loss, partial(val.measure, pupil, at_mpp))
 
     def label_fields(teacher: TissueNetwork, at_mpp: float) -> None:
         for image in run.each("Labelling the fields", sampler.fields, share=0.25, at_least=0):
@@ -114,7 +118,7 @@ def train(run: Run, settings: TissueSettings) -> Card:
         teach(network, second, muon(settings.learning_rate), mpp)
         if settings.finish_steps:
             sampler.favor_whole_masks()
-            shares |= FINISH_SHARES
+            sampler.shares |= FINISH_SHARES
             third = Stage(name="finish", steps=settings.finish_steps, share=1, readings=3)
             teach(network, third, muon(settings.learning_rate / 3), mpp)
     run.deadline = end
@@ -149,7 +153,7 @@ def _prepare(run: Run, settings: TissueSettings, mpp: float) -> TissueSampler:
     images = [sorted(rows, key=lambda row: KINDS.index(row[0])) for rows in by_image.values()]
     main = [rows for rows in images if rows[0][0] in TISSUE_LABELS]
     weak = [rows for rows in images if rows[0][0] not in TISSUE_LABELS]
-    sampler = TissueSampler(run, mpp=mpp, stain_variation=settings.stain_variation)
+    sampler = TissueSampler(run, SHARES | settings.shares, mpp=mpp, stain_variation=settings.stain_variation)
     for title, chosen in (("Reading tissue labels", main), ("Reading other images", weak)):
         for rows in run.each(title, chosen, share=0.15, at_least=8):
             sampler.add([sample for _, sample in rows], rows[0][0])
@@ -159,6 +163,3 @@ def _prepare(run: Run, settings: TissueSettings, mpp: float) -> TissueSampler:
             "class (epithelium, stroma, other) as their label. The manifests have none of these."
         )
     return sampler
-
-
-RECIPE = Recipe(TissueSettings, train, fine_tunes=True, takes_whole_slides=True)

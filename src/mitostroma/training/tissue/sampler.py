@@ -1,7 +1,7 @@
 """Crops for the tissue network, labelled by masks, marked nuclei, whole-tile classes, mitoses and guesses."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mitostroma.classes import Cell, Tissue
 from mitostroma.datasets import LOOKALIKE, MITOSIS, NO_EPITHELIUM, TISSUE_OF_LABEL, Sample, read_image
 from mitostroma.geometry import Points
-from mitostroma.training.dense import DenseSampler, Example, StoredImage, pick
+from mitostroma.training.dense import DenseSampler, Example, Shares, StoredImage, pick
 from mitostroma.training.run import Run
 from mitostroma.training.store import Stored, View, side_by_side
 from mitostroma.training.tissue.network import CELL_STRIDE_PX
@@ -121,8 +121,8 @@ def _by_class(labels: NDArray[np.integer]) -> NDArray[np.float64]:
 class TissueSampler(DenseSampler):
     """Its targets have the planes that `targets` describes, all 0 where nothing is labelled."""
 
-    def __init__(self, run: Run, *, mpp: float, stain_variation: float) -> None:
-        super().__init__(run, mpp=mpp, stain_variation=stain_variation)
+    def __init__(self, run: Run, shares: Shares, *, mpp: float, stain_variation: float) -> None:
+        super().__init__(run, shares, mpp=mpp, stain_variation=stain_variation)
         self.fields: list[TissueImage] = []  # whose unlabelled parts a network may guess
         # By kind, then by cohort or a tile's class, then by case, so that no large one dominates.
         self.images: dict[CropKind, dict[str, dict[str, list[TissueImage]]]] = {kind: {} for kind in KINDS}
@@ -157,11 +157,9 @@ class TissueSampler(DenseSampler):
         """Fill what a field's labels leave open, and draw crops from all of it.
 
         `tissue` has each class's probability, or zeros. `cells` has that of a centre, then each class's.
+        Both have half of the image's size.
         """
         known, marked = (self.store.read(planes) / np.float32(255) for planes in image.targets)
-        tissue, cells = (
-            np.asarray(cv2.resize(planes, known.shape[1::-1]), np.float32) for planes in (tissue, cells)
-        )
         mistaken = tissue[..., 0] * known[..., -1]
         left = (1 - known.sum(axis=2, keepdims=True)).clip(0)
         settled = known[..., -1:] * tissue[..., 1:]  # which of the other classes it is
@@ -194,13 +192,11 @@ class TissueSampler(DenseSampler):
             if 2 * sum(image.labelled_um2 for image in images) > sum(image.area_um2 for image in images):
                 self._labelled_um2["mask", cohort] *= WHOLE_MASKS_FACTOR ** (1 / COHORT_POWER)
 
-    def _draw(
-        self, side_px: int, mpp: float, shares: Mapping[CropKind, float], random: np.random.Generator
-    ) -> Example:
+    def _draw(self, side_px: int, mpp: float, random: np.random.Generator) -> Example:
         """Tiles and patches, too small to stand alone, are set into fields."""
         kinds = [kind for kind in KINDS if self.images[kind]]
         whole = [kind for kind in kinds if kind in ("mask", "cells", "guess")] or kinds
-        kind = pick(kinds, random, [shares[kind] for kind in kinds])
+        kind = pick(kinds, random, [self.shares[kind] for kind in kinds])
         crop = self._crop(kind, side_px, mpp, random)
         if kind == "cells" and (chance := random.random()) < SCATTERED_SHARE + ENLARGED_SHARE:
             if chance >= SCATTERED_SHARE:

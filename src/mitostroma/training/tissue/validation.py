@@ -13,7 +13,7 @@ from scipy.special import expit, softmax
 
 from mitostroma.classes import Cell
 from mitostroma.datasets import Sample, read_image
-from mitostroma.evaluation.cell_scoring import count_cells, measure_cells
+from mitostroma.evaluation.point_scoring import count_cells, measure_cells
 from mitostroma.evaluation.tally import Tally
 from mitostroma.geometry import Rgb
 from mitostroma.models.network import find_nuclei

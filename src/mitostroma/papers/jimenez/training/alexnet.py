@@ -12,13 +12,11 @@ from mitostroma.papers.jimenez.alexnet import PATCH_PX, AlexNetParameters
 from mitostroma.papers.jimenez.candidates import PAPER_MPP, CandidateRule
 from mitostroma.papers.jimenez.color import ColorStatistics
 from mitostroma.papers.jimenez.training.fields import Preparation
-from mitostroma.papers.jimenez.training.learning import Batch, learn
-from mitostroma.papers.jimenez.training.networks import AlexNet
+from mitostroma.papers.jimenez.training.networks import AlexNet, Batch, learn
 from mitostroma.papers.jimenez.training.patches import Patches, balanced, mitoses, tinted
 from mitostroma.training.calibration import calibrate_detector
 from mitostroma.training.export import export
 from mitostroma.training.loop import Stage
-from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
 
 VAL_PATCHES = 1024
@@ -81,6 +79,3 @@ def save_alexnet(run: Run, settings: AlexNetSettings, network: AlexNet, target: 
         margin_px=48,
         threshold=0.5,
     )
-
-
-RECIPE = Recipe(AlexNetSettings, train)

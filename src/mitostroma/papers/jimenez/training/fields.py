@@ -1,24 +1,29 @@
-"""Labelled fields, each color-normalized as a whole, with their candidates and masks."""
+"""Labelled fields, each color-normalized as a whole, with candidates and drawn or machine-derived masks."""
 
 from dataclasses import dataclass
 from itertools import chain
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import binary_fill_holes
 
 from mitostroma.datasets import Sample, Split, read_image, read_outlines, read_points
 from mitostroma.datasets.loading import resize_labels
 from mitostroma.errors import InputError
-from mitostroma.geometry import Points, Rgb
-from mitostroma.papers.jimenez.candidates import CandidateRule
+from mitostroma.geometry import PixelBox, Points, Rgb
+from mitostroma.papers.jimenez.candidates import CandidateRule, blue_ratio
 from mitostroma.papers.jimenez.color import ColorStatistics, reinhard_normalize, tissue_statistics
-from mitostroma.papers.jimenez.training.masks import derive_masks
+from mitostroma.papers.jimenez.unet import MITOSIS_RADIUS_UM, around
 from mitostroma.training.run import Arrays, Run
 from mitostroma.training.store import ImageStore, Stored
 
 MITOSIS_BIT, LOOKALIKE_BIT = 1, 2
 STATISTICS_STEP_PX = 5
 PAPER_RULE = CandidateRule()
+NEAR_UM = 3.5  # how far a point may lie from its chromatin
+BLUR_UM = 0.6
+LEAST_RADIUS_UM = 2.0  # of the disc that stands in where nothing is darker than its surroundings
 
 
 @dataclass(frozen=True)
@@ -96,3 +101,27 @@ def _first_with_mitosis(run: Run, split: Split) -> Sample:
         f"The manifest marks no mitosis in a points file of split {split}. {run.method} needs fields with "
         "points in train, and in val to choose its epoch and threshold: put some cases in each."
     )
+
+
+def derive_masks(rgb: Rgb, points_px: Points, *, mpp: float) -> NDArray[np.bool_]:
+    """Mark the chromatin at each point: where the blue ratio is nearer its peak than its surroundings'."""
+    mask = np.zeros(rgb.shape[:2], bool)
+    for point_px in points_px[PixelBox(0, 0, *rgb.shape[1::-1]).contains(points_px)]:
+        box, distance_px = around(point_px, MITOSIS_RADIUS_UM / mpp, rgb)
+        mask[box.slices] |= _chromatin(rgb[box.slices], mpp * distance_px, mpp)
+    return mask
+
+
+def _chromatin(rgb: Rgb, distance_um: NDArray[np.float64], mpp: float) -> NDArray[np.bool_]:
+    # The ratio soars on the few darkest pixels; its logarithm follows the amount of stain.
+    stain = cv2.GaussianBlur(np.log1p(blue_ratio(rgb)), (0, 0), BLUR_UM / mpp)
+    surroundings = np.quantile(stain, 0.4)
+    near, wider = distance_um <= NEAR_UM, distance_um <= 2 * NEAR_UM
+    peak, wider_peak = np.quantile(stain[near], 0.9), np.quantile(stain[wider], 0.95)
+    if peak - surroundings < (wider_peak - surroundings) / 3:  # as between the two halves of a late mitosis
+        near, peak = wider, wider_peak
+    if peak <= surroundings:
+        return distance_um <= LEAST_RADIUS_UM
+    dark = (stain >= (peak + surroundings) / 2) & (distance_um <= MITOSIS_RADIUS_UM)
+    regions = cv2.connectedComponents(dark.astype(np.uint8), connectivity=4)[1]
+    return np.asarray(binary_fill_holes(np.isin(regions, regions[near & dark])))

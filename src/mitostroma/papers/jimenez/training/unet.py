@@ -4,37 +4,82 @@ import math
 from dataclasses import replace
 from functools import partial
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from pydantic import Field
 
 from mitostroma.models.card import Card
-from mitostroma.papers.jimenez.color import ColorStatistics
-from mitostroma.papers.jimenez.training.fields import LOOKALIKE_BIT, MITOSIS_BIT, Preparation
-from mitostroma.papers.jimenez.training.learning import Batch, learn
-from mitostroma.papers.jimenez.training.mosaics import IMAGE_PX, Mosaics
-from mitostroma.papers.jimenez.training.networks import UNet
+from mitostroma.papers.jimenez.training.fields import LOOKALIKE_BIT, MITOSIS_BIT, Preparation, derive_masks
+from mitostroma.papers.jimenez.training.networks import Batch, UNet, learn
 from mitostroma.papers.jimenez.training.patches import (
     Patches,
     balanced,
     evened_by_case,
     false_mitoses,
     mitoses,
+    tinted,
 )
 from mitostroma.papers.jimenez.unet import UNetParameters, mitosis_map, unet_input
+from mitostroma.strict import Strict
 from mitostroma.training.calibration import calibrate_detector
 from mitostroma.training.export import export
 from mitostroma.training.loop import Stage, predictor
-from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
-from mitostroma.training.store import Pixels
+from mitostroma.training.store import Pixels, View, side_by_side
 
+IMAGE_PX = 128
 MARGIN_UM = 16
 SCORE_BLUR_UM = 0.5  # more lowers a thin metaphase below a round nucleus
 EDGE_UM = 3.0  # a nucleus cut by the image's edge has lost the shape that tells it from a mitosis
 VAL_IMAGES = 48
 VAL_BATCH = 8
+
+
+class Mosaics(Strict):
+    """How the images are made: of small patches side by side, since a large one is nearly all background."""
+
+    mosaic: int = Field(4, ge=1, le=4)  # patches to a side of an image; `shift_px` is divided by it
+    shift_px: int = Field(24, ge=0, le=56)  # without it the network learns that the mitosis is in the middle
+    mirror: bool = True  # with turns by any angle
+    color_jitter: float = Field(0.05, ge=0, le=0.2)
+    zoom_jitter: float = Field(0.2, ge=0, le=0.5)
+    focus_jitter: float = Field(0.7, ge=0, le=1)
+
+    def only_shifted(self) -> "Mosaics":
+        unvaried = dict.fromkeys(("mirror", "color_jitter", "zoom_jitter", "focus_jitter"), False)
+        return self.model_copy(update=unvaried)
+
+    def cut(self, patches: Patches, random: np.random.Generator) -> Pixels:
+        """Return (images, rows, columns, 4), the last channel with a bit per mask."""
+        side_px, shift_px = math.ceil(IMAGE_PX / self.mosaic), self.shift_px // self.mosaic
+        patches = patches[random.permutation(len(patches))]  # or a place in the image would tell the class
+        surroundings = patches.cut(side_px + 2 * shift_px)
+        for patch in np.flatnonzero(~patches.is_mitosis):
+            _mark_non_mitosis(surroundings[patch], patches.fields[0].mpp)
+        pieces = np.array([self._varied(each, side_px, shift_px, random) for each in surroundings])
+        return side_by_side(pieces, self.mosaic)[:, :IMAGE_PX, :IMAGE_PX]
+
+    def _varied(self, patch: Pixels, side_px: int, shift_px: int, random: np.random.Generator) -> Pixels:
+        x_px, y_px = len(patch) / 2 + random.integers(-shift_px, shift_px + 1, 2)
+        angle_deg, mirror = (random.uniform(0, 360), random.random() < 0.5) if self.mirror else (0, False)
+        zoom_out = math.exp(self.zoom_jitter * random.uniform(-1, 1))
+        view = View(x_px, y_px, side_px, zoom_out, angle_deg, mirror)
+        piece, sharpening = view.cut(patch), self.focus_jitter * random.uniform(-1, 1)
+        blurred = cv2.GaussianBlur(piece, (5, 5), 1)
+        piece = np.asarray(cv2.addWeighted(piece, 1 + sharpening, blurred, -sharpening, 0))
+        piece = tinted(piece, self.color_jitter, random)
+        piece[..., 3] = view.cut(patch[..., 3], interpolation=cv2.INTER_NEAREST)
+        return piece
+
+
+def _mark_non_mitosis(patch: Pixels, mpp: float) -> None:
+    """Give a false candidate a mask as a look-alike has, or the second map learns to stay empty."""
+    bits = patch[..., 3]
+    if not (bits & LOOKALIKE_BIT).any():
+        cell = derive_masks(patch[..., :3], np.full((1, 2), len(patch) / 2), mpp=mpp)
+        bits[cell & (bits != MITOSIS_BIT)] = LOOKALIKE_BIT
 
 
 class UNetSettings(Mosaics):
@@ -59,7 +104,23 @@ def train(run: Run, settings: UNetSettings) -> Card:
     )
     validation = validation.draw(VAL_IMAGES * settings.mosaic**2, run.random("val"))
     network = fit_unet(run, settings, training, validation)
-    card = calibrate_detector(run, save_unet(run, settings, network, target))
+    export(network, run.out / "model.onnx", (1, 3 + settings.blue_ratio, IMAGE_PX, IMAGE_PX), any_size=True)
+    parameters = UNetParameters(
+        color_target=target, blue_ratio=settings.blue_ratio, score_blur_um=SCORE_BLUR_UM, edge_um=EDGE_UM
+    )
+    card = Card(
+        name=run.out.resolve().name,
+        description=f"U-Net at width {settings.width} (Jiménez, Racoceanu 2019)",
+        task="mitosis",
+        runner="unet",
+        parameters=parameters.model_dump(mode="json"),
+        mpp=settings.mpp,
+        max_mpp=0.55,
+        tile_px=512,
+        margin_px=round(MARGIN_UM / settings.mpp),
+        threshold=0.5,  # until it is calibrated
+    )
+    card = calibrate_detector(run, card)
     if all(sample.outlines for sample in run.split("train")):
         return card
     limit = "Its outlines were learnt from machine-derived masks around points, not from drawn ones."
@@ -99,26 +160,3 @@ def fit_unet(run: Run, settings: UNetSettings, training: Patches, validation: Pa
     last = Stage(name="unet", steps=steps, share=0.7, readings=settings.readings, keep_best="val_loss")
     teach(replace(last, patience=settings.patience))
     return network
-
-
-def save_unet(run: Run, settings: UNetSettings, network: UNet, target: ColorStatistics) -> Card:
-    """Write the graph, and return its card with a threshold still to be chosen."""
-    export(network, run.out / "model.onnx", (1, 3 + settings.blue_ratio, IMAGE_PX, IMAGE_PX), any_size=True)
-    parameters = UNetParameters(
-        color_target=target, blue_ratio=settings.blue_ratio, score_blur_um=SCORE_BLUR_UM, edge_um=EDGE_UM
-    )
-    return Card(
-        name=run.out.resolve().name,
-        description=f"U-Net at width {settings.width} (Jiménez, Racoceanu 2019)",
-        task="mitosis",
-        runner="unet",
-        parameters=parameters.model_dump(mode="json"),
-        mpp=settings.mpp,
-        max_mpp=0.55,
-        tile_px=512,
-        margin_px=round(MARGIN_UM / settings.mpp),
-        threshold=0.5,
-    )
-
-
-RECIPE = Recipe(UNetSettings, train)

@@ -18,6 +18,7 @@ from mitostroma.training.run import Arrays, Run
 
 TISSUES = [Tissue[name.upper()] for name in CLASSES]
 MIN_LABELLED_SHARE = 0.5
+VAL_REGIONS = 3000
 
 Rows = NDArray[np.int64]
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from mitostroma.models.cascade import judge
-from mitostroma.papers.xu.training.examples import SubImages
+from mitostroma.papers.xu.training.examples import VAL_REGIONS, SubImages
 from mitostroma.papers.xu.training.network import FEATURE_COUNT, fit_to_inputs, hidden_layers, softmax_layer
 from mitostroma.papers.xu.training.settings import XuSettings
 from mitostroma.training.loop import Stage, as_batch, clip_gradients, fit, predictor
@@ -33,16 +33,21 @@ SWEEP = {
     "fine": ([(0, 0), (-0.3, 0.3), (0.3, -0.3)], 3),
 }
 TRIAL_VAL_REGIONS = 1500
+EXPORT_S = 10
 
 Validate = Callable[[], dict[str, float]]
 
 
-@dataclass(frozen=True)
 class Lesson:
-    run: Run
-    settings: XuSettings
-    train: SubImages
-    val: SubImages
+    """What the network learns from, which is the same for both classifiers."""
+
+    def __init__(self, run: Run, settings: XuSettings, train: SubImages, val: SubImages | None) -> None:
+        if not val:
+            run.say("No val row has these labels, so some training cases are held out to tune the network.")
+            kept, held = train.folds_by_case(5)[0]
+            train, val = train[kept], train[held[:VAL_REGIONS]]
+        deadline = run.deadline.sooner(EXPORT_S).share(0.9 if run.method.endswith("smc") else 0.7)
+        self.run, self.settings, self.train, self.val = replace(run, deadline=deadline), settings, train, val
 
     def train_network(self) -> tuple[nn.Sequential, nn.Linear, dict[str, JsonValue]]:
         """Return the layers that give the features, the softmax layer on them, and what the sweep found."""
@@ -57,7 +62,7 @@ class Lesson:
             rates = min(losses, key=losses.__getitem__)
             trials += [{"round": name, **each._asdict(), "val_loss": loss} for each, loss in losses.items()]
         stage = Stage(name="network", steps=settings.steps, share=1, readings=8, keep_best="val loss")
-        self._fit(stage, network, rates, partial(_validate, self.run, network, self.val))
+        self._fit(self.run, stage, network, rates, partial(_validate, self.run, network, self.val))
         return layers, head, {**rates._asdict(), "sweep": trials}
 
     def _layer_by_layer(self, rates: Rates) -> tuple[nn.Sequential, nn.Linear]:
@@ -76,7 +81,7 @@ class Lesson:
                 head = softmax_layer(outputs.shape[1])
                 layers[:depth].requires_grad_(False)
                 stage = Stage(name=f"layer {depth}", steps=steps, share=0.04, readings=4)
-                self._fit(stage, nn.Sequential(layers[: depth + 1], *pooling, head), rates)
+                self._fit(self.run, stage, nn.Sequential(layers[: depth + 1], *pooling, head), rates)
         return layers.requires_grad_(True), head
 
     def _sweep(self, network: nn.Module, name: str, middle: Rates) -> dict[Rates, float]:
@@ -90,16 +95,18 @@ class Lesson:
                 # Every trial gets the same time, and so about the same steps, when time is what limits them.
                 share = 0.7 / (len(candidates) - index)
                 stage = Stage(name=f"{name} {index + 1}", steps=steps, share=share, readings=1)
-                replace(self, run=run)._fit(stage, trial := copy.deepcopy(network), rates)
+                self._fit(run, stage, trial := copy.deepcopy(network), rates)
                 losses.append(_validate(run, trial, self.val[:TRIAL_VAL_REGIONS])["val loss"])
-                del run.curves.stages[stage.name]  # one point makes no curve
+                del run.curves[stage.name]  # one point makes no curve
             return {"losses": np.array(losses)}
 
         losses = self.run.remember(f"{name}-sweep", try_all)["losses"].tolist()
         return dict(zip(candidates, losses, strict=False))
 
-    def _fit(self, stage: Stage, network: nn.Module, rates: Rates, validate: Validate = dict) -> None:
-        settings, device = self.settings, self.run.device
+    def _fit(
+        self, run: Run, stage: Stage, network: nn.Module, rates: Rates, validate: Validate = dict
+    ) -> None:
+        settings, device = self.settings, run.device
         weights = [weight for weight in network.to(device).parameters() if weight.requires_grad]
         kind = OPTIMIZERS[settings.optimizer]
         optimizer = kind(weights, rates.learning_rate, weight_decay=rates.weight_decay, fused=True)
@@ -111,7 +118,7 @@ class Lesson:
             logits = network(_augmented(images, random) if settings.augment else images)
             return cross_entropy(logits, torch.from_numpy(batch.classes).to(device))
 
-        fit(self.run, stage, network, optimizer, batch_loss, validate)
+        fit(run, stage, network, optimizer, batch_loss, validate)
 
 
 def _augmented(images: Tensor, random: np.random.Generator) -> Tensor:

@@ -1,7 +1,6 @@
 """One recipe for all nine methods. A method's name is its three choices: features-regions-classifier."""
 
 import statistics
-from dataclasses import replace
 
 import numpy as np
 from pydantic import JsonValue, ValidationError
@@ -13,22 +12,19 @@ from mitostroma.models.folder import Model
 from mitostroma.papers.xu.design import Design
 from mitostroma.papers.xu.features import describe, variance_edges
 from mitostroma.papers.xu.segmenter import CLASSES, RegionSegmenter
-from mitostroma.papers.xu.training.examples import SubImages, collect, usable_samples
+from mitostroma.papers.xu.training.examples import VAL_REGIONS, SubImages, collect, usable_samples
 from mitostroma.papers.xu.training.learning import Lesson
 from mitostroma.papers.xu.training.network import FEATURE_COUNT, INPUT_SHAPE
 from mitostroma.papers.xu.training.settings import XuSettings
 from mitostroma.papers.xu.training.svm import train_svm
 from mitostroma.strict import describe_faults
 from mitostroma.training.export import export
-from mitostroma.training.recipes import Recipe
 from mitostroma.training.run import Run
 
 PAPER_MPP = 0.5  # 20×
 WINDOW_PX, PATCH_WINDOW_PX = 50, 80
 SUPERPIXEL_PX = 57  # 250 to an image of 1128×720, about what the paper's Table 2 implies
 TILE_PX = 1200  # holds such an image whole
-VAL_REGIONS = 3000
-EXPORT_S = 10
 
 
 def train(run: Run, settings: XuSettings) -> Card:
@@ -37,7 +33,7 @@ def train(run: Run, settings: XuSettings) -> Card:
     model, record = Model(run.out, card, ""), dict[str, JsonValue]()
     design, network, path = model.parameters(Design), None, run.out / "classifier.onnx"
     if design.features == "dcnn":
-        layers, softmax, record = lesson(run, settings, examples, val).train_network()
+        layers, softmax, record = Lesson(run, settings, examples, val).train_network()
         export(layers, run.out / "features.onnx", INPUT_SHAPE)
         network = model.graph("features")
     if design.classifier == "smc":
@@ -66,16 +62,6 @@ def prepare(run: Run, settings: XuSettings) -> tuple[Card, SubImages, SubImages 
     if design.features == "lbp":
         design = design.model_copy(update={"variance_edges": variance_edges(examples.images[:500])})
     return _card(run, design, mpp, for_patches=for_patches), examples, val
-
-
-def lesson(run: Run, settings: XuSettings, examples: SubImages, val: SubImages | None) -> Lesson:
-    """Return what the network learns from, which is the same for both classifiers."""
-    if not val:
-        run.say("No val row has these labels, so some training cases are held out to tune the network.")
-        fit, held = examples.folds_by_case(5)[0]
-        examples, val = examples[fit], examples[held[:VAL_REGIONS]]
-    deadline = run.deadline.sooner(EXPORT_S).share(0.9 if run.method.endswith("smc") else 0.7)
-    return Lesson(replace(run, deadline=deadline), settings, examples, val)
 
 
 def _design(method: str, settings: XuSettings, *, for_patches: bool) -> Design:
@@ -119,6 +105,3 @@ def _val_accuracies(run: Run, model: Model, val: SubImages) -> list[Figure]:
     cohorts = np.array([cohort_of_case[case] for case in val.cases])
     shares = {name: round(right[cohorts == name].mean(), 4) for name in np.unique(cohorts).tolist()}
     return [Figure(name="region_accuracy", cohort=name, split="val", value=shares[name]) for name in shares]
-
-
-RECIPE = Recipe(XuSettings, train)
