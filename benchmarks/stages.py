@@ -16,6 +16,7 @@ from unittest import mock
 import onnx
 
 from mitostroma.analysis import analyze
+from mitostroma.models.folder import FLOAT_FOLDER
 
 # A stage's time leaves out that of the stages within it.
 STAGES = {
@@ -81,7 +82,7 @@ def profile_analysis(slide: Path, out: Path, **options: Any) -> Profile:
 
 
 def _flop(path: Path, input_shape: tuple[int, ...]) -> int:
-    original = path.parent / "float" / path.name  # ONNX infers no shapes through an 8-bit product
+    original = path.parent / FLOAT_FOLDER / path.name  # ONNX infers no shapes through an 8-bit product
     model = onnx.load(original if original.exists() else path)
     for dimension, size in zip(model.graph.input[0].type.tensor_type.shape.dim, input_shape, strict=True):
         dimension.dim_value = size

@@ -21,8 +21,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_
 from mitostroma.datasets import Sample, read_image
 from mitostroma.datasets.fields import fields_of
 from mitostroma.models.dense import channels_first, mirrored
-from mitostroma.models.folder import Model
-from mitostroma.training.export import FLOAT_FOLDER
+from mitostroma.models.folder import FLOAT_FOLDER, Model
 
 IMAGES_PER_COHORT = 12
 FIELD_UM = 1000  # of a whole slide, one square this wide serves

@@ -19,6 +19,7 @@ from mitostroma.strict import describe_faults
 
 BUNDLED = Path(__file__).parent / "bundled"
 CARD_NAME = "card.json"
+FLOAT_FOLDER = "float"  # in a model whose graphs were quantized, it holds them as they were
 MAX_CARD_MB = 16
 MAX_GRAPH_MB = 1000
 

@@ -15,10 +15,9 @@ from torch import nn
 
 from mitostroma.errors import ModelError
 from mitostroma.files import atomic_path
-from mitostroma.models.folder import Model
+from mitostroma.models.folder import FLOAT_FOLDER, Model
 
 OPSET = 20  # the first with GELU as one operator
-FLOAT_FOLDER = "float"  # in a model whose graphs were quantized, it holds them as they were
 HALVE_FROM = 1024  # values; smaller tensors, such as batch norms' variances, need their range
 
 
