@@ -110,7 +110,7 @@ def test_stored_blocks_serve_only_if_whole_and_current(
     core, tiny, tiny_options, unbroken, tmp_path, blocks_run
 ):
     out, other = tmp_path / "out", tmp_path / "other"
-    interrupt(signal.SIGKILL, "result.json", 1, core, "-o", out, *tiny_options)
+    interrupt(signal.SIGKILL, "all.zip", 1, core, "-o", out, *tiny_options)
     shutil.copytree(out, other)
     block = next(out.rglob("*.block.npz"))
     block.write_bytes(block.read_bytes()[:500])
