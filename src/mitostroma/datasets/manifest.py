@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from mitostroma.datasets.labels import LABELS
 from mitostroma.datasets.sample import Sample, Split
@@ -81,19 +81,9 @@ def _sample(row: TableRow, cases: Spellings, cohorts: Spellings) -> Sample:
     label = LABEL_OF_LETTERS.get(re.sub(r"[\s_-]", "", row.text("label").lower()))
     if row.text("label") and not label:
         raise row.error(f"unknown label '{row.text('label')}'. Use one of {', '.join(LABELS)}.")
-    return Sample(
-        image=image,
-        case=cases.first(case),
-        cohort=cohorts.first(row.text("cohort") or row.table.stem),
-        split=split,
-        mpp=mpp,
-        mask=row.path("mask"),
-        points=row.path("points"),
-        outlines=row.path("outlines"),
-        cells=row.path("cells"),
-        label=label,
-        extra=row.extra,
-    )
+    cohort = cohorts.first(row.text("cohort") or row.table.stem)
+    files: dict[str, Any] = {column: row.path(column) for column in FILE_COLUMNS}
+    return Sample(image, cases.first(case), cohort, split, mpp, label=label, extra=row.extra, **files)
 
 
 def _leaks(
