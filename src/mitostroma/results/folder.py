@@ -20,7 +20,7 @@ from mitostroma.results.locks import locked
 from mitostroma.results.records import FORMAT_VERSION, NewerFormat, StoreError, reading, to_json
 from mitostroma.results.result import Result
 from mitostroma.results.roster import RosterRow, roster_of
-from mitostroma.results.upgrade.findings import settled_findings
+from mitostroma.results.upgrade.bed import settled_findings
 from mitostroma.results.upgrade.records import upgrade_result, upgrade_review
 from mitostroma.results.upgrade.slides import is_of_slide
 from mitostroma.review import Review, Reviewed, SignOff, what_stands

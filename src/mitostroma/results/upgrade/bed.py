@@ -1,11 +1,13 @@
-"""The automatic bed as formats 1 and 2 made it, which must never change: readers have signed it.
+"""The findings of formats 1 and 2 with their automatic bed, which must never change: readers have signed it.
 
 It shares its geometry with today's bed. `tests/store/test_old_beds.py` fails if a change there moves it.
 """
 
+import json
 import math
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import cv2
@@ -15,17 +17,38 @@ from numpy.typing import NDArray
 
 from mitostroma.classes import Tissue
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
-from mitostroma.measure.bed import bounding_box, close_islands
+from mitostroma.measure.bed import area_mm2, bounding_box, close_islands
+from mitostroma.measure.findings import Findings
 from mitostroma.measure.layout import corrected_seeds
 from mitostroma.measure.outlines import outline, polygons_of
 from mitostroma.measure.tumor_cells import LesionRegion
 from mitostroma.raster import CHUNK_PX, SparseMap
+from mitostroma.results.arrays import findings_from, unpack
+from mitostroma.results.result import Result
 
 CELL_PX = 4  # the closing works on cells of 4 × 4 label pixels
 MIN_SEED_PX = 4  # of a cell's 16
 WIDEST_BAY = {500.0: 3.0, 1000.0: 8.0}  # the closing disc's width, in gaps
 MIN_ISLAND_MM2 = 0.1
 MIN_EPITHELIUM_SHARE = 0.05
+
+
+def settled_findings(packed: bytes, result: Result, *, gap_um: float) -> Findings:
+    """A sign-off names `findings.npz` by its hash, so that file is never rewritten."""
+    arrays, errors = unpack(packed), result.run.detector_errors
+    for starts, layer in (("points_um|scores|outline", "candidates"), ("probability", "epithelium")):
+        arrays |= {f"{layer}_{name}": values for name, values in arrays.items() if re.match(starts, name)}
+    header = {"why_no_candidates": "not_searched", "is_unfamiliar": False} | json.loads(str(arrays["header"]))
+    found = findings_from(arrays, header | {"errors": errors and dict(errors)})
+    is_small = area_mm2(found.labels) < result.run.settings.hotspot_area_mm2
+    bed = ClosedBed(
+        source="whole image" if is_small else "automatic",
+        labels=found.labels,
+        invasive=found.lesions.invasive if found.lesions else found.labels,
+        holds_invasive=bool(header.get("holds_invasive", True)),
+        gap_um=gap_um,
+    )
+    return replace(found, settled_bed=bed)
 
 
 def holds_tumor(epithelium_mm2: float, stroma_mm2: float) -> bool:
