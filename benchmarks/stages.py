@@ -15,7 +15,7 @@ from unittest import mock
 
 import onnx
 
-from mitostroma.analysis import analyze
+from mitostroma import analyze
 
 # A stage's time leaves out that of the stages within it.
 STAGES = {

@@ -8,27 +8,13 @@ from typing import TYPE_CHECKING
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__: str
-__all__ = [
-    "ColorStatistics",
-    "Result",
-    "__version__",
-    "analyze",
-    "blue_ratio",
-    "candidate_mask",
-    "color_statistics",
-    "find_candidates",
-    "load_model",
-    "load_results",
-    "open_slide",
-    "reinhard_normalize",
-]
 
 # Imported on first use, so that the command line starts without numpy or ONNX Runtime.
 _HOMES = {
-    "Result": "results",
-    "analyze": "analysis",
+    "Result": "results.result",
+    "analyze": "analysis.batch",
     "load_model": "models.folder",
-    "load_results": "results",
+    "load_results": "results.tables",
     "open_slide": "slides",
     "ColorStatistics": "papers.jimenez.color",
     "blue_ratio": "papers.jimenez.candidates",
@@ -39,14 +25,19 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from mitostroma.analysis import analyze
-    from mitostroma.models.folder import load_model
-    from mitostroma.papers.jimenez.candidates import blue_ratio, candidate_mask, find_candidates
-    from mitostroma.papers.jimenez.color import ColorStatistics, color_statistics, reinhard_normalize
-    from mitostroma.results.result import Result
-    from mitostroma.results.tables import load_results
-    from mitostroma.slides import open_slide
+    from mitostroma.analysis.batch import analyze as analyze
+    from mitostroma.models.folder import load_model as load_model
+    from mitostroma.papers.jimenez.candidates import blue_ratio as blue_ratio
+    from mitostroma.papers.jimenez.candidates import candidate_mask as candidate_mask
+    from mitostroma.papers.jimenez.candidates import find_candidates as find_candidates
+    from mitostroma.papers.jimenez.color import ColorStatistics as ColorStatistics
+    from mitostroma.papers.jimenez.color import color_statistics as color_statistics
+    from mitostroma.papers.jimenez.color import reinhard_normalize as reinhard_normalize
+    from mitostroma.results.result import Result as Result
+    from mitostroma.results.tables import load_results as load_results
+    from mitostroma.slides import open_slide as open_slide
 else:
+    __all__ = ["__version__", *_HOMES]
 
     def __getattr__(name: str) -> object:
         if name == "__version__":

@@ -12,8 +12,7 @@ from outputs import public_files, summary_rows
 from stored_results import rows
 from tiny_models import draw_in_epithelium
 
-from mitostroma import analyze
-from mitostroma.results import load_results
+from mitostroma import analyze, load_results
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
 from mitostroma.review import Decide, SignOff

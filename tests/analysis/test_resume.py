@@ -15,9 +15,8 @@ import pytest
 from outputs import public_files, summary_rows
 from tiny_models import tiny_mitosis_model
 
-from mitostroma import analyze
+from mitostroma import analyze, load_results
 from mitostroma.errors import MitostromaError
-from mitostroma.results import load_results
 from mitostroma.slides.tiff_plane import TiffPlane
 from mitostroma.slides.tiles import DamagedTile
 

@@ -20,11 +20,10 @@ from PIL import Image
 from stored_results import rows
 from studies import MPP, coarse_models, picture, sign_all
 
-from mitostroma import analyze
+from mitostroma import analyze, load_results
 from mitostroma.analysis import Progress, batch, placing
 from mitostroma.analysis import slide as one_slide
 from mitostroma.errors import MitostromaError
-from mitostroma.results import load_results
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.removal import remove_case
 from mitostroma.viewer.cohort import groups

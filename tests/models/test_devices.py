@@ -7,9 +7,9 @@ import pytest
 from made_slides import tissue, write_svs
 from tiny_models import tiny_tissue_model
 
+from mitostroma import load_results
 from mitostroma.errors import UsageError
 from mitostroma.models.graph import PROVIDERS, choose_device
-from mitostroma.results import load_results
 
 
 def install_gpu_build(monkeypatch, fault):

@@ -14,9 +14,8 @@ from outputs import summary_rows
 from stored_results import rows
 from tiny_models import tiny_tissue_model
 
-from mitostroma import analyze
+from mitostroma import analyze, load_results
 from mitostroma.measure import layout
-from mitostroma.results import load_results
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import rebuild_tables

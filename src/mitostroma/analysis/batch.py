@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+from mitostroma.analysis import Progress
 from mitostroma.analysis.failures import failure
 from mitostroma.analysis.naming import changes, enroll, kept_unlisted
-from mitostroma.analysis.progress import Progress
 from mitostroma.analysis.run import AnalysisRun
 from mitostroma.analysis.slide import SlideFile
 from mitostroma.engine import LoadedModel, available_cores, cluster_workers, local_workers
@@ -34,6 +34,7 @@ POLL_S = 0.5  # Windows delivers Ctrl-C only between waits
 TABLES_EVERY_S = 120  # so that a long run's summary can be read before it ends
 
 PathLike = str | os.PathLike[str]
+ModelSource = PathLike | Model
 
 
 def analyze(
@@ -48,9 +49,9 @@ def analyze(
     exclude_class: str | Iterable[str] = (),
     per_region: bool = False,
     tma_map: PathLike | None = None,
-    tissue_model: PathLike | Model = "tissue",
-    lesion_model: PathLike | Model | None = "lesion",
-    mitosis_model: PathLike | Model = "mitosis",
+    tissue_model: ModelSource = "tissue",
+    lesion_model: ModelSource | None = "lesion",
+    mitosis_model: ModelSource = "mitosis",
     workers: int | None = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     scheduler: object = None,
@@ -149,13 +150,9 @@ def _in_the_roster(run: AnalysisRun, requests: dict[Input, RosterRow]) -> Iterat
 
 
 def _load_models(
-    tissue: PathLike | Model,
-    lesion: PathLike | Model | None,
-    mitosis: PathLike | Model,
-    only: str | None,
-    device: Device,
+    tissue: ModelSource, lesion: ModelSource | None, mitosis: ModelSource, only: str | None, device: Device
 ) -> list[LoadedModel]:
-    def loaded(source: PathLike | Model, layer: str) -> LoadedModel:
+    def loaded(source: ModelSource, layer: str) -> LoadedModel:
         name = Path(source) if isinstance(source, os.PathLike) else source
         return LoadedModel(name if isinstance(name, Model) else load_model(name), layer, device)
 

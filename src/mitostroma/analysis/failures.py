@@ -6,7 +6,7 @@ from typing import cast
 
 import cv2
 
-from mitostroma.analysis.progress import log
+from mitostroma.analysis import log
 from mitostroma.errors import MitostromaError, OutOfRange
 from mitostroma.measure.columns import Reason
 from mitostroma.results.roster import Outcome

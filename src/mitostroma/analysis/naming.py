@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from mitostroma.errors import MitostromaError
 from mitostroma.inputs.entries import Input
-from mitostroma.inputs.tables import name_key
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.output import stand_in
 from mitostroma.results.roster import Listing, Roster, RosterRow
@@ -20,7 +19,7 @@ def enroll(roster: Roster, requests: Mapping[Input, RosterRow]) -> None:
     listed = [request for request in requests.values() if request.lists]
     with roster.editing():
         for listing in _lists_of(listed):
-            own = {entry: request for entry, request in requests.items() if _is_in(request, [listing])}
+            own = {entry: request for entry, request in requests.items() if request.is_in([listing])}
             roster.save(_as_listed(roster, listing, own))
         roster.save(row for request in listed for row in stand_ins(request, rows_of(roster, request)))
 
@@ -29,7 +28,7 @@ def rows_of(roster: Roster, request: RosterRow) -> list[RosterRow]:
     """A list's row whose region file was not found still means the regions that it had."""
     unsure = request.lists if request.outcome and not request.roi else ()
     rows = (row for row in roster.rows(request.path) if row.in_tables)
-    return [row for row in rows if row.roi == request.roi or _is_in(row, unsure)]
+    return [row for row in rows if row.roi == request.roi or row.is_in(unsure)]
 
 
 def has_analysis(roster: Roster, row: RosterRow) -> bool:
@@ -42,9 +41,9 @@ def stand_ins(request: RosterRow, rows: Sequence[RosterRow]) -> list[RosterRow]:
     if request.tma_map and not request.exclude:
         with suppress(MitostromaError, OSError):  # the run will say what is wrong with it
             cases = list(read_map(request.tma_map).cases)
-    known = {case_key(row) for row in rows}
+    known = {row.case_key for row in rows}
     wanted = [request.but(case=case) for case in cases if case or not rows]
-    return [stand_in(row) for row in wanted if case_key(row) not in known]
+    return [stand_in(row) for row in wanted if row.case_key not in known]
 
 
 def inherited(request: RosterRow, rows: Sequence[RosterRow], **content: str | None) -> list[RosterRow]:
@@ -64,7 +63,7 @@ def inherited(request: RosterRow, rows: Sequence[RosterRow], **content: str | No
         own = {name: getattr(request, name) for name in ("roi_classes", "exclude_classes", "per_region")}
         own |= {"tma_map": request.tma_map, "case": None} if request.tma_map else {}
         return [known.but(**own)]
-    if request.tma_map or _is_in(request, [listing for listing in known.lists if listing.gives_case]):
+    if request.tma_map or request.is_in([listing for listing in known.lists if listing.gives_case]):
         return [request]
     return [request.but(case=known.case, specimen=request.specimen or known.specimen, tma_map=known.tma_map)]
 
@@ -72,13 +71,13 @@ def inherited(request: RosterRow, rows: Sequence[RosterRow], **content: str | No
 def changes(before: Iterable[RosterRow], after: Sequence[RosterRow]) -> Iterator[str]:
     """Say which cases a run has changed."""
     then, now = ({row.folder: row for row in rows if row.has_result} for rows in (before, after))
-    known, lines = {case_key(row) for row in then.values()}, defaultdict(list)
+    known, lines = {row.case_key for row in then.values()}, defaultdict(list)
     for old, new in ((then.get(folder), now.get(folder)) for folder in then | now):
-        if old and new and case_key(old) != case_key(new) and (old.case or case_key(new) in known):
+        if old and new and old.case_key != new.case_key and (old.case or new.case_key in known):
             lines[f"Moved from {_whose(old)} to {_whose(new)}"].append(new.slide)
         elif old and not new and old.case:
             lines[f"Left {_whose(old)} and the tables"].append(old.slide)
-        elif new and not old and new.case and case_key(new) in known:
+        elif new and not old and new.case and new.case_key in known:
             lines[f"Added to {_whose(new)}"].append(new.slide)
     yield from (_line(words, slides) for words, slides in lines.items())
 
@@ -86,38 +85,16 @@ def changes(before: Iterable[RosterRow], after: Sequence[RosterRow]) -> Iterator
 def kept_unlisted(rows: Sequence[RosterRow], requests: Sequence[RosterRow]) -> Iterator[str]:
     """Say what the call's lists lack of their cases and folders, or of a list that they may be a copy of."""
     ours, rows = _lists_of(requests), [row for row in rows if row.in_tables]
-    others = _lists_of([row for row in rows if _is_in(row, ours)])
-    cases, lines = {case_key(row) for row in requests if row.lists}, defaultdict(list)
+    others = _lists_of([row for row in rows if row.is_in(ours)])
+    cases, lines = {row.case_key for row in requests if row.lists}, defaultdict(list)
     names, paths = " or ".join(listing.name for listing in ours), {row.path for row in requests}
     for row in rows:
         by = " and ".join(listing.name for listing in row.lists) or "an earlier run"
-        if row.case and not _is_in(row, ours) and (case_key(row) in cases or _is_in(row, others)):
+        if row.case and not row.is_in(ours) and (row.case_key in cases or row.is_in(others)):
             lines[f"Not in {names}, but kept because of {by}"].append(f"{row.slide} of {_whose(row)}")
-        elif _is_in(row, ours) and not (row.path in paths or row.path.exists()):
+        elif row.is_in(ours) and not (row.path in paths or row.path.exists()):
             lines["Missing, but kept until a row excludes it"].append(f"{row.slide} of {_whose(row)}")
     yield from (_line(words, slides) for words, slides in lines.items())
-
-
-def case_key(row: RosterRow) -> str:
-    return name_key(row.case or "")
-
-
-def owner(row: RosterRow) -> str:
-    return row.tma_map.name.casefold() if row.tma_map else case_key(row)
-
-
-def with_lists(row: RosterRow, others: Iterable[RosterRow | None]) -> RosterRow:
-    """Add the lists that name any of the others in the tables."""
-    lists = list(row.lists)
-    for listing in (listing for other in others if other and other.in_tables for listing in other.lists):
-        if not listing.is_among(lists):
-            lists.append(listing)
-    return row.but(lists=tuple(sorted(lists, key=lambda listing: (listing.name, listing.keys))))
-
-
-def without_lists(row: RosterRow, lists: Sequence[Listing]) -> RosterRow:
-    rest = tuple(listing for listing in row.lists if not listing.is_among(lists))
-    return row.but(lists=rest, in_tables=bool(rest))
 
 
 def _as_listed(roster: Roster, listing: Listing, requests: Mapping[Input, RosterRow]) -> Iterator[RosterRow]:
@@ -134,20 +111,20 @@ def _as_listed(roster: Roster, listing: Listing, requests: Mapping[Input, Roster
     for row in rows:
         own = next((each for each in row.lists if each.is_among([listing])), None)
         if request := by_input.get((row.path, row.roi)):
-            if not own and (not request.case or case_key(request) == case_key(row)):
-                yield with_lists(row, [request])
+            if not own and (not request.case or request.case_key == row.case_key):
+                yield row.with_lists([request])
         elif request := moved.get(_likeness(row, (own and own.slide) or row.path.name)):
             if own or (row.case and not row.lists and not row.path.exists()):
                 yield row.but(path=request.path, roi=request.roi)
         elif own:
             is_meant = row.path in unsure if row.path in paths else folders.intersection(row.path.parents)
             if not (is_meant and has_analysis(roster, row)):
-                yield without_lists(row, [listing])
+                yield row.without_lists([listing])
 
 
 def _likeness(row: RosterRow, name: str) -> tuple[str, ...]:
     """A list finds a file in another letter case, but only while the file is there."""
-    return name.casefold(), row.roi.name.casefold() if row.roi else "", owner(row)
+    return name.casefold(), row.roi.name.casefold() if row.roi else "", row.owner
 
 
 def _whole(row: RosterRow) -> RosterRow:
@@ -162,10 +139,6 @@ def _whose(row: RosterRow) -> str:
 
 def _lists_of(rows: Iterable[RosterRow]) -> list[Listing]:
     return list({listing.keys: listing for row in rows for listing in row.lists}.values())
-
-
-def _is_in(row: RosterRow, lists: Sequence[Listing]) -> bool:
-    return any(listing.is_among(lists) for listing in row.lists)
 
 
 def _line(words: str, names: Sequence[str]) -> str:

@@ -1,30 +1,29 @@
 """One file's rows of the roster: those that are its own, where its results go, and what they replace."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from mitostroma.analysis.naming import (
-    case_key,
-    has_analysis,
-    owner,
-    rows_of,
-    stand_ins,
-    with_lists,
-    without_lists,
-)
+import shapely
+
+from mitostroma.analysis.naming import has_analysis, rows_of, stand_ins
 from mitostroma.analysis.run import AnalysisRun
 from mitostroma.errors import MitostromaError
-from mitostroma.results.catalog import find_folders
 from mitostroma.results.folder import REVIEW, ResultFolder
 from mitostroma.results.identities import state_of
 from mitostroma.results.output import folder_name, forget_slide, stand_in
+from mitostroma.results.records import StoreError
 from mitostroma.results.result import Result
 from mitostroma.results.roster import Outcome, Roster, RosterRow
 from mitostroma.results.upgrade.slides import is_of_slide
 from mitostroma.slides import open_slide, pixels_of, scenes_of
+
+SAME_REGION_SHARE = 0.98  # of the larger; outlines are stored simplified
+EDITED_REGION_SHARE = 0.5  # of the smaller
+OTHER, EDITED, SAME = range(3)
 
 
 @dataclass
@@ -81,7 +80,7 @@ def place(run: AnalysisRun, entries: Sequence[Entry]) -> None:
         earlier = [row for row in here if row.fingerprint == first.fingerprint and row.shapes is not None]
         if not any(entry.request.is_vouched_for for entry in entries):
             earlier = [row for row in earlier if not row.is_vouched_for]
-        found = find_folders(run.out, [entry.result for entry in entries], earlier)
+        found = _find_folders(run.out, [entry.result for entry in entries], earlier)
         damaged = {row.folder for row in here if row.shapes is None}  # whose record no longer tells
         rows: dict[str, RosterRow] = {}
         for at, entry in enumerate(entries):
@@ -90,13 +89,13 @@ def place(run: AnalysisRun, entries: Sequence[Entry]) -> None:
             folder = old.folder if old else next(free)
             entry.row = entry.row.but(folder=folder, shapes=entry.result.run.shapes_sha256 or "")
             entry.result = entry.result.model_copy(update={"folder": run.out / folder})
-            rows[folder] = with_lists(entry.row, [old]).but(in_tables=bool(old and old.in_tables))
+            rows[folder] = entry.row.with_lists([old]).but(in_tables=bool(old and old.in_tables))
         # Earlier regions of a slide go with it to its new case, so that `remove` finds them there.
-        left = {case_key(old): rows[old.folder] for old in found.values() if old.case and not old.core}
+        left = {old.case_key: rows[old.folder] for old in found.values() if old.case and not old.core}
         for row in (*rows.values(), *(row for row in earlier if row.in_tables and row.folder not in rows)):
-            left.pop(case_key(row), None)
+            left.pop(row.case_key, None)
         for row in earlier:
-            if row.folder not in rows and (new := left.get(case_key(row))):
+            if row.folder not in rows and (new := left.get(row.case_key)):
                 rows[row.folder] = row.but(case=new.case, specimen=new.specimen, extra=new.extra)
         roster.save(rows.values())
 
@@ -132,28 +131,27 @@ def _settled(roster: Roster, entries: Sequence[Entry], earlier: Sequence[RosterR
     held, replaced = [], []
     for row in earlier:
         failure = failures.get(row.scene) or failures.get(None)
-        is_other = row.fingerprint != request.fingerprint and owner(row) != owner(request)
+        is_other = row.fingerprint != request.fingerprint and row.owner != request.owner
         if failure and (has_analysis(roster, row) or (row.core and row.outcome and not row.outcome.error)):
             held.append(row if row.shapes is None else row.but(outcome=failure))
         elif row.folder in own:
             replaced.append(row)
         elif is_other and row.lists and has_analysis(roster, row) and (request.case or not request.exclude):
-            yield without_lists(row, request.lists)  # another list may still mean the slide that was here
+            yield row.without_lists(request.lists)  # another list may still mean the slide that was here
         else:
             replaced.append(row)
             yield row.but(in_tables=False)
     yield from held
-    replaced = [row for row in replaced if row.shapes is not None or case_key(row) == case_key(request)]
-    listed = with_lists(request, replaced)
+    replaced = [row for row in replaced if row.shapes is not None or row.case_key == request.case_key]
+    listed = request.with_lists(replaced)
     for entry in entries:
-        row = with_lists(
-            entry.row.but(outcome=Outcome.of(entry.result)), [listed, roster.row(entry.row.folder)]
-        )
+        row = entry.row.with_lists([listed, roster.row(entry.row.folder)])
+        row = row.but(outcome=Outcome.of(entry.result))
         if row.scene in sound:
             yield row
         elif row.shapes is None:
             yield from stand_ins(row, [each for each in held if each.scene == row.scene or not row.scene])
-        elif not any(each.scene == row.scene and case_key(each) == case_key(row) for each in held):
+        elif not any(each.scene == row.scene and each.case_key == row.case_key for each in held):
             yield row
 
 
@@ -163,10 +161,70 @@ def _names(result: Result) -> Iterator[str]:
     return (folder_name(result, key, number) for number in count())
 
 
+def _find_folders(
+    out: Path, planned: Sequence[Result], earlier: Collection[RosterRow]
+) -> dict[int, RosterRow]:
+    """Return the `earlier` row that each result takes over: a review follows its region, never a path."""
+    unchanged = defaultdict(list)
+    for row in sorted(earlier, key=lambda row: (ResultFolder(out / row.folder).holds(REVIEW), row.in_tables)):
+        unchanged[row.scene, row.roi, row.region, row.shapes].append(row)
+    found = {
+        at: rows.pop()
+        for at, result in enumerate(planned)
+        if (rows := unchanged[result.scene, result.roi, result.region, result.run.shapes_sha256 or ""])
+    }
+    others = {at: result for at, result in enumerate(planned) if at not in found}
+    free = [row for rows in unchanged.values() for row in rows] if others else []
+    taken: set[str] = set()
+    for (likeness, *_), at, row in sorted(_fits(out, others, free), key=lambda fit: fit[0], reverse=True):
+        if likeness != OTHER and at not in found and row.folder not in taken:
+            found[at] = row
+            taken.add(row.folder)
+    return found
+
+
+def _fits(
+    out: Path, planned: dict[int, Result], rows: Sequence[RosterRow]
+) -> Iterator[tuple[tuple[int, ...], int, RosterRow]]:
+    """Yield how alike each two regions are that touch, and then what tells equal ones apart."""
+    stored = []
+    for row in rows:
+        with suppress(StoreError):
+            stored.append((row, _shape_px(ResultFolder(out / row.folder).analysis())))
+    tree = shapely.STRtree([shape_px for _, shape_px in stored])
+    whole = [pair for pair in stored if pair[1] is None]
+    for at, result in planned.items():
+        shape_px = _shape_px(result)
+        for row, stored_px in whole if shape_px is None else [stored[near] for near in tree.query(shape_px)]:
+            if row.scene == result.scene:
+                has_same_labels = _labels(result) == _labels(row)
+                may_be_edited = SAME if result.core and row.core else EDITED if has_same_labels else OTHER
+                likeness = SAME if shape_px is None else _likeness(shape_px, stored_px, may_be_edited)
+                is_reviewed = ResultFolder(out / row.folder).holds(REVIEW)
+                has_same_shapes = row.shapes == (result.run.shapes_sha256 or "")
+                yield (likeness, has_same_shapes, has_same_labels, is_reviewed, row.in_tables), at, row
+
+
+def _labels(source: Result | RosterRow) -> tuple[object, ...]:
+    return source.roi and source.roi.name, source.region, sorted(map(str.casefold, source.roi_classes))
+
+
+def _likeness(one_px: shapely.Geometry, other_px: shapely.Geometry, if_overlapping: int) -> int:
+    shared, (smaller, larger) = (one_px & other_px).area, sorted([one_px.area, other_px.area])
+    if shared >= SAME_REGION_SHARE * larger:
+        return SAME
+    return OTHER if shared < EDITED_REGION_SHARE * smaller else if_overlapping
+
+
+def _shape_px(result: Result) -> shapely.Geometry | None:
+    shape_um, mpp = shapely.from_wkt(result.region_wkt_um), result.run.mpp
+    return shapely.make_valid(shapely.transform(shape_um, lambda points_um: points_um / mpp))
+
+
 def _has_moved(run: AnalysisRun, row: RosterRow, requests: Sequence[RosterRow], fingerprint: str) -> bool:
     """A slide that is at its old place too has moved, unless it is another row or patient there."""
     if row.path not in run.requests:
-        cases = {case_key(each) for each in (row, *requests) if each.case and not each.core}
+        cases = {each.case_key for each in (row, *requests) if each.case and not each.core}
         if len(cases) < 2 or row.path.name == requests[0].path.name:
             return True
     there = run.fingerprint_at(row.path)

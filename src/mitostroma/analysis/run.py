@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
-from mitostroma.analysis.progress import Progress
+from mitostroma.analysis import Progress
 from mitostroma.engine import LoadedModel, Workers
 from mitostroma.measure.layout import Settings
 from mitostroma.results.identities import remembered_fingerprint, state_of

@@ -12,19 +12,8 @@ from mitostroma.results.result import Result
 from mitostroma.review.signatures import reason_after
 
 POOLED = [name for name, row in MEASUREMENTS.items() if row.pooled]
-COLUMNS = [
-    "case",
-    "specimen",
-    "slides",
-    "reason",
-    *POOLED,
-    "review_state",
-    *REVIEWED,
-    "tubules",
-    "pleomorphism",
-    "grade",
-    "notes",
-]
+SIGNED = [*REVIEWED, "tubules", "pleomorphism", "grade"]  # the reader's columns of both tables
+COLUMNS = ["case", "specimen", "slides", "reason", *POOLED, "review_state", *SIGNED, "notes"]
 
 Row = dict[str, object]
 

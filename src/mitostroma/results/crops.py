@@ -28,7 +28,7 @@ def gallery_points_um(measured: Measured) -> Points:
 def candidate_crops(folder: Path, points_um: Points, slide: Slide | None = None) -> list[bytes | None]:
     """Return a full-resolution JPEG centred on each point. Missing ones are read from `slide`, and kept."""
     path = folder / CROPS
-    names = [_name(point_um) for point_um in points_um]
+    names = [f"{x_um:.1f}_{y_um:.1f}.jpg" for x_um, y_um in points_um]
     crops = read_archive(path, names)
     if slide is not None:
         pairs = zip(names, points_um, strict=True)
@@ -38,10 +38,6 @@ def candidate_crops(folder: Path, points_um: Points, slide: Slide | None = None)
                 write_archive(path, read_archive(path) | new)
             crops |= new
     return [crops.get(name) for name in names]
-
-
-def _name(point_um: Points) -> str:
-    return f"{point_um[0]:.1f}_{point_um[1]:.1f}.jpg"
 
 
 def _read_crop(slide: Slide, point_um: Points) -> bytes:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from mitostroma.errors import UsageError
 from mitostroma.files import digest_of
-from mitostroma.inputs.tables import name_key
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.layers import LayerStore
 from mitostroma.results.result import InputPart
@@ -57,7 +56,7 @@ def folder_name(source: InputPart, *key: object) -> str:
 
 def stand_in(row: RosterRow) -> RosterRow:
     """Return a row for an input or a part that has no result. Its folder is only a name."""
-    key = row.path, row.roi, row.scene, row.region, name_key(row.case or "")
+    key = row.path, row.roi, row.scene, row.region, row.case_key
     return row.but(folder=folder_name(row, *key), shapes=None, in_tables=True)
 
 

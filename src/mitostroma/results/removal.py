@@ -18,7 +18,7 @@ STUDY_FILES = ("study.html", "agreement.csv")
 def rows_of_case(out: Path, case: str) -> list[RosterRow]:
     """Also what has left the tables, and what shows the patient's tissue without being anybody's."""
     rows = all_rows(out)
-    own = [row for row in rows if name_key(row.case or "") == name_key(case)]
+    own = [row for row in rows if row.case_key == name_key(case)]
     slides = {row.content for row in own}
     undivided = {row.content for row in own if not (row.core or row.roi)}
     return own + [row for row in rows if not row.case and row.content in (undivided if row.core else slides)]
@@ -49,9 +49,8 @@ def remove_case(out: Path, case: str) -> None:
                 f"Some of {case} is left in {out} ({error}). Close its files in other programs, or allow "
                 "writing there, and run this again."
             ) from error
-        if unknown := [
-            row.folder for row in roster.rows() if row.path.name == row.folder and (out / row.folder).exists()
-        ]:
+        nobodys = (row.folder for row in roster.rows() if row.path.name == row.folder)
+        if unknown := [folder for folder in nobodys if (out / folder).exists()]:
             raise MitostromaError(
                 f"Removed {case}, but left {', '.join(unknown)} in {out}: a damaged record hides its case. "
                 "Look at the report in it, and delete the folder if it is this patient's."

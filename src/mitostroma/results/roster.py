@@ -7,7 +7,7 @@ import re
 import threading
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import takewhile
@@ -17,6 +17,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import StringConstraints
 
 from mitostroma.files import remove_leftovers, write_bytes
+from mitostroma.inputs.tables import name_key
 from mitostroma.measure.columns import Reason
 from mitostroma.results.locks import locked
 from mitostroma.results.records import FORMAT_VERSION, reading
@@ -83,8 +84,31 @@ class RosterRow(InputPart):
     def has_result(self) -> bool:
         return self.in_tables and self.shapes is not None
 
+    @property
+    def case_key(self) -> str:
+        return name_key(self.case or "")
+
+    @property
+    def owner(self) -> str:
+        return self.tma_map.name.casefold() if self.tma_map else self.case_key
+
+    def is_in(self, lists: Sequence[Listing]) -> bool:
+        return any(listing.is_among(lists) for listing in self.lists)
+
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
+
+    def with_lists(self, others: Iterable["RosterRow | None"]) -> Self:
+        """Add the lists that name any of the others in the tables."""
+        lists = list(self.lists)
+        for listing in (listing for other in others if other and other.in_tables for listing in other.lists):
+            if not listing.is_among(lists):
+                lists.append(listing)
+        return self.but(lists=tuple(sorted(lists, key=lambda listing: (listing.name, listing.keys))))
+
+    def without_lists(self, lists: Sequence[Listing]) -> Self:
+        rest = tuple(listing for listing in self.lists if not listing.is_among(lists))
+        return self.but(lists=rest, in_tables=bool(rest))
 
     def without_analysis(self, folder: Path) -> Result:
         outcome = dict(self.outcome) if self.outcome else {"status": "pending", "notes": (_PENDING,)}
@@ -181,8 +205,5 @@ def path_key(path: Path | str) -> str:
 
 
 def _line(rows: list[RosterRow]) -> bytes:
-    fields = {
-        "format_version": FORMAT_VERSION,
-        "rows": [row.model_dump(exclude_defaults=True) for row in rows],
-    }
-    return f"{json.dumps(fields, default=str)}\n".encode()
+    dumped = [row.model_dump(exclude_defaults=True) for row in rows]
+    return (json.dumps({"format_version": FORMAT_VERSION, "rows": dumped}, default=str) + "\n").encode()

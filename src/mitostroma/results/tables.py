@@ -10,20 +10,20 @@ from pathlib import Path
 from mitostroma.errors import MitostromaError
 from mitostroma.files import remove_leftovers
 from mitostroma.inputs.tables import Spellings, name_key, write_csv
-from mitostroma.measure.columns import MEASUREMENTS, REVIEWED
+from mitostroma.measure.columns import MEASUREMENTS
 from mitostroma.results import cases
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.locks import locked
 from mitostroma.results.output import CASES, SUMMARY, claim_output_folder, result_folders
 from mitostroma.results.records import StoreError
 from mitostroma.results.result import Result
-from mitostroma.results.roster import RosterRow
+from mitostroma.results.roster import Outcome, RosterRow
 from mitostroma.results.upgrade.step import all_rows
 
 COLUMNS = [
     *("slide", "path", "case", "core", "status", "reason", "error", "notes", "folder", "mpp", "models"),
     *MEASUREMENTS,
-    *("review_state", "reviewer", *REVIEWED, "tubules", "pleomorphism", "grade", "specimen", "roi"),
+    *("review_state", "reviewer", *cases.SIGNED, "specimen", "roi"),
 ]
 COPIES_NAMED = 3
 
@@ -72,9 +72,8 @@ def _load(folder: ResultFolder, row: RosterRow, reader: str | None) -> Result:
     try:
         return folder.result(reader, row)
     except MitostromaError as error:
-        return Result(
-            **dict(row.source), folder=folder.path, status="failed", reason="failed", error=str(error)
-        )
+        outcome = Outcome(status="failed", reason="failed", error=str(error))
+        return row.but(outcome=outcome).without_analysis(folder.path)
 
 
 def _natural_order(result: Result) -> list[str]:
