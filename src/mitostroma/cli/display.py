@@ -3,8 +3,8 @@
 import shlex
 import threading
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Self
 
 import rich.progress
 from rich import box
@@ -45,18 +45,11 @@ class Bars(Progress):
             speed_estimate_period=600,
             disable=not self._console.is_terminal,
         )
+        self.shown = nullcontext() if self._bars.disable else self._bars  # which would end a log with a gap
         self._overall = self._bars.add_task("Starting", total=None)
         self._searches: dict[Path, rich.progress.TaskID] = {}
         self._inputs = self._inputs_done = 0
         self._lock = threading.Lock()
-
-    def __enter__(self) -> Self:
-        self._bars.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self._bars.disable:
-            self._bars.stop()
 
     def planned(self, inputs: list[Input], skipped: list[Skipped]) -> None:
         super().planned(inputs, skipped)
