@@ -15,7 +15,7 @@ from unittest import mock
 
 import onnx
 
-from mitostroma.analysis import analyze
+from mitostroma import analyze
 from mitostroma.models.folder import FLOAT_FOLDER
 
 # A stage's time leaves out that of the stages within it.
