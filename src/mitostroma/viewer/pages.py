@@ -48,7 +48,7 @@ class Pages:
             "reading": library.reading,
             "stages": STAGES,
             "cell_classes": Cell.rows(),
-            "lesions": NOT_INVASIVE,
+            "lesions": {row.key: row.title for row in NOT_INVASIVE},
         }
 
     def url(self, path: str) -> str:

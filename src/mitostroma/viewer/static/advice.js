@@ -1,36 +1,39 @@
 // What to do next. Enter does it, and it is shown in place of the current candidate when there is none.
 import { currentCandidate, currentSpot, hasVerdicts, select, selectSpot, undecidedIn } from "./cursor.js";
-import { byId, counted, element } from "./dom.js";
+import { byId, counted, element, onClick } from "./dom.js";
 import { missingEntry } from "./findings.js";
-import { spotName } from "./gallery.js";
-import { hasUnseenNearMisses, showNearMisses } from "./near-misses.js";
+import { hasUnseenNearMisses, showNearMisses, spotName } from "./gallery.js";
+import { showTissue } from "./map.js";
 import { isSigned, onChange, review, watch } from "./review.js";
-import { verdictText } from "./signing.js";
+import { startSigning, verdictText } from "./signing.js";
 
 let hasSeenBed = false;
 let isGrading = false;
+const signing = { label: "Go to sign-off", run: goToSigning };
+export const goOn = () => advise().steps?.[0].run();
 
-export function addAdvice(startSigning) {
-  const signing = { label: "Go to sign-off", run: startSigning };
-  const goOn = () => advise(signing).steps?.[0].run();
-  byId("go-on").addEventListener("click", goOn);
-  onChange(() => {
-    const isCounting = Boolean(currentCandidate());
-    byId("advice").hidden = isCounting;
-    if (isCounting) [hasSeenBed, isGrading] = [true, false];
-  });
-  watch(() => [review.state.version, advise(signing)], () => {
-    const { title, lines = [], steps = [] } = advise(signing);
-    byId("go-on").firstElementChild.textContent = steps[0]?.label ?? title;
-    const buttons = steps.map(({ label, run }, index) =>
-      element("button", { onclick: run, className: index ? "" : "primary" }, label, !index && element("kbd", {}, "Enter")),
-    );
-    byId("advice").replaceChildren(element("h2", {}, title), ...lines.map((line) => element("p", {}, line)), ...buttons);
-  });
-  return goOn;
+onClick("#go-on", goOn);
+onChange(() => {
+  const isCounting = Boolean(currentCandidate());
+  byId("advice").hidden = isCounting;
+  if (isCounting) [hasSeenBed, isGrading] = [true, false];
+});
+watch(() => [review.state.version, advise()], () => {
+  const { title, lines = [], steps = [] } = advise();
+  byId("go-on").firstElementChild.textContent = steps[0]?.label ?? title;
+  const buttons = steps.map(({ label, run }, index) =>
+    element("button", { onclick: run, className: index ? "" : "primary" }, label, !index && element("kbd", {}, "Enter")),
+  );
+  byId("advice").replaceChildren(element("h2", {}, title), ...lines.map((line) => element("p", {}, line)), ...buttons);
+});
+
+function goToSigning() {
+  select(null);
+  if (!isSigned("bed")) showTissue(); // which she is about to sign
+  startSigning();
 }
 
-function advise(signing) {
+function advise() {
   const { spots, measurements, stage, warnings } = review.state;
   const spot = currentSpot();
   const open = (other) => ({

@@ -1,10 +1,9 @@
 // Sorting and filtering the table of cases, which the server has rendered. Each body is a case, or a slide without one.
-import { all, byId, press } from "./dom.js";
+import { all, byId, onClick, press } from "./dom.js";
 import { identity } from "./server.js";
 
 const bodies = all("tbody");
 const headers = all("thead th");
-const filters = all("#filters button");
 const collator = new Intl.Collator(undefined, { numeric: true });
 // Kept for the tab, so that the table is as it was left on the way back from a slide.
 const view = { column: null, sign: 1, filter: "all", search: "", ...JSON.parse(sessionStorage.getItem(`view ${identity}`)) };
@@ -24,7 +23,7 @@ function show(changes) {
   }
   for (const body of bodies) body.hidden = !body.querySelector(".slide:not([hidden])");
   byId("nothing").hidden = bodies.some((body) => !body.hidden);
-  for (const button of filters) press(button, button.dataset.filter === view.filter);
+  for (const button of all("#filters button")) press(button, button.dataset.filter === view.filter);
   for (const header of headers) header.removeAttribute("aria-sort");
   if (headers[view.column]) {
     headers[view.column].setAttribute("aria-sort", view.sign > 0 ? "ascending" : "descending");
@@ -41,12 +40,8 @@ function offerNext(rows) {
   Object.assign(byId("next"), { hidden: !next, href: next?.href ?? "" });
 }
 
-headers.forEach((header, column) => {
-  header.querySelector("button")?.addEventListener("click", () => {
-    show({ column, sign: column === view.column ? -view.sign : 1 });
-  });
-});
-for (const button of filters) button.addEventListener("click", () => show({ filter: button.dataset.filter }));
+onClick("thead button", ({ parentElement: { cellIndex: column } }) => show({ column, sign: column === view.column ? -view.sign : 1 }));
+onClick("#filters button", (button) => show({ filter: button.dataset.filter }));
 byId("search").value = view.search;
 byId("search").addEventListener("input", () => show({ search: byId("search").value }));
 addEventListener("pageshow", (event) => event.persisted && location.reload()); // the browser's copy is from before the review

@@ -1,6 +1,6 @@
 // Which hot spot and candidate this tab is looking at, and how it moves on.
 import { act } from "./history.js";
-import { changed, isSigned, review, verdictOn } from "./review.js";
+import { changed, isSigned, onChange, review, verdictOn } from "./review.js";
 
 export const VERDICT_NAMES = { "": "Undecided", accepted: "Mitosis", added: "Added mitosis", rejected: "Not a mitosis" };
 const VERDICTS = { accept: "accepted", reject: "rejected", clear: "" };
@@ -23,14 +23,14 @@ const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 export const hasVerdicts = () => review.state.marks.some(verdictOn);
 
 /** Follow a new state. No other candidate ever takes the current one's place unasked: a key may be on its way down. */
-export function settle() {
+onChange(() => {
+  if (!review.state) return;
   const [before, now] = [settled, review.state];
   settled = now;
   if (!before) {
     // A slide opens on its bed, unless the count has begun.
     spotIndex = now.spots[0]?.undecided ? 0 : (now.chosen ?? 0);
     key = hasVerdicts() && !isSigned("slide") ? undecidedIn(currentSpot()?.candidates ?? [])[0]?.key : null;
-    if (key) onMove();
   } else if (!isSame(before.pin_um, now.pin_um)) {
     [spotIndex, key] = [0, null];
     onMove();
@@ -39,7 +39,7 @@ export function settle() {
     spotIndex = Math.max(index, 0);
     if ((index < 0 || before.outlines !== now.outlines) && before !== now && placeIn(galleryOf(currentSpot())) < 0) key = null;
   }
-}
+});
 
 export function select(candidate, { movesMap = true } = {}) {
   key = candidate?.key;

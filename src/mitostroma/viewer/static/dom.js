@@ -2,6 +2,7 @@
 
 export const byId = (id) => document.getElementById(id);
 export const all = (selector) => [...document.querySelectorAll(selector)];
+export const onClick = (selector, run) => all(selector).forEach((control) => control.addEventListener("click", () => run(control)));
 
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);

@@ -1,7 +1,9 @@
 // The measurements, as the server made them, and the entries for the grade.
-import { all, area, byId, counted, element, press, say } from "./dom.js";
+import { all, area, byId, counted, element, onClick, press, say } from "./dom.js";
 import { act } from "./history.js";
-import { isSigned, pointsFor, review, watch } from "./review.js";
+import { isSigned, loaded, pointsFor, review, watch } from "./review.js";
+
+await loaded;
 
 const BED_SOURCES = { automatic: "Automatic", roi: "From your region", "whole image": "Whole image", drawn: "Drawn" };
 const ENTRIES = ["tubules", "pleomorphism"];
@@ -20,16 +22,12 @@ export function missingEntry() {
 
 export const enterPoints = (points) => review.state.has_candidates && missingEntry() && enter(missingEntry().kind, points);
 
-export function addFindings() {
-  for (const kind of ENTRIES) {
-    for (const button of all(`#${kind} button`)) button.addEventListener("click", () => enter(kind, pointsOf(button)));
-  }
-  watch(() => review.state.version, () => {
-    for (const draw of [drawMeasurements, drawCount, drawBed, drawGrade]) draw(review.state);
-    byId("results").classList.toggle("closed", isSigned("slide"));
-    byId("notes").replaceChildren(...review.state.notes.map((note) => element("p", {}, note)));
-  });
-}
+for (const kind of ENTRIES) onClick(`#${kind} button`, (button) => enter(kind, pointsOf(button)));
+watch(() => review.state.version, () => {
+  for (const draw of [drawMeasurements, drawCount, drawBed, drawGrade]) draw(review.state);
+  byId("results").classList.toggle("closed", isSigned("slide"));
+  byId("notes").replaceChildren(...review.state.notes.map((note) => element("p", {}, note)));
+});
 
 /** Each place in the page names its measurement, with the decimals and the unit that it is declared with. */
 function drawMeasurements({ measurements }) {

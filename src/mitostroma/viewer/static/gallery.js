@@ -1,28 +1,52 @@
-// The hot spots on offer, the current candidate, and the gallery.
-import { currentCandidate, currentPlace, currentSpot, decide, selectSpot, undecidedIn, VERDICT_NAMES } from "./cursor.js";
-import { byId, counted, element, notify, press, say } from "./dom.js";
+// The hot spots on offer, the current candidate, the gallery, and the sheet of near misses, on which dozens are seen at a glance.
+import { currentCandidate, currentPlace, currentSpot, decide, placeIn, select, selectSpot, undecidedIn, VERDICT_NAMES } from "./cursor.js";
+import { byId, counted, element, notify, onClick, press, say } from "./dom.js";
 import { act } from "./history.js";
-import { drawTiles, pictureOf } from "./pictures.js";
-import { onChange, review, verdictOn, watch } from "./review.js";
+import { changed, loaded, onChange, review, verdictOn, watch } from "./review.js";
+import { address, token } from "./server.js";
+
+await loaded;
 
 const crop = byId("crop");
 const image = crop.querySelector("img");
+const tiles = new Map(); // by picture, so that none is loaded twice
+const seenSheets = new Set(); // by their hot spot's circle
+let wantsSlide = false; // although a near miss is the current candidate, and the sheet lies over the slide
 
 export const spotName = ({ circle, number }) => (circle ? `Hot spot ${number}` : "Whole bed");
+export const hasUnseenNearMisses = (spot) => spot.near_misses.length > 0 && !seenSheets.has(JSON.stringify(spot.circle));
+const pictureOf = ({ point: [x, y] }) => address("crop", { x, y, version: pictureVersion() });
 
-export function addGallery() {
-  for (const kind of ["accept", "reject", "clear"]) byId(kind).addEventListener("click", () => decideIfShown(kind));
-  byId("unpin").addEventListener("click", () => act({ kind: "pin", point_um: null }, "unpinning the hot spot"));
-  for (const event of ["load", "error"]) image.addEventListener(event, () => (crop.dataset.picture = event));
-  onChange(() => {
-    const [spot, candidate] = [currentSpot(), currentCandidate()];
-    drawSpots(spot);
-    drawProgress(spot);
-    drawCandidate(candidate);
-    drawTiles(byId("proposed"), spot?.candidates ?? [], candidate);
-    byId("keys").hidden = !spot;
-  });
-  watch(() => currentCandidate()?.key, () => document.querySelector(".tile[aria-pressed=true]")?.scrollIntoView({ block: "nearest" }));
+onClick("#accept, #reject, #clear", (button) => decideIfShown(button.id));
+onClick("#show-near", () => (byId("sheet").hidden ? showNearMisses() : hideNearMisses()));
+onClick("#unpin", () => act({ kind: "pin", point_um: null }, "unpinning the hot spot"));
+for (const event of ["load", "error"]) image.addEventListener(event, () => (crop.dataset.picture = event));
+onChange(() => {
+  const spot = currentSpot();
+  drawSheet(spot);
+  drawSpots(spot);
+  drawProgress(spot);
+  drawCandidate(currentCandidate());
+  drawTiles(byId("proposed"), spot?.candidates ?? []);
+  byId("keys").hidden = !spot;
+});
+watch(() => currentCandidate()?.key, () => document.querySelector(".tile[aria-pressed=true]")?.scrollIntoView({ block: "nearest" }));
+
+/** Changes when a picture of the slide may have, or one that failed to load is worth asking for again. */
+export function pictureVersion() {
+  const { analysis, warnings } = review.state;
+  return `${analysis}-${review.outages}-${token.slice(0, 4)}${warnings.slide ? "-missing" : ""}`;
+}
+
+export function showNearMisses() {
+  wantsSlide = false;
+  const { near_misses } = currentSpot();
+  select(near_misses[Math.max(placeIn(near_misses), 0)]);
+}
+
+export function hideNearMisses() {
+  wantsSlide = true;
+  changed();
 }
 
 function decideIfShown(kind) {
@@ -71,4 +95,41 @@ function drawCandidate(candidate) {
   const position = place ? `${place.name} ${place.number} of ${place.group.length}` : "Outside the hot spot";
   say("position", isLeftOut ? "Outside the bed: not counted" : position);
   say("confidence", candidate.confidence === null ? "" : `Detector ${candidate.confidence.toFixed(2)}`);
+}
+
+function drawSheet(spot) {
+  const candidates = spot?.near_misses ?? [];
+  const isAmongThem = placeIn(candidates) >= 0;
+  if (isAmongThem) seenSheets.add(JSON.stringify(spot.circle));
+  else wantsSlide = false;
+  byId("sheet").hidden = !isAmongThem || wantsSlide;
+  byId("show-near").hidden = !candidates.length;
+  const accepted = candidates.filter((candidate) => verdictOn(candidate) === "accepted").length;
+  say("near-count", `${counted(candidates.length, "near miss", "near misses")}${accepted ? `, ${accepted} accepted` : ""}`);
+  drawTiles(byId("near-misses"), candidates);
+}
+
+function drawTiles(holder, candidates) {
+  const current = currentCandidate();
+  const wanted = candidates.map((candidate, index) => {
+    const tile = tileOf(candidate);
+    const verdict = verdictOn(candidate);
+    tile.className = `tile ${verdict}`;
+    tile.ariaLabel = `${index + 1}: ${VERDICT_NAMES[verdict]}`;
+    press(tile, candidate.key === current?.key);
+    return tile;
+  });
+  if (wanted.length !== holder.children.length || wanted.some((tile, at) => tile !== holder.children[at])) {
+    holder.replaceChildren(...wanted);
+  }
+}
+
+/** All of a hot spot's are loaded ahead, so that no key waits for a picture, nor for a viewer that has stopped. */
+function tileOf(candidate) {
+  const src = pictureOf(candidate);
+  if (!tiles.has(src)) {
+    const image = element("img", { fetchPriority: "low", alt: "", src });
+    tiles.set(src, element("button", { onclick: () => select(candidate), tabIndex: -1 }, image));
+  }
+  return tiles.get(src);
 }

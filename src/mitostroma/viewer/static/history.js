@@ -1,13 +1,11 @@
 // This tab's own steps, to undo and redo. It never takes back what another tab did.
 import { notify } from "./dom.js";
-import { isReloaded, keep } from "./kept.js";
-import { changed, isSigned, review, send } from "./review.js";
+import { changed, isSigned, keepOverReload, review, send } from "./review.js";
 
 const PARTS = { bed: "the bed", mitoses: "the mitoses", slide: "the slide" };
 const NOT_OF_THE_BED = ["accept", "reject", "add", "clear", "pin", "tubules", "pleomorphism"];
 
-const [kept] = keep(sessionStorage, "steps", () => steps);
-export const steps = (isReloaded && kept) || { done: [], undone: [] };
+export const steps = keepOverReload("steps", () => steps) || { done: [], undone: [] };
 
 export const signOffOf = (part) => `the sign-off of ${PARTS[part]}`;
 

@@ -4,12 +4,9 @@ import { byId, counted, element, say } from "./dom.js";
 import { act, steps } from "./history.js";
 import { changed, onChange, review, watch } from "./review.js";
 
-export function addMessages() {
-  watch(banners, () => byId("banners").replaceChildren(...banners().map(drawBanner)));
-  onChange(drawSaving);
-}
+watch(banners, () => byId("banners").replaceChildren(...banners().map(drawBanner)));
 
-function drawSaving() {
+onChange(() => {
   const { refusals, outage, unsaved } = review;
   const waiting = outage ? `${unsaved.length} not saved` : "Saving…";
   say("saving", unsaved.length ? waiting : steps.done.length && !refusals.length ? "✓ Saved" : "");
@@ -17,7 +14,7 @@ function drawSaving() {
     byId(id).title = step ? `${id === "undo" ? "Undo" : "Redo"} ${step.words}` : "";
     byId(id).classList.toggle("idle", !step);
   }
-}
+});
 
 function banners() {
   const { refusals, outage, unsaved, state } = review;

@@ -1,11 +1,27 @@
 // The review as the server last described it, and the steps on their way there.
-import { isReloaded, keep } from "./kept.js";
-import { ask, restarts } from "./server.js";
+import { ask, identity, restarts } from "./server.js";
 
 const POLL_MS = 2000;
 const PATIENCE_MS = 5000;
 const REFUSAL_MS = 8000; // the least that one is shown, or the rest of a quick burst would hide it
 const HUNG = "The viewer does not answer. If that lasts, stop it and start it again.";
+
+/** Keep what `describe` gives while the page is gone, and only then, so that a duplicated tab inherits none of it. Return what earlier pages kept. */
+function keep(storage, name, describe) {
+  const prefix = `${name} ${identity} ${location.pathname}`;
+  const keys = Object.keys(storage).filter((key) => key.startsWith(prefix));
+  const kept = keys.map((key) => JSON.parse(storage.getItem(key)));
+  for (const key of keys) storage.removeItem(key);
+  const own = `${prefix} ${crypto.randomUUID()}`; // or two tabs would overwrite each other's
+  addEventListener("pagehide", () => describe() && storage.setItem(own, JSON.stringify(describe())));
+  return kept.filter(Boolean);
+}
+
+/** The same for what only a reload of this tab may take over. */
+export function keepOverReload(name, describe) {
+  const [kept] = keep(sessionStorage, name, describe);
+  return performance.getEntriesByType("navigation")[0]?.type === "reload" && kept;
+}
 
 export const review = {
   state: null,
@@ -18,8 +34,7 @@ export const review = {
   hasOpenOutline: false,
 };
 
-const [keptTab] = keep(sessionStorage, "tab", () => tab);
-const tab = (isReloaded && keptTab) || crypto.randomUUID();
+const tab = keepOverReload("tab", () => tab) || crypto.randomUUID();
 const listeners = [];
 const answers = new Map(); // by id, to tell the sender what became of a step
 let wake = () => {};
@@ -27,6 +42,9 @@ let wake = () => {};
 export const onChange = (listener) => listeners.push(listener);
 export const changed = () => listeners.forEach((listener) => listener());
 restarts.addEventListener("message", () => (wake(), changed()));
+
+/** A module that draws the review awaits this, and so holds back those that import it. */
+export const loaded = new Promise((resolve) => onChange(() => review.state && resolve()));
 
 /** Run `draw` whenever what `describe` returns has changed. */
 export function watch(describe, draw) {
@@ -62,7 +80,7 @@ export function refuse(text, key) {
 }
 
 /** Load the review, save its steps one at a time, and follow other tabs and new analyses. */
-export async function follow() {
+async function follow() {
   for (;;) {
     const step = review.state && review.unsaved[0];
     const hung = setTimeout(() => setOutage(review.outage ?? HUNG), PATIENCE_MS);
@@ -116,3 +134,6 @@ async function adopt(state) {
 function toCandidate([x, y, confidence, verdict, isCounted]) {
   return { key: `${x},${y}`, point: [x, y], confidence, verdict, isCounted };
 }
+
+addEventListener("beforeunload", (event) => (review.unsaved.length || review.hasOpenOutline) && event.preventDefault());
+follow();

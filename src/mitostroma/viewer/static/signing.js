@@ -1,38 +1,36 @@
 // The sign-offs, the verdicts that close a slide without measurements, and what stands in their way.
-import { all, byId } from "./dom.js";
+import { all, byId, onClick } from "./dom.js";
 import { act, signOffOf } from "./history.js";
-import { isSigned, onChange, review } from "./review.js";
+import { isSigned, loaded, onChange, review } from "./review.js";
+
+await loaded;
 
 const PARTS = ["bed", "mitoses", "slide"];
 const { stages: STAGES, verdicts: VERDICTS } = JSON.parse(byId("signing").dataset.names);
 const [name, reason] = [byId("name"), byId("reason")];
-
-const buttonFor = (part, kind) => byId(`sign-${part}`).querySelector(`.${kind}`);
 
 export function verdictText() {
   const { verdict, reason } = review.state.sign_offs.slide;
   return [VERDICTS[verdict], reason].filter(Boolean).join(": ");
 }
 
-export function addSigning() {
-  const isNamed = Boolean(name.value); // by --reader. The first reader's name is remembered.
-  if (!isNamed) name.value = localStorage.getItem("reviewer") ?? "";
-  name.addEventListener("input", () => isNamed || localStorage.setItem("reviewer", name.value.trim()));
-  name.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), startSigning()));
-  for (const input of [name, reason]) input.addEventListener("input", () => input.setCustomValidity(""));
-  for (const part of PARTS) {
-    buttonFor(part, "sign")?.addEventListener("click", () => sign({ part }, signOffOf(part)));
-    buttonFor(part, "withdraw").addEventListener("click", () => act({ kind: "withdraw", part }, `withdrawing ${signOffOf(part)}`));
-  }
-  for (const button of all("#closing button")) button.addEventListener("click", () => close(button.value));
-  onChange(() => {
-    const { stage } = review.state;
-    PARTS.forEach(drawPart);
-    byId("closing").hidden = isSigned("slide");
-    for (const button of all("#closing button")) button.disabled = review.unsaved.length > 0 || review.hasOpenOutline;
-    Object.assign(byId("stage"), { className: `chip ${stage}`, textContent: STAGES[stage], hidden: false });
-  });
+const isNamed = Boolean(name.value); // by --reader. The first reader's name is remembered.
+if (!isNamed) name.value = localStorage.getItem("reviewer") ?? "";
+name.addEventListener("input", () => isNamed || localStorage.setItem("reviewer", name.value.trim()));
+name.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), startSigning()));
+for (const input of [name, reason]) input.addEventListener("input", () => input.setCustomValidity(""));
+for (const part of PARTS) {
+  onClick(`#sign-${part} .sign`, () => sign({ part }, signOffOf(part)));
+  onClick(`#sign-${part} .withdraw`, () => act({ kind: "withdraw", part }, `withdrawing ${signOffOf(part)}`));
 }
+onClick("#closing button", (button) => close(button.value));
+onChange(() => {
+  const { stage } = review.state;
+  PARTS.forEach(drawPart);
+  byId("closing").hidden = isSigned("slide");
+  for (const button of all("#closing button")) button.disabled = review.unsaved.length > 0 || review.hasOpenOutline;
+  Object.assign(byId("stage"), { className: `chip ${stage}`, textContent: STAGES[stage], hidden: false });
+});
 
 /** Move the keyboard to whatever comes next. Signing itself always takes a press of its own button. */
 export function startSigning() {
@@ -73,8 +71,8 @@ function drawPart(part) {
   row.hidden = !isOpen && !(signature && (part === "slide" || !isSigned("slide")));
   row.dataset.stage = isSigned(part) ? "signed" : signature ? "lapsed" : "open";
   row.querySelector("small").textContent = lines.join("\n") || question;
-  Object.assign(buttonFor(part, "withdraw"), { hidden: !signature, textContent: isSigned(part) ? "Withdraw" : "Dismiss" });
-  const button = buttonFor(part, "sign");
+  Object.assign(row.querySelector(".withdraw"), { hidden: !signature, textContent: isSigned(part) ? "Withdraw" : "Dismiss" });
+  const button = row.querySelector(".sign");
   if (!button) return;
   button.hidden = !isOpen || isSigned(part);
   button.disabled = Boolean(obstacle || review.unsaved.length);

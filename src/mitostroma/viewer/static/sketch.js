@@ -1,20 +1,20 @@
 // An outline in the making: a click places a corner, a drag with Shift traces, and a plain drag moves the slide.
 import * as L from "./leaflet.js";
-import { mppOf, toLatLng, toPoint } from "./map.js";
+import { map, shownMpp, toLatLng, toPoint } from "./map.js";
 import { changed, review } from "./review.js";
 
 const REACH_PX = 10;
 const STROKE_PX = 4;
 const LEAST_WIDTH_PX = 2;
 
-export function addSketch(map, isDrawing) {
+export function addSketch(isDrawing) {
   const container = map.getContainer();
   const line = L.polygon([], { color: "#1f5fae", weight: 2.5, fillOpacity: 0.1, interactive: false }).addTo(map);
   let strokes = []; // a corner is a stroke of one point
   let isTracing = false;
 
   const ring = () => strokes.flat();
-  const pixelsApart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]) / mppOf(map);
+  const pixelsApart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]) / shownMpp();
   const pointOf = (event) => toPoint(map.mouseEventToLatLng(event));
 
   function draw(...ahead) {
@@ -62,7 +62,7 @@ export function addSketch(map, isDrawing) {
       const [first, ...others] = ring();
       const far = others.reduce((a, b) => (pixelsApart(b, first) > pixelsApart(a, first) ? b : a), first);
       const off = ([x, y]) => Math.abs((far[0] - first[0]) * (y - first[1]) - (far[1] - first[1]) * (x - first[0]));
-      return others.some((point) => off(point) > LEAST_WIDTH_PX * pixelsApart(far, first) * mppOf(map) ** 2);
+      return others.some((point) => off(point) > LEAST_WIDTH_PX * pixelsApart(far, first) * shownMpp() ** 2);
     },
   };
 }
