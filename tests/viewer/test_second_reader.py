@@ -12,7 +12,7 @@ from viewing import FIRST, SlidePage, row_of, two_clusters
 
 from mitostroma.results.result import Result
 from mitostroma.results.tables import load_results
-from mitostroma.viewer.reading import draw_sample
+from mitostroma.viewer.library import draw_sample
 
 BLIND = "--no-browser", "--reader", "Reader B", "--blind"
 

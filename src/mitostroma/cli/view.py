@@ -30,7 +30,7 @@ def view(
         raise typer.BadParameter("give a share over 0 and up to 1, such as 0.2", param_hint="--sample")
     if blind and reader is None:
         raise typer.BadParameter("give --reader too, or you would see the first review", param_hint="--blind")
-    from mitostroma.viewer.reading import Reading
+    from mitostroma.viewer.library import Reading
     from mitostroma.viewer.server import serve
 
     serve(out, Reading(reader, blind, sample), port=port, opens_browser=not no_browser, announce=typer.echo)

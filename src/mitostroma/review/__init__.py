@@ -1,8 +1,6 @@
 """A reader's work: the steps, the log that holds them, and what stands signed in it."""
 
-from mitostroma.review.log import Review
-from mitostroma.review.signatures import Reviewed, as_signed, signatures, what_stands
-from mitostroma.review.steps import (
+from mitostroma.review.log import (
     Action,
     Cancel,
     Decide,
@@ -11,10 +9,12 @@ from mitostroma.review.steps import (
     Offer,
     Open,
     Pin,
+    Review,
     ReviewError,
     SignOff,
     Withdraw,
 )
+from mitostroma.review.signatures import Reviewed, as_signed, signatures, what_stands
 
 __all__ = [
     "Action",

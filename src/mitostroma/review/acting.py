@@ -1,5 +1,6 @@
 """Taking one more step in a review: what is refused, what changes nothing, and what a sign-off records."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,21 +8,21 @@ import numpy as np
 from mitostroma.measure.columns import Part
 from mitostroma.measure.measurer import Measured, Measurer
 from mitostroma.measure.mitoses import SAME_CANDIDATE_UM, Mitoses
-from mitostroma.review import (
+from mitostroma.review.log import (
     Action,
     Cancel,
     Decide,
+    Draw,
     Enter,
     Offer,
     Pin,
     Review,
     ReviewError,
+    Seen,
     SignOff,
     Withdraw,
 )
-from mitostroma.review.clashes import check_no_clash
 from mitostroma.review.signatures import signatures
-from mitostroma.review.steps import Seen
 
 ONE_CELL_UM = 15.0  # the two halves of a telophase lie this far apart
 
@@ -49,7 +50,7 @@ def take_action(measurer: Measurer, review: Review, action: Action, analysis_id:
         )
     if isinstance(action, Decide) and np.array_equal(after.mitoses.verdicts, before.mitoses.verdicts):
         return before
-    check_no_clash(review, action, same_place_um=SAME_CANDIDATE_UM)
+    _check_no_clash(review, action)
     return after
 
 
@@ -104,11 +105,8 @@ def _once_per_cell(decision: Decide, mitoses: Mitoses) -> Decide:
     nearest = near[distances_um[near].argmin()]
     if decision.kind == "add":
         return decision.model_copy(update={"point_um": tuple(mitoses.points_um[nearest].tolist())})
-    if (
-        decision.kind == "accept"
-        and mitoses.verdicts[nearest] == "added"
-        and nearest != distances_um.argmin()
-    ):
+    is_beside_added = mitoses.verdicts[nearest] == "added" and nearest != distances_um.argmin()
+    if decision.kind == "accept" and is_beside_added:
         raise ReviewError("This cell is counted already, by the mitosis that you added beside it.")
     return decision
 
@@ -125,3 +123,33 @@ def why_not_signable(part: Part, shown: Measured) -> str | None:
     if undecided := shown.spots[0].undecided:
         return f"Candidates still undecided: {undecided}."
     return next((f"Hot spot {rival.number} could raise the score." for rival in shown.rivals), None)
+
+
+def _check_no_clash(review: Review, action: Action) -> None:
+    """Of two tabs on one review, neither may overrule a step of the other's that it has not shown."""
+    if action.steps_shown is None:
+        return
+    by_id = {step.id: step for step in review.actions}
+
+    def root(step: Action) -> Action:
+        return root(by_id[step.target]) if isinstance(step, Cancel) and step.target in by_id else step
+
+    unseen = [step for step in review.actions[action.steps_shown :] if step.tab != action.tab]
+    after = review.with_action(action)
+    for step in unseen:
+        if isinstance(step, SignOff) and review.digest(step.part) != after.digest(step.part):
+            raise ReviewError(f"{step.name} has just signed off in another tab.")
+    if isinstance(action, Cancel):  # under a later step, taking one back would not do what it says
+        steps = review.in_force()
+        unseen += [step for step in steps[steps.index(by_id[action.target]) + 1 :] if root(step) is step]
+    for step in unseen:
+        if isinstance(action, SignOff) or _is_same_matter(root(action), root(step)):
+            raise ReviewError("Another tab has changed that in the meantime. Look at it again.")
+
+
+def _is_same_matter(one: Action, other: Action) -> bool:
+    if isinstance(one, Decide) and isinstance(other, Decide):
+        return math.dist(one.point_um, other.point_um) <= SAME_CANDIDATE_UM
+    if isinstance(one, SignOff | Withdraw) and isinstance(other, SignOff | Withdraw):
+        return one.part == other.part
+    return one.kind == other.kind and not isinstance(one, Draw)  # drawings add up

@@ -1,27 +1,138 @@
-"""One reader's review of one result: a list of steps that only grows."""
+"""One reader's review of one result: a list of steps, none of which is ever changed or deleted."""
 
-from typing import Literal, TypeVar
+import uuid
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field
+import shapely
+from pydantic import Field, StringConstraints, model_validator
 
+from mitostroma.classes import Lesion
+from mitostroma.errors import MitostromaError
 from mitostroma.files import digest_of
-from mitostroma.review.steps import (
-    Action,
-    Cancel,
-    Decide,
-    Draw,
-    Enter,
-    Open,
-    Pin,
-    Points,
-    Position,
-    Signable,
-    SignOff,
-    Step,
-    Withdraw,
-)
+from mitostroma.measure.columns import Measurements, Part
 from mitostroma.strict import Strict
 
+Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
+Position = tuple[Coordinate, Coordinate]
+Ring = Annotated[tuple[Position, ...], Field(min_length=3, max_length=20_000)]
+Points = Literal[1, 2, 3]
+Signable = Part | Literal["slide"]  # the whole slide is signed with a verdict in place of measurements
+Verdict = Literal["no_invasive", "not_assessable"]
+
+
+class ReviewError(MitostromaError):
+    """An action cannot be taken, and the review is as it was."""
+
+
+class Step(Strict):
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12], max_length=64)
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    # From a browser: which tab took the step, and how many steps of the log it was showing.
+    tab: str | None = Field(None, max_length=64)
+    steps_shown: int | None = Field(None, ge=0)
+
+    def scaled(self, factor: float) -> Self:
+        positions = {name: _scaled(value, factor) for name, value in self if name.endswith("_um")}
+        return self.model_copy(update=positions)
+
+
+class Decide(Step):
+    """A verdict on the candidate at a position. Adding a mitosis that was already found accepts it."""
+
+    point_um: Position
+    kind: Literal["accept", "reject", "add", "clear"]
+
+
+class Draw(Step):
+    """A shape to cut from the bed, to be the bed, or to be of a lesion class whatever the model says."""
+
+    kind: Literal["exclude", "bed", *(row.key for row in Lesion.rows())]  # type: ignore[valid-type]
+    ring_um: Ring
+    holes_um: tuple[Ring, ...] = ()
+
+    @property
+    def shape_um(self) -> shapely.Geometry:
+        polygon = shapely.Polygon(self.ring_um, self.holes_um)
+        return shapely.make_valid(polygon, method="structure", keep_collapsed=False)
+
+    @model_validator(mode="after")
+    def _has_area(self) -> Self:
+        if self.shape_um.area == 0:
+            raise ValueError("the shape encloses nothing")
+        return self
+
+
+class Pin(Step):
+    """Put a hot spot first that has its centre here, or with no point let it go again."""
+
+    point_um: Position | None
+    kind: Literal["pin"] = "pin"
+
+
+class Offer(Step):
+    """A further hot spot could raise the score. Logged, it stays in place while the reader works in it."""
+
+    point_um: Position
+    kind: Literal["offer"] = "offer"
+
+
+class Enter(Step):
+    kind: Literal["tubules", "pleomorphism"]
+    points: Points | None
+
+
+class Seen(Strict):
+    """What was on the screen at a sign-off. The tables read it, so they need never measure again."""
+
+    analysis: str  # `Result.analysis_id`: the findings and the settings
+    steps: str  # `Review.digest`: the drawings, verdicts and entries
+    figures: Measurements
+    has_tumor: bool
+    awaits_search: bool = False  # the bed has no count yet, but will once the detector has run in all of it
+    tubules: Points | None = None
+    pleomorphism: Points | None = None
+    notes: tuple[str, ...] = ()
+
+
+class SignOff(Step):
+    kind: Literal["sign"] = "sign"
+    part: Signable
+    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+    verdict: Verdict | None = None
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000)] = ""
+    seen: Seen | None = None  # filled in when the sign-off is taken
+
+    @model_validator(mode="after")
+    def _fits_its_part(self) -> Self:
+        if (self.part == "slide") != (self.verdict is not None):
+            raise ValueError("a verdict is on the whole slide, and the whole slide needs one")
+        if self.verdict == "not_assessable" and not self.reason:
+            raise ValueError("say why the slide is not assessable")
+        return self
+
+
+class Withdraw(Step):
+    kind: Literal["withdraw"] = "withdraw"
+    part: Signable
+
+
+class Open(Step):
+    """Go on from the analysis that was signed to the latest one."""
+
+    kind: Literal["open"] = "open"
+
+
+class Cancel(Step):
+    """Take back the step with the id `target`. To redo a step, cancel its undoing."""
+
+    kind: Literal["undo", "remove"]
+    target: str = Field(max_length=64)
+
+
+Action = Annotated[
+    Decide | Draw | Pin | Offer | Enter | SignOff | Withdraw | Open | Cancel, Field(discriminator="kind")
+]
 SomeStep = TypeVar("SomeStep", bound=Step)
 
 
@@ -81,3 +192,8 @@ class Review(Strict):
         return next(
             (sign.seen.analysis for sign in signs if sign.seen and not self.is_opened_since(sign)), None
         )
+
+
+def _scaled(um: Any, factor: float) -> Any:
+    """Take a coordinate, None, or tuples of them at any depth."""
+    return tuple(_scaled(each, factor) for each in um) if isinstance(um, tuple) else um and um * factor

@@ -8,8 +8,7 @@ from pydantic import Field
 
 from mitostroma.measure.columns import MEASUREMENTS, Measurements, Part, Reason
 from mitostroma.measure.score import nottingham_grade
-from mitostroma.review.log import Review
-from mitostroma.review.steps import Points, Signable, SignOff, Verdict
+from mitostroma.review.log import Points, Review, Signable, SignOff, Verdict
 from mitostroma.strict import Strict
 
 Stage = Literal["lapsed", "started", "unreviewed", "reviewed"]
@@ -56,10 +55,8 @@ def signatures(review: Review) -> dict[Signable, Signature]:
 def as_signed(measured: Measurements, review: Review) -> Measurements:
     """Put in the measurements of each part whose sign-off holds, whatever a later release would measure."""
     for part, sign in signatures(review).items():
-        if sign.step.seen and not sign.lapsed:
-            signed = {
-                name: value for name, value in sign.step.seen.figures if MEASUREMENTS[name].part == part
-            }
+        if (seen := sign.step.seen) and not sign.lapsed:
+            signed = {name: value for name, value in seen.figures if MEASUREMENTS[name].part == part}
             measured = measured.model_copy(update=signed)
     return measured
 
@@ -92,11 +89,11 @@ def what_stands(review: Review, automatic: Measurements, analysis_id: str) -> Re
             "signed until the new one is opened in the viewer."
         )
     stage: Stage = "lapsed" if len(holding) < len(signs) else "started" if review.in_force() else "unreviewed"
+    names = [step.name for step in sorted(holding, key=lambda step: step.part)]
     return Reviewed(
         stage=stage if unsigned else "reviewed",
         unsigned=unsigned,
-        reviewer="; ".join(dict.fromkeys(step.name for step in sorted(holding, key=lambda s: s.part)))
-        or None,
+        reviewer="; ".join(dict.fromkeys(names)) or None,
         signed=signed,
         has_tumor=bool(latest and latest.has_tumor),
         verdict=verdict,

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
-from mitostroma.measure.columns import MEASUREMENTS, REVIEWED, Measurements
+import numpy as np
+
+from mitostroma.measure.columns import MEASUREMENTS, POINTS, REVIEWED, Measurements
+from mitostroma.report.plots import SCORE_EDGES, Plot, bin_edges, histogram
 from mitostroma.results.cases import by_case, case_rows
 from mitostroma.results.result import Result
 
@@ -63,9 +67,8 @@ def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) 
     stages = [stage for stage in STAGES if any(slide.stage == stage for slide in slides)]
     stage = "started" if stages[0] == "unreviewed" and "reviewed" in stages else stages[0]
     notes = (pooled["notes"],) if pooled["notes"] and not is_blind else ()
-    return CohortRow(
-        members[0], stage, _cells(pooled, members, is_blind=is_blind), pooled["grade"], notes, slides
-    )
+    cells = _cells(pooled, members, is_blind=is_blind)
+    return CohortRow(members[0], stage, cells, pooled["grade"], notes, slides)
 
 
 def _has_other_bed(result: Result) -> bool:
@@ -99,3 +102,23 @@ def _text(name: str, measurements: Measurements) -> str:
         return measurements.score_range or ("uncertain" if measurements.mitotic_score_low else "")
     value = getattr(measurements, name)
     return "" if value is None else f"{value:.{MEASUREMENTS[name].decimals}f}"
+
+
+def histograms(rows: Sequence[CohortRow]) -> list[tuple[Plot, str]]:
+    """Return each with its bars in words. A case is in them once, however many slides it has."""
+    plots = []
+    for name in ("mitotic_score", "mitoses_per_mm2", "stroma_percent"):
+        column, cells = MEASUREMENTS[name], [row.cells[name] for row in rows if name in row.cells]
+        if not (values := [cell.value for cell in cells if cell.value is not None]):
+            continue
+        signed = [cell.value for cell in cells if cell.value is not None and cell.is_signed]
+        is_score, is_percent = column.unit == POINTS, column.unit == "%"
+        edges = SCORE_EDGES if is_score else bin_edges(values, is_percent=is_percent)
+        bars = [histogram(values, edges, "var(--automatic)"), histogram(signed, edges, "var(--signed)")]
+        labels = "123" if is_score else [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
+        counts = zip(labels, np.histogram(values, edges)[0], np.histogram(signed, edges)[0], strict=True)
+        words = "\n".join(
+            f"{bar}: {done} signed off, {total - done} automatic" for bar, total, done in counts
+        )
+        plots.append((Plot(bars, column.title + ", %" * is_percent, "Cases", tall_px=70), words))
+    return plots

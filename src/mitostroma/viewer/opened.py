@@ -19,9 +19,7 @@ from mitostroma.results.result import Result
 from mitostroma.results.session import ReviewSession, findings_version
 from mitostroma.review import Action, Open, Review, ReviewError, SignOff, signatures
 from mitostroma.slides import Slide
-from mitostroma.viewer.cells import CellLayer
-from mitostroma.viewer.density import MITOSES, density_picture
-from mitostroma.viewer.tiles import Overlay
+from mitostroma.viewer.tiles import MITOSES, CellLayer, Overlay, density_picture
 
 _SEARCHES = ThreadPoolExecutor(1)  # one at a time, since each takes every core
 
@@ -33,7 +31,7 @@ class Snapshot:
     revision: str
     result: Result
     measured: Measured
-    cells: CellLayer
+    cells: CellLayer  # no review changes it, so it is kept for as long as its findings are shown
 
     @cached_property
     def density(self) -> Overlay | None:

@@ -18,22 +18,21 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from mitostroma.errors import MitostromaError
-from mitostroma.geometry import Rgb
+from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.results.crops import OVERVIEW, encode_jpeg
 from mitostroma.results.folder import REPORT
 from mitostroma.results.output import CASES, SUMMARY
 from mitostroma.review import Action
-from mitostroma.review.steps import Position
+from mitostroma.review.log import Position
 from mitostroma.slides import GLASS
 from mitostroma.strict import describe_faults
-from mitostroma.viewer import cohort, density, plots, tiles
+from mitostroma.viewer import cohort, tiles
 from mitostroma.viewer.access import Access
 from mitostroma.viewer.blind import Json, blinded
 from mitostroma.viewer.library import Library
 from mitostroma.viewer.opened import OpenResult, Snapshot
-from mitostroma.viewer.outlines import describe_outlines
 from mitostroma.viewer.pages import ASSETS, MEDIA_TYPES, Pages
-from mitostroma.viewer.state import describe_state
+from mitostroma.viewer.state import describe_outlines, describe_state
 
 THUMBNAIL_PX = 160
 ACTION: TypeAdapter[Action] = TypeAdapter(Action)
@@ -86,7 +85,7 @@ class Site:
             heads=heads,
             rows=[row for head in heads for row in head.slides or [head]],
             columns=cohort.columns(is_blind=self._is_blind),
-            plots=plots.histograms(heads),
+            plots=cohort.histograms(heads),
             name_counts=Counter(result.slide for result in results),
         )
 
@@ -104,7 +103,7 @@ class Site:
 
     def slide_page(self, request: Request) -> Response:
         (opened := self._opened(request)).reopen()
-        return self._pages.render("slide.html", result=opened.snapshot().result, density=density)
+        return self._pages.render("slide.html", result=opened.snapshot().result, tiles=tiles)
 
     def report(self, request: Request) -> Response:
         if problem := (opened := self._opened(request)).export():
@@ -121,14 +120,14 @@ class Site:
         shown = (opened := self._opened(request)).latest()
         run, bounds_um = shown.result.run, shown.result.overview_bounds_um
         layer, level, column, row = (request.path_params[key] for key in ("layer", "level", "column", "row"))
-        span_px = tiles.TILE_PX << min(level, tiles.MAX_LEVEL)
+        side, span_px = tiles.TILE_PX, tiles.TILE_PX << min(level, tiles.MAX_LEVEL)
         if level > tiles.MAX_LEVEL or column * span_px > run.width_px or row * span_px > run.height_px:
             raise HTTPException(404)
-        tile = tiles.MapTile.at(level, column, row, slide_mpp=run.mpp)
+        tile = tiles.MapTile(PixelBox(column * side, row * side, side, side), run.mpp * 2**level)
         if layer == "tissue":
             return Response(tiles.label_tile(shown.measured.findings.labels, tile), 200, CACHED, "image/png")
         if layer == "density" and not self._is_blind:
-            return Response(density.density_tile(shown.density, tile), media_type="image/png")
+            return Response(tiles.density_tile(shown.density, tile), media_type="image/png")
         if layer == "cells" and not self._is_blind:
             return Response(shown.cells.tile(tile, is_finest=level == 0), 200, CACHED, "image/png")
         if layer != "slide" or bounds_um is None:
@@ -150,11 +149,8 @@ class Site:
     def state(self, request: Request) -> Response:
         """Tabs ask every few seconds, and get nothing if they name the current version."""
         state = self._state(opened := self._opened(request), opened.snapshot())
-        return (
-            Response(status_code=204)
-            if request.query_params.get("known") == state["version"]
-            else _json(state)
-        )
+        is_known = request.query_params.get("known") == state["version"]
+        return Response(status_code=204) if is_known else _json(state)
 
     async def take_action(self, request: Request) -> Response:
         action, query = ACTION.validate_json(await request.body()), request.query_params

@@ -16,8 +16,7 @@ from mitostroma.results.result import Result
 from mitostroma.results.tables import load_results
 from mitostroma.results.upgrade.step import upgrade
 from mitostroma.viewer.access import ADDRESS, Access
-from mitostroma.viewer.library import Library
-from mitostroma.viewer.reading import Reading
+from mitostroma.viewer.library import Library, Reading
 from mitostroma.viewer.routes import build_app
 
 OWN_PORTS = range(20_000, 32_000)  # under those that systems hand out, and over those that browsers block

@@ -6,17 +6,22 @@ from dataclasses import asdict
 from typing import get_args
 
 import numpy as np
+import shapely
 
+from mitostroma.classes import Lesion
 from mitostroma.files import digest_of
 from mitostroma.measure.columns import MEASUREMENTS, Measurements, Part
 from mitostroma.measure.measurer import Measured
 from mitostroma.measure.mitoses import Mitoses, Spot
 from mitostroma.measure.notes import about_bed
+from mitostroma.measure.outlines import polygons_of, rings_of
 from mitostroma.measure.score import nottingham_grade
 from mitostroma.review import Draw, signatures, what_stands
 from mitostroma.review.acting import why_not_signable
 from mitostroma.viewer.blind import Json
 from mitostroma.viewer.opened import Snapshot
+
+TOLERANCE_UM = 2.0  # of outlines
 
 
 def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
@@ -27,9 +32,7 @@ def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
     tubules, pleomorphism = review.entered("tubules"), review.entered("pleomorphism")
     bed_notes = list(about_bed(measured.layout))
     return {
-        "version": digest_of(
-            (snapshot.revision, warnings)
-        ),  # changes whenever there is something new to show
+        "version": digest_of((snapshot.revision, warnings)),  # changes with anything new to show
         "revision": snapshot.revision,
         "steps": len(review.actions),
         "analysis": digest_of((result.findings_sha256, run)),
@@ -76,16 +79,9 @@ def _as_reported(snapshot: Snapshot) -> Measurements:
 
 
 def _spot(measured: Measured, spot: Spot) -> Json:
-    return {
+    return vars(spot) | {
         "circle": spot.circle and asdict(spot.circle),
-        "number": spot.number,
-        "area_mm2": spot.area_mm2,
-        "detected": spot.detected,
-        "is_pinned": spot.is_pinned,
         "is_rival": spot in measured.rivals,
-        "count": spot.count,
-        "score": spot.score,
-        "undecided": spot.undecided,
         "candidates": _candidates(measured.mitoses, spot.candidates),
         "near_misses": _candidates(measured.mitoses, spot.near_misses),
     }
@@ -106,3 +102,43 @@ def _candidates(mitoses: Mitoses, indices: np.ndarray) -> list[tuple[object, ...
     confidences = [None if math.isnan(score) else score for score in scores]
     verdicts, counted = mitoses.verdicts[indices].tolist(), mitoses.counted[indices].tolist()
     return list(zip(x_um, y_um, confidences, verdicts, counted, strict=True))
+
+
+def describe_outlines(measured: Measured) -> Json:
+    """No decision changes these shapes, and they are too large to send with each one."""
+    # A drawing keeps its number when an earlier one is removed.
+    ids = [step.id for step in measured.review.actions if isinstance(step, Draw)]
+    return {
+        "bed": _rings(measured.bed.envelope_um),
+        "field": _rings(measured.field.shape_um if measured.field else None),
+        "analyzed": _rings(measured.findings.region_um),
+        "regions": _regions(measured),
+        "drawn": [
+            {
+                "id": draw.id,
+                "kind": draw.kind,
+                "number": ids.index(draw.id) + 1,
+                "rings": [draw.ring_um, *draw.holes_um],
+            }
+            for draw in measured.review.all_of(Draw)
+        ],
+    }
+
+
+def _regions(measured: Measured) -> list[object]:
+    """The model's regions that the reader has left alone. In a user's own bed they are only suspected."""
+    layout, kinds = measured.layout, {row.key for row in Lesion.rows()}
+    corrected = shapely.union_all([d.shape_um for d in measured.review.all_of(Draw) if d.kind in kinds])
+    is_own = layout.bed_source in ("roi", "drawn")
+    return [
+        {"kind": region.kind.key, "is_suspected": is_own, "rings": _rings(part)}
+        for region in layout.lesions
+        for part in polygons_of(region.shape_um).geoms
+        if not part.buffer(-2 * TOLERANCE_UM).is_empty
+        and not corrected.contains(part.representative_point())
+        and (not is_own or part.intersects(layout.bed.envelope_um))
+    ]
+
+
+def _rings(shape_um: shapely.Geometry | None) -> list[object]:
+    return [ring.round(1).tolist() for ring in rings_of(shape_um.simplify(TOLERANCE_UM))] if shape_um else []

@@ -19,24 +19,19 @@ export async function act(fields, words, { key, verdict, was } = {}) {
   return settled(step, send({ ...fields, id: step.id }, { words, key, verdict }));
 }
 
-/** Return the step that is being undone, if any. */
-export function undo() {
-  const step = steps.done.at(-1);
-  if (!step || !mayChange(step.kind)) return null;
-  step.undoing = crypto.randomUUID();
-  steps.undone.push(steps.done.pop());
-  return cancel(step, { id: step.undoing, target: step.id }, ["undoing", "Undone"], step.was);
-}
+export const undo = () => cancel(true);
+export const redo = () => cancel(false);
 
-export function redo() {
-  const step = steps.undone.at(-1);
+/** Cancel the last step, or else the last undoing. Return the step that it is about, if any. */
+function cancel(isUndo) {
+  const [from, to] = isUndo ? [steps.done, steps.undone] : [steps.undone, steps.done];
+  const step = from.at(-1);
   if (!step || !mayChange(step.kind)) return null;
-  steps.done.push(steps.undone.pop());
-  return cancel(step, { id: crypto.randomUUID(), target: step.undoing }, ["redoing", "Redone"], step.verdict);
-}
-
-function cancel(step, fields, [doing, done], verdict) {
-  const sent = send({ kind: "undo", ...fields }, { words: `${doing} ${step.words}`, key: step.key, verdict });
+  to.push(from.pop());
+  const fields = { kind: "undo", id: crypto.randomUUID(), target: isUndo ? step.id : step.undoing };
+  if (isUndo) step.undoing = fields.id;
+  const [doing, done, verdict] = isUndo ? ["undoing", "Undone", step.was] : ["redoing", "Redone", step.verdict];
+  const sent = send(fields, { words: `${doing} ${step.words}`, key: step.key, verdict });
   notify(`${done}: ${step.words}`);
   settled(step, sent).then((answer) => answer === "refused" && notify(""));
   return step;

@@ -2,7 +2,7 @@
 import * as L from "./leaflet.js";
 import { byId } from "./dom.js";
 import { COLORS, fill, map, outlined, shownMpp, toLatLng } from "./map.js";
-import { onChange, review } from "./review.js";
+import { review, watch } from "./review.js";
 
 const VERDICT_COLORS = { "": COLORS.Mitosis, accepted: COLORS.Confirmed, added: COLORS.Confirmed, rejected: COLORS.Rejected };
 const RING_UM = 12; // wide enough to leave a candidate uncovered
@@ -10,29 +10,22 @@ const SMALLEST_RING_PX = 6;
 
 export const marks = L.layerGroup();
 const renderer = L.canvas(); // there can be thousands of dots
-let shown = null;
+const ringPx = () => RING_UM / shownMpp();
+const isNear = () => ringPx() >= SMALLEST_RING_PX;
 
-function draw() {
-  const radiusPx = RING_UM / shownMpp();
-  const isNear = radiusPx >= SMALLEST_RING_PX;
-  const wanted = [review.state.revision, isNear ? map.getBounds().toBBoxString() : radiusPx < 1].join();
-  if (wanted === shown) return;
-  shown = wanted;
-  byId("map").classList.toggle("near", isNear);
+const drawIfChanged = watch(() => [review.state.revision, isNear() ? map.getBounds().toBBoxString() : ringPx() < 1], () => {
+  byId("map").classList.toggle("near", isNear());
   const around = map.getBounds().pad(0.5);
-  const shapes = isNear
-    ? review.state.marks.filter(({ point }) => around.contains(toLatLng(point))).flatMap(ring)
-    : review.state.marks.filter((candidate) => candidate.isCounted).map((candidate) => dot(candidate, radiusPx < 1 ? 2 : 3));
-  fill(marks, shapes);
-}
+  if (isNear()) fill(marks, review.state.marks.filter(({ point }) => around.contains(toLatLng(point))).flatMap(ring));
+  else fill(marks, review.state.marks.filter((candidate) => candidate.isCounted).map(dot));
+});
+map.on("moveend", drawIfChanged);
 
-function dot({ point, verdict }, radius) {
+function dot({ point, verdict }) {
+  const radius = (ringPx() < 1 ? 2 : 3) + Boolean(verdict);
   const style = { fillColor: VERDICT_COLORS[verdict], fillOpacity: 1, color: "#222", weight: 0.8 };
-  return L.circleMarker(toLatLng(point), { ...style, radius: radius + Boolean(verdict), renderer, interactive: false });
+  return L.circleMarker(toLatLng(point), { ...style, radius, renderer, interactive: false });
 }
-
-onChange(draw);
-map.on("moveend", draw);
 
 /** Each kind differs in width or dashes too, and lies on a casing of the opposite lightness. */
 function ring({ point, verdict, isCounted }) {

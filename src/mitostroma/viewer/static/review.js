@@ -6,7 +6,8 @@ const PATIENCE_MS = 5000;
 const REFUSAL_MS = 8000; // the least that one is shown, or the rest of a quick burst would hide it
 const HUNG = "The viewer does not answer. If that lasts, stop it and start it again.";
 
-/** Keep what `describe` gives while the page is gone, and only then, so that a duplicated tab inherits none of it. Return what earlier pages kept. */
+// What outlives the page is stored only while the page is gone, so a duplicated tab inherits none of it.
+/** Return what `describe` gave for each page of this result that has been left, and keep that when this one is. */
 function keep(storage, name, describe) {
   const prefix = `${name} ${identity} ${location.pathname}`;
   const keys = Object.keys(storage).filter((key) => key.startsWith(prefix));
@@ -36,7 +37,6 @@ export const review = {
 
 const tab = keepOverReload("tab", () => tab) || crypto.randomUUID();
 const listeners = [];
-const answers = new Map(); // by id, to tell the sender what became of a step
 let wake = () => {};
 
 export const onChange = (listener) => listeners.push(listener);
@@ -46,14 +46,16 @@ restarts.addEventListener("message", () => (wake(), changed()));
 /** A module that draws the review awaits this, and so holds back those that import it. */
 export const loaded = new Promise((resolve) => onChange(() => review.state && resolve()));
 
-/** Run `draw` whenever what `describe` returns has changed. */
+/** Run `draw` whenever what `describe` returns has changed. Return the check, for other events to call. */
 export function watch(describe, draw) {
   let shown;
-  onChange(() => {
+  const check = () => {
     const now = JSON.stringify(describe() ?? null);
     if (now !== shown) draw();
     shown = now;
-  });
+  };
+  onChange(check);
+  return check;
 }
 
 export const isSigned = (part) => review.state.sign_offs[part]?.lapsed === null;
@@ -67,11 +69,12 @@ export const pointsFor = (kind) => (review.unsaved.findLast(({ action }) => acti
 /** Resolves to "logged", "repeat" or "refused". `about` has the step in `words`, and may have a candidate's `key` and `verdict`. */
 export function send(fields, about) {
   const { steps, revision, slide } = review.state; // what is on the screen now
-  review.unsaved.push({ ...about, action: { ...fields, tab, steps_shown: steps }, query: { revision, mpp: slide.mpp } });
+  const step = { ...about, action: { ...fields, tab, steps_shown: steps }, query: { revision, mpp: slide.mpp } };
+  review.unsaved.push(step);
   review.refusals = review.refusals.filter(({ time }) => Date.now() - time < REFUSAL_MS);
   wake();
   changed();
-  return new Promise((resolve) => answers.set(fields.id, resolve));
+  return new Promise((resolve) => (step.resolve = resolve));
 }
 
 export function refuse(text, key) {
@@ -91,7 +94,7 @@ async function follow() {
   }
 }
 
-async function save({ action, query, words, key }) {
+async function save({ action, query, words, key, resolve }) {
   let answer = "refused";
   try {
     const state = await ask("actions", { body: action, query });
@@ -102,8 +105,7 @@ async function save({ action, query, words, key }) {
     refuse(`Not saved: ${words}. ${error.message}`, key);
   }
   review.unsaved.shift();
-  answers.get(action.id)?.(answer);
-  answers.delete(action.id);
+  resolve?.(answer); // no sender waits for a step that an earlier page has left
   changed();
 }
 
