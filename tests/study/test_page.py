@@ -14,9 +14,8 @@ from stored_results import rows, store, store_failure
 
 from mitostroma.errors import UsageError
 from mitostroma.measure.layout import Settings
-from mitostroma.report.study.describing import Study
+from mitostroma.report.study.describing import Study, write_study
 from mitostroma.report.study.distributions import grouped
-from mitostroma.report.study.page import write_study
 from mitostroma.report.study.statistics import icc
 from mitostroma.results.output import claim_output_folder
 from mitostroma.results.session import ReviewSession

@@ -1,4 +1,3 @@
-import base64
 import io
 import re
 
@@ -9,7 +8,7 @@ from PIL import Image
 from mitostroma.geometry import PixelBox
 from mitostroma.measure.patch_score import call_patch, confidence_score
 from mitostroma.raster import LABEL_MPP, SparseMap
-from mitostroma.report.patch_scores import MAX_SIDE_PX, heat_map, patch_section
+from mitostroma.report.patch_scores import MAX_SIDE_PX, heat_map, patch_figures
 
 
 def columns_of(probabilities):
@@ -32,16 +31,15 @@ def test_the_mean_confidence_decides_rather_than_the_majority():
 
 def test_nothing_analyzed_has_no_class_and_no_figure():
     assert call_patch(columns_of([])) == (None, None)
-    assert not patch_section(columns_of([]))
+    assert not patch_figures(columns_of([]))
 
 
 def test_the_section_shows_the_map_and_the_share_of_each_score():
-    section = str(patch_section(columns_of([0, 1, 1, 1])))
-    png = base64.b64decode(re.search('base64,([^"]+)"', section)[1])
+    png, histogram = patch_figures(columns_of([0, 1, 1, 1]))
     pixels = np.array(Image.open(io.BytesIO(png)))
     assert pixels.shape == (10, 4, 4)
     assert pixels[0, :, :3].argmax(axis=1).tolist() == [2, 0, 0, 0]  # blue, then red
-    bars = re.findall(r'd="M\S+ (\S+) \S+ (\S+) [^"]+" fill="#', section)
+    bars = re.findall(r'd="M\S+ (\S+) \S+ (\S+) [^"]+" fill="#', histogram.__html__())
     first, *between, last = (float(floor) - float(top) for floor, top in bars)
     assert (first / last, any(between)) == (pytest.approx(1 / 3, abs=0.01), False)
 

@@ -20,8 +20,7 @@ def study(
     ] = None,
 ) -> None:
     """Write one page on the whole cohort: its flow, distributions, agreement and methods."""
-    from mitostroma.report.study.describing import Study
-    from mitostroma.report.study.page import AGREEMENT, PAGE, write_study
+    from mitostroma.report.study.describing import AGREEMENT, PAGE, Study, write_study
 
     described = Study(out, reference=reference, by=by)
     write_study(out, described)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
-from mitostroma.measure.grid import MARGIN, STEP_UM, Grid, disc, sum_around
+from mitostroma.measure.grid import MARGIN, STEP_UM, Grid, sum_within
 from mitostroma.raster import SparseMap
 
 RADIUS_UM = 200
@@ -23,7 +23,7 @@ def doubt_per_mm2(points_um: Points, scores: NDArray[np.float32], labels: Sparse
     doubt = np.zeros_like(tissue_mm2)
     np.add.at(doubt, (rows, columns), own)
     around, around_mm2 = (
-        sum_around(values, inner, disc(RADIUS_UM))[rows - inner.y, columns - inner.x]
+        sum_within(values, inner, RADIUS_UM)[rows - inner.y, columns - inner.x]
         for values in (doubt, tissue_mm2)
     )
     return np.asarray((around - own) / (around_mm2 + PRIOR_MM2), np.float32)

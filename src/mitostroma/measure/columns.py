@@ -73,8 +73,8 @@ def _of_spot(title: str, unit: str = "count", *, is_reviewed: bool = False) -> C
     return Column(title, unit, "mitoses", "by rule", 2 if unit == "mm²" else 0, is_reviewed)
 
 
-def _cells(title: str) -> Column:
-    return Column(title, "count", "bed", "sum over tumor")
+def _count(title: str, part: Part = "bed", *, is_reviewed: bool = False) -> Column:
+    return Column(title, "count", part, "sum over tumor", 0, is_reviewed)
 
 
 POINTS = "Nottingham points, 1 to 3"
@@ -96,9 +96,7 @@ class Measurements(Strict):
     field_stroma_percent: Annotated[float | None, _share("Stroma share of the richest field", "highest")] = (
         None
     )
-    mitoses: Annotated[
-        int | None, Column("Mitoses in the bed", "count", "mitoses", "sum over tumor", 0, True)
-    ] = None
+    mitoses: Annotated[int | None, _count("Mitoses in the bed", "mitoses", is_reviewed=True)] = None
     mitoses_per_mm2: Annotated[
         float | None,
         Column("Mitoses per mm² of bed", "1/mm²", "mitoses", Ratio("mitoses", "counted_mm2"), 2, True),
@@ -123,15 +121,13 @@ class Measurements(Strict):
             "Mitoses per 1,000 tumor cells", "‰", "mitoses", Ratio("mitoses", "counted_tumor_cells", 1000), 2
         ),
     ] = None
-    til_count: Annotated[int | None, _cells("Lymphocytes in the stroma")] = None
-    tumor_cells: Annotated[int | None, _cells("Tumor cells in the bed")] = None
-    nuclei: Annotated[int | None, _cells("Nuclei in the bed")] = None
+    til_count: Annotated[int | None, _count("Lymphocytes in the stroma")] = None
+    tumor_cells: Annotated[int | None, _count("Tumor cells in the bed")] = None
+    nuclei: Annotated[int | None, _count("Nuclei in the bed")] = None
     counted_mm2: Annotated[
         float | None, Column("Bed sharp enough for a count", "mm²", "mitoses", "sum over tumor", 2)
     ] = None
-    counted_tumor_cells: Annotated[
-        int | None, Column("Tumor cells in that part", "count", "mitoses", "sum over tumor")
-    ] = None
+    counted_tumor_cells: Annotated[int | None, _count("Tumor cells in that part", "mitoses")] = None
     patch_class: Annotated[str | None, Column("Patch class", "", "bed")] = None
     patch_score: Annotated[float | None, Column("Patch score", "unitless", "bed", None, 2)] = None
 

@@ -111,9 +111,10 @@ def offsets_um(radius_um: float) -> tuple[NDArray[np.float64], NDArray[np.float6
     return x, y
 
 
-def disc(radius_um: float) -> NDArray[np.float64]:
-    """Return the share of each cell that a circle covers."""
-    return ((radius_um - np.hypot(*offsets_um(radius_um))) / STEP_UM + 0.5).clip(0, 1)
+def sum_within(areas: Areas, box: PixelBox, radius_um: float) -> Areas:
+    """Return the area in a circle around each point of `box`. A cell on its rim counts in part."""
+    shares = ((radius_um - np.hypot(*offsets_um(radius_um))) / STEP_UM + 0.5).clip(0, 1)
+    return sum_around(areas, box, shares)
 
 
 def sum_around(areas: Areas, box: PixelBox, kernel: NDArray[Any]) -> Areas:

@@ -13,16 +13,7 @@ from scipy.spatial import KDTree
 
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points
 from mitostroma.measure.bed import Bed
-from mitostroma.measure.grid import (
-    MAX_RADIUS_UM,
-    STEP_UM,
-    Areas,
-    Circle,
-    Grid,
-    disc,
-    occupied_tiles,
-    sum_around,
-)
+from mitostroma.measure.grid import MAX_RADIUS_UM, STEP_UM, Areas, Circle, Grid, occupied_tiles, sum_within
 
 RADIUS_STEP_UM = 25.0
 # The coarse grid misjudges a circle's area by less than a rim of this width.
@@ -52,7 +43,23 @@ class SpotFinder:
 
     @cached_property
     def _grid(self) -> tuple[Points, NDArray[np.float64], NDArray[np.float64]]:
-        return _estimate_radii(self._bed, self._area_mm2 * UM2_PER_MM2)
+        """The grid points that may have a circle, each with an estimate and an upper bound of its radius."""
+        labels, area_um2 = self._bed.labels, self._area_mm2 * UM2_PER_MM2
+        grid = Grid.over(labels)
+        areas, is_centre = grid.areas(labels), grid.lies_in(labels)
+        found = [np.empty((0, 4))]
+        for box in occupied_tiles(is_centre):
+            most_um2 = np.minimum(
+                sum_within(areas, box, MAX_RADIUS_UM) + _uncertainty_um2(MAX_RADIUS_UM),
+                # Tighter for a lone fragment that is just too small: its every point would be tried in vain.
+                sum_within(areas, box, MAX_RADIUS_UM + 1.5 * STEP_UM) * 1.0001,
+            )
+            rows, columns = np.nonzero(is_centre[box.slices] & (most_um2 >= area_um2))
+            radii_um = _first_reaching(areas, box, (rows, columns), area_um2)
+            found.append(np.column_stack([grid.points_um(rows + box.y, columns + box.x), *radii_um]))
+        table = np.vstack(found)
+        # Rounding leaves ties to the grid's order, not to the last digits of one processor's arithmetic.
+        return table[:, :2], table[:, 2].round(), table[:, 3]
 
     def busiest(self, points_um: Points, *, limit: int = 1, at_least: int = 0) -> list[Circle]:
         """Return the hot spot, and up to `limit` in all: each the best that overlaps no earlier one.
@@ -82,25 +89,6 @@ class SpotFinder:
         return spots
 
 
-def _estimate_radii(bed: Bed, area_um2: float) -> tuple[Points, NDArray[np.float64], NDArray[np.float64]]:
-    """Return the grid points that may have a circle, with an estimate and an upper bound of its radius."""
-    grid = Grid.over(bed.labels)
-    areas, is_centre = grid.areas(bed.labels), grid.lies_in(bed.labels)
-    found = [np.empty((0, 4))]
-    for box in occupied_tiles(is_centre):
-        most_um2 = np.minimum(
-            sum_around(areas, box, disc(MAX_RADIUS_UM)) + _uncertainty_um2(MAX_RADIUS_UM),
-            # Tighter for a lone fragment that is just too small, whose every point would be tried in vain.
-            sum_around(areas, box, disc(MAX_RADIUS_UM + 1.5 * STEP_UM)) * 1.0001,
-        )
-        rows, columns = np.nonzero(is_centre[box.slices] & (most_um2 >= area_um2))
-        radii_um = _first_reaching(areas, box, (rows, columns), area_um2)
-        found.append(np.column_stack([grid.points_um(rows + box.y, columns + box.x), *radii_um]))
-    table = np.vstack(found)
-    # Rounding leaves ties to the grid's order, and not to the last digits of one processor's arithmetic.
-    return table[:, :2], table[:, 2].round(), table[:, 3]
-
-
 def _first_reaching(
     areas: Areas, box: PixelBox, points: tuple[NDArray[np.intp], NDArray[np.intp]], area_um2: float
 ) -> NDArray[np.float64]:
@@ -115,7 +103,7 @@ def _first_reaching(
             break
         earlier_um2 = surplus_um2
         needed_um2 = area_um2 + np.array([[0], [_uncertainty_um2(radius_um)]])
-        surplus_um2 = sum_around(areas, box, disc(radius_um))[points] - needed_um2
+        surplus_um2 = sum_within(areas, box, radius_um)[points] - needed_um2
         reached = pending & (surplus_um2 >= 0)
         overshoot = surplus_um2[reached] / (surplus_um2[reached] - earlier_um2[reached])
         radii_um[reached] = radius_um - overshoot * (radius_um - earlier_um)

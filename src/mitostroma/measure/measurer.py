@@ -12,7 +12,7 @@ from mitostroma.measure.columns import MEASUREMENTS, Measurements, Reason, ratio
 from mitostroma.measure.estimate import estimated
 from mitostroma.measure.findings import Candidates, Findings
 from mitostroma.measure.layout import Layout, Settings, close_invasive, lay_out
-from mitostroma.measure.mitoses import Mitoses, Spot, VerdictMatcher, judge_spot
+from mitostroma.measure.mitoses import Mitoses, Spot, VerdictMatcher
 from mitostroma.measure.notes import about_drawings, explain, why_missing
 from mitostroma.measure.patch_score import call_patch
 from mitostroma.measure.score import Cutoffs, distance_to_cutoffs, stroma_percent
@@ -110,15 +110,14 @@ class Measurer:
         """Return the detector's hot spots, those that the review has led to, and which of them is new."""
         if layout.counted is None:
             return [], None
-        judge = partial(
-            judge_spot, mitoses, area_mm2=self.settings.hotspot_area_mm2, can_score=layout.has_tumor
-        )
+        judge = partial(Spot, mitoses, area_mm2=self.settings.hotspot_area_mm2, can_score=layout.has_tumor)
         spots = [judge(circle, number) for number, circle in enumerate(layout.circles, 1)]
         # Numbers follow the whole log, so that taking a pin back renames no other hot spot.
         centres_um = dict.fromkeys(
             s.point_um for s in review.actions if isinstance(s, Pin | Offer) and s.point_um
         )
-        pins_um, offers_um = ({step.point_um for step in review.all_of(kind)} for kind in (Pin, Offer))
+        pins_um = {pin.point_um for pin in review.all_of(Pin)}
+        offers_um = {offer.point_um for offer in review.all_of(Offer)}
         for number, centre_um in enumerate(centres_um, len(layout.circles) + 1):
             if centre_um in pins_um | offers_um and (circle := layout.finder.circle_at(*centre_um)):
                 spot = judge(circle, number, is_pinned=centre_um == review.pin_um)

@@ -35,20 +35,31 @@ class Mitoses:
     counted: Flags
 
 
-@dataclass(frozen=True, eq=False)
 class Spot:
     """A hot spot on offer. Without a circle it is the whole of a bed that has no room for one."""
 
-    circle: Circle | None
-    number: int  # its name, which stays when others come or go
-    area_mm2: float
-    is_pinned: bool
-    detected: int  # its count without any verdict
-    count: int
-    score: int | None
-    undecided: int
-    candidates: Indices  # into `Mitoses`, the most confident first
-    near_misses: Indices
+    def __init__(
+        self,
+        mitoses: Mitoses,
+        circle: Circle | None,
+        number: int,
+        *,
+        area_mm2: float,
+        can_score: bool,
+        is_pinned: bool = False,
+    ) -> None:
+        self.circle, self.area_mm2, self.is_pinned = circle, area_mm2, is_pinned
+        self.number = number  # its name, which stays when others come or go
+        inside = np.flatnonzero(mitoses.in_bed & (circle is None or circle.holds(mitoses.points_um)))
+        inside = inside[np.argsort(-mitoses.scores[inside], kind="stable")]
+        is_decided, is_proposed = mitoses.verdicts[inside] != "", mitoses.proposed[inside]
+        self.detected = int(is_proposed.sum())  # its count without any verdict
+        self.count = int(mitoses.counted[inside].sum())
+        self.score = mitotic_score(self.count, area_mm2) if can_score and circle else None
+        self.undecided = int((is_proposed & ~is_decided).sum())
+        # These two index `mitoses`, the most confident first.
+        self.near_misses = inside[choose_near_misses(mitoses.scores[inside], is_proposed, area_mm2)]
+        self.candidates = inside[(is_proposed | is_decided) & ~np.isin(inside, self.near_misses)]
 
     @property
     def is_reviewed(self) -> bool:
@@ -84,44 +95,8 @@ class VerdictMatcher:
         in_bed[verdicts != ""] = bed.encloses(points_um[verdicts != ""])
         in_bed[len(found.scores) :] &= _near_bed_pixels(bed, points_um[len(found.scores) :])
         proposed = in_bed & np.append(found.is_detected, np.zeros(len(others), bool))
-        return Mitoses(
-            points_um=points_um,
-            scores=scores,
-            verdicts=verdicts,
-            in_bed=in_bed,
-            proposed=proposed,
-            counted=np.where(verdicts == "", proposed, in_bed & (verdicts != "rejected")),
-        )
-
-
-def judge_spot(
-    mitoses: Mitoses,
-    circle: Circle | None,
-    number: int,
-    *,
-    area_mm2: float,
-    can_score: bool,
-    is_pinned: bool = False,
-) -> Spot:
-    inside = np.flatnonzero(
-        mitoses.in_bed if circle is None else mitoses.in_bed & circle.holds(mitoses.points_um)
-    )
-    inside = inside[np.argsort(-mitoses.scores[inside], kind="stable")]
-    near_misses = inside[choose_near_misses(mitoses.scores[inside], mitoses.proposed[inside], area_mm2)]
-    is_decided, is_proposed = mitoses.verdicts[inside] != "", mitoses.proposed[inside]
-    count = int(mitoses.counted[inside].sum())
-    return Spot(
-        circle=circle,
-        number=number,
-        area_mm2=area_mm2,
-        is_pinned=is_pinned,
-        detected=int(is_proposed.sum()),
-        count=count,
-        score=mitotic_score(count, area_mm2) if can_score and circle else None,
-        undecided=int((is_proposed & ~is_decided).sum()),
-        candidates=inside[(is_proposed | is_decided) & ~np.isin(inside, near_misses)],
-        near_misses=near_misses,
-    )
+        counted = np.where(verdicts == "", proposed, in_bed & (verdicts != "rejected"))
+        return Mitoses(points_um, scores, verdicts, in_bed, proposed, counted)
 
 
 def choose_near_misses(scores: NDArray[np.float32], is_detected: Flags, area_mm2: float) -> Indices:

@@ -20,10 +20,10 @@ from mitostroma.measure.grid import (
     Areas,
     Circle,
     Grid,
-    disc,
     occupied_tiles,
     offsets_um,
     sum_around,
+    sum_within,
 )
 from mitostroma.measure.outlines import Stencil, outline, polygons_of
 from mitostroma.raster import SparseMap
@@ -100,7 +100,7 @@ def _whole_field_shares(classes: Pair, box: PixelBox, rule: FieldRule) -> Areas:
 
 def _core_field_shares(classes: Pair, core: Areas, box: PixelBox, rule: FieldRule) -> Areas:
     """The same for a circle cut to a core, whose ends lie the way in which most of it crosses the rim."""
-    shares = _stroma_shares(classes, box, sum_around(core, box, disc(RADIUS_UM)))
+    shares = _stroma_shares(classes, box, sum_within(core, box, RADIUS_UM))
     ends = [(_rim_quarter(axis_deg), _rim_quarter(axis_deg + 180)) for axis_deg in range(0, 180, 15)]
     axis = np.argmax([sum_around(core, box, one | other) for one, other in ends], axis=0)
     for index in np.unique(axis):
@@ -110,7 +110,7 @@ def _core_field_shares(classes: Pair, core: Areas, box: PixelBox, rule: FieldRul
 
 
 def _stroma_shares(classes: Pair, box: PixelBox, field_um2: Areas | float) -> Areas:
-    epithelium, stroma = (sum_around(areas, box, disc(RADIUS_UM)) for areas in classes)
+    epithelium, stroma = (sum_within(areas, box, RADIUS_UM) for areas in classes)
     bed = (epithelium + stroma).clip(1)
     return np.where(bed >= MIN_BED_SHARE * field_um2, (stroma / bed).clip(0), -1)
 

@@ -14,7 +14,7 @@ from mitostroma.measure.findings import Findings
 from mitostroma.measure.measurer import Measured, measure
 from mitostroma.report.cell_table import cell_columns
 from mitostroma.report.colors import COLORS
-from mitostroma.report.overview import draw_overview
+from mitostroma.report.overview import OverviewMarks
 from mitostroma.report.templating import TEMPLATES
 from mitostroma.results.crops import OVERVIEW, OVERVIEW_QUALITY, encode_jpeg
 from mitostroma.results.folder import load_findings
@@ -41,7 +41,7 @@ class Shown:
     def overlay(self) -> Image.Image:
         measured, bounds_um = self._measured, self._result.overview_bounds_um
         assert bounds_um is not None
-        marks = draw_overview(measured, bounds_um)
+        marks = OverviewMarks(measured, bounds_um)
         with Image.open(self._result.files / OVERVIEW) as overview:
             image = overview.convert("RGB")
         classes = Image.open(io.BytesIO(marks.class_map_png)).convert("RGBA").resize(image.size)

@@ -1,13 +1,12 @@
 """The slide's overview, and what the report draws over it. The drawing's unit is the micrometre."""
 
 import math
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import shapely
 
-from mitostroma.geometry import PixelBox, Points
+from mitostroma.geometry import PixelBox
 from mitostroma.measure.bed import bounding_box
 from mitostroma.measure.grid import sample_over
 from mitostroma.measure.measurer import Measured
@@ -25,15 +24,6 @@ OVERVIEW_MARGIN = 0.03
 Bounds = tuple[float, float, float, float]
 
 
-@dataclass(frozen=True)
-class OverviewMarks:
-    bounds_um: Bounds
-    class_map_png: bytes
-    rings_um: dict[str, list[Points]]  # by class
-    mitoses_um: Points
-    scale_bar_um: float
-
-
 def read_overview(slide: Slide, labels: SparseMap) -> tuple[bytes, Bounds]:
     """Return a JPEG of what was analyzed, and its bounds in µm."""
     tissue = [
@@ -43,35 +33,34 @@ def read_overview(slide: Slide, labels: SparseMap) -> tuple[bytes, Bounds]:
         if width
     ]
     around = bounding_box(tissue) if tissue else labels.extent
-    around = around.grown(round(OVERVIEW_MARGIN * max(around.width, around.height))).intersection(
-        labels.extent
-    )
+    margin_px = round(OVERVIEW_MARGIN * max(around.width, around.height))
+    around = around.grown(margin_px).intersection(labels.extent)
     mpp = max(max(around.width, around.height) * labels.mpp / OVERVIEW_PX, slide.mpp, FINEST_OVERVIEW_MPP)
     box = PixelBox.covering(around.bounds_um(labels.mpp), mpp).intersection(slide.extent(mpp))
     return encode_jpeg(slide.read_marked(box, mpp)[0], quality=OVERVIEW_QUALITY), box.bounds_um(mpp)
 
 
-def draw_overview(shown: Measured, bounds_um: Bounds) -> OverviewMarks:
-    labels = shown.findings.labels
-    left, top, right, bottom = bounds_um
-    mpp = max(max(right - left, bottom - top) / OVERVIEW_PX, labels.mpp / 4)
-    shapes: dict[str, shapely.Geometry] = {}
-    for region in shown.layout.lesions:
-        title = region.kind.title
-        shapes[title] = region.shape_um.simplify(mpp) | shapes.get(title, shapely.Polygon())
-    if shown.bed.area_mm2 and shown.bed.envelope_um.boundary.intersects(shapely.box(*bounds_um).buffer(-mpp)):
-        shapes["Tumor bed"] = shown.bed.envelope_um.simplify(mpp)
-    if shown.field:
-        shapes["Stroma field"] = shown.field.shape_um
-    if shown.chosen and shown.chosen.circle:
-        shapes["Hot spot"] = shown.chosen.circle.shape_um
-    return OverviewMarks(
-        bounds_um=bounds_um,
-        class_map_png=_class_map(labels, shown.bed.labels, bounds_um, mpp),
-        rings_um={name: rings_of(shape) for name, shape in shapes.items()},
-        mitoses_um=shown.mitoses.points_um[shown.mitoses.counted],
-        scale_bar_um=_round_length((right - left) / 4),
-    )
+class OverviewMarks:
+    def __init__(self, shown: Measured, bounds_um: Bounds) -> None:
+        labels = shown.findings.labels
+        left, top, right, bottom = bounds_um
+        mpp = max(max(right - left, bottom - top) / OVERVIEW_PX, labels.mpp / 4)
+        shapes: dict[str, shapely.Geometry] = {}
+        for region in shown.layout.lesions:
+            title = region.kind.title
+            shapes[title] = region.shape_um.simplify(mpp) | shapes.get(title, shapely.Polygon())
+        inner_um = shapely.box(*bounds_um).buffer(-mpp)
+        if shown.bed.area_mm2 and shown.bed.envelope_um.boundary.intersects(inner_um):
+            shapes["Tumor bed"] = shown.bed.envelope_um.simplify(mpp)
+        if shown.field:
+            shapes["Stroma field"] = shown.field.shape_um
+        if shown.chosen and shown.chosen.circle:
+            shapes["Hot spot"] = shown.chosen.circle.shape_um
+        self.bounds_um = bounds_um
+        self.class_map_png = _class_map(labels, shown.bed.labels, bounds_um, mpp)
+        self.rings_um = {name: rings_of(shape) for name, shape in shapes.items()}
+        self.mitoses_um = shown.mitoses.points_um[shown.mitoses.counted]
+        self.scale_bar_um = _round_length((right - left) / 4)
 
 
 def _class_map(labels: SparseMap, bed: SparseMap, bounds_um: Bounds, mpp: float) -> bytes:

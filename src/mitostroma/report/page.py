@@ -7,8 +7,8 @@ import numpy as np
 
 from mitostroma.measure.measurer import Measured
 from mitostroma.measure.score import highest_counts
-from mitostroma.report.overview import draw_overview
-from mitostroma.report.patch_scores import patch_section
+from mitostroma.report.overview import OverviewMarks
+from mitostroma.report.patch_scores import patch_figures
 from mitostroma.report.templating import TEMPLATES
 from mitostroma.results.crops import OVERVIEW, candidate_crops
 from mitostroma.results.result import Result
@@ -33,19 +33,18 @@ def render_page(result: Result, review: Review, shown: Measured, *, stamp: str) 
         signatures=signatures(review),
         shown=shown.figures,
         cutoffs=shown.cutoffs,
+        findings=shown.findings,
         spot=shown.chosen,
         limits=highest_counts(result.run.settings.hotspot_area_mm2),
-        has_lesion_model=shown.findings.lesions is not None,
-        has_exclusions=shown.findings.exclusions_um is not None and not shown.findings.exclusions_um.is_empty,
         is_corrected=bool(shown.review.all_of(Draw)),
         is_unfamiliar=shown.reason == "unfamiliar",
         notes=notes,
         printed_tiles=PRINTED_TILES,
         printed_notes=sum(count <= PRINTED_NOTE_LINES for count in lines),
-        overview=draw_overview(shown, result.overview_bounds_um),
+        overview=OverviewMarks(shown, result.overview_bounds_um),
         overview_jpeg=(result.files / OVERVIEW).read_bytes(),
         gallery=_gallery(result, shown),
-        patch_section=None if probability is None else patch_section(probability),
+        patches=None if probability is None else patch_figures(probability),
     )
 
 

@@ -1,12 +1,10 @@
 """The heat map and the histogram of a patch classifier's scores, for the report."""
 
-import base64
 import io
 import math
 from itertools import pairwise
 
 import numpy as np
-from markupsafe import Markup
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
@@ -19,17 +17,6 @@ from mitostroma.report.plots import Plot, Series
 MAX_SIDE_PX = 1024
 BIN_EDGES = np.linspace(-MAX_SCORE, MAX_SCORE, 25)
 STROMA_RGB, NEUTRAL_RGB, EPITHELIUM_RGB = (24, 70, 190), (245, 245, 245), (200, 24, 36)
-
-SECTION = Markup("""<section id="patch-scores">
-<h2>Patch scores</h2>
-<figure><img alt="Heat map of the score" src="data:image/png;base64,{heat_map}">
-<figcaption>Heat map: red is epithelium (3), blue is stroma (−3), blank was not analyzed.</figcaption>
-</figure>
-<figure>{histogram}
-<figcaption>Histogram: a score is three times the probability of the likelier class, so none lies between
-−1.5 and 1.5.</figcaption>
-</figure>
-</section>""")
 
 
 def score_colors(scores: ArrayLike) -> NDArray[np.uint8]:
@@ -50,21 +37,16 @@ def heat_map(probability_map: SparseMap) -> Image.Image:
     return image.crop(image.getbbox())
 
 
-def patch_section(probability_map: SparseMap) -> Markup:
-    """Return a section of the report, which is empty if nothing was analyzed."""
+def patch_figures(probability_map: SparseMap) -> tuple[bytes, Plot] | None:
+    """Return the heat map as a PNG and the histogram, unless nothing was analyzed."""
     counts = level_counts(probability_map)
     if not counts.any():
-        return Markup()
+        return None
     png = io.BytesIO()
     heat_map(probability_map).save(png, "PNG")
     percents = np.histogram(confidence_score(LEVELS), BIN_EDGES, weights=100 * counts / counts.sum())[0]
-    bars = [
-        Series(
-            "bars",
-            [(low, 0), (low, percent), (high, percent), (high, 0)],
-            f"#{bytes(score_colors(low)).hex()}",
-        )
-        for (low, high), percent in zip(pairwise(BIN_EDGES), percents, strict=True)
-    ]
-    histogram = Plot(bars, "Score", "Analyzed area, %", tall_px=110)
-    return SECTION.format(heat_map=base64.b64encode(png.getvalue()).decode(), histogram=histogram)
+    bars = []
+    for (low, high), percent in zip(pairwise(BIN_EDGES), percents, strict=True):
+        corners = [(low, 0), (low, percent), (high, percent), (high, 0)]
+        bars.append(Series("bars", corners, f"#{bytes(score_colors(low)).hex()}"))
+    return png.getvalue(), Plot(bars, "Score", "Analyzed area, %", tall_px=110)

@@ -1,50 +1,33 @@
 """Each pair of raters on each measurement that both have given."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mitostroma.report.plots import INK, Plot, Series
-from mitostroma.report.study.scales import SCALES, Ratings, RatingScale, Subject
-from mitostroma.report.study.statistics import (
-    BlandAltman,
-    Statistic,
-    Values,
-    bland_altman,
-    icc,
-    weighted_kappa,
-)
+from mitostroma.report.study.scales import SCALES, Ratings
+from mitostroma.report.study.statistics import Statistic, bland_altman, icc, weighted_kappa
 
 COLUMNS = ("figure", "first", "second", "n", "statistic", "value", "low", "high")
 
 
-@dataclass(frozen=True)
 class Comparison:
-    measurement: str
-    first: str
-    second: str
-    subjects: list[Subject]
-    values: Values  # a row per subject: the first's and the second's
-    one_only: int  # subjects that both have seen, and only one has measured
-
-    @property
-    def scale(self) -> RatingScale:
-        return SCALES[self.measurement]
-
-    @property
-    def differences(self) -> Values:
-        return self.values[:, 0] - self.values[:, 1]
-
-    @property
-    def icc(self) -> Statistic:
-        return icc(self.values)
-
-    @property
-    def bland_altman(self) -> BlandAltman:
-        return bland_altman(self.differences)
+    def __init__(self, measurement: str, first: str, second: str, raters: Mapping[str, Ratings]) -> None:
+        self.measurement, self.scale = measurement, SCALES[measurement]
+        self.first, self.second = first, second
+        one, other = raters[first], raters[second]
+        seen = {at: (one[at].get(measurement), other[at].get(measurement)) for at in one if at in other}
+        self.subjects = [subject for subject, pair in seen.items() if None not in pair]
+        self.one_only = sum(pair.count(None) == 1 for pair in seen.values())  # although both have seen them
+        self.values = np.array([seen[subject] for subject in self.subjects], float).reshape(-1, 2)
+        self.differences = self.values[:, 0] - self.values[:, 1]
+        gaps = np.abs(self.differences)
+        widest_first = np.argsort(-gaps, kind="stable")
+        self.discordant = [(self.subjects[at], self.values[at]) for at in widest_first if gaps[at] > 1e-9]
+        if self.subjects and not self.scale.levels:
+            self.icc, self.bland_altman = icc(self.values), bland_altman(self.differences)
 
     @property
     def confusion(self) -> NDArray[np.int64]:
@@ -54,14 +37,6 @@ class Comparison:
 
     def kappa(self, power: int = 2) -> Statistic:
         return weighted_kappa(self.confusion, power=power)
-
-    @property
-    def discordant(self) -> list[tuple[Subject, Values]]:
-        """The widest gap comes first."""
-        gaps = np.abs(self.differences)
-        return [
-            (self.subjects[at], self.values[at]) for at in np.argsort(-gaps, kind="stable") if gaps[at] > 1e-9
-        ]
 
     @property
     def plot(self) -> Plot:
@@ -86,12 +61,6 @@ class Comparison:
 
 
 def compare(raters: Mapping[str, Ratings]) -> list[Comparison]:
-    comparisons = []
-    for name, (first, second) in product(SCALES, combinations(raters, 2)):
-        one, other = raters[first], raters[second]
-        seen = {each: (one[each].get(name), other[each].get(name)) for each in one if each in other}
-        if both := {subject: pair for subject, pair in seen.items() if None not in pair}:
-            one_only = sum(pair.count(None) == 1 for pair in seen.values())
-            values = np.array([*both.values()], float)
-            comparisons.append(Comparison(name, first, second, list(both), values, one_only))
-    return comparisons
+    pairs = product(SCALES, combinations(raters, 2))
+    comparisons = (Comparison(name, first, second, raters) for name, (first, second) in pairs)
+    return [each for each in comparisons if each.subjects]

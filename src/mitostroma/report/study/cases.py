@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from mitostroma.inputs.tables import name_key
@@ -15,28 +14,21 @@ INVASIVE = "invasive"  # any other finding is a `reason`
 _ON_TUMOR_SCALE = {"no_invasive": 1, INVASIVE: 2}
 
 
-@dataclass(frozen=True)
 class Case:
-    results: list[Result]
-    row: Mapping[str, Any]
+    def __init__(self, results: list[Result], row: Mapping[str, Any]) -> None:
+        self.results, self.row = results, row
+        self.analyzed = [result for result in results if result.status == "ok"]
+        self.signed = [result for result in self.analyzed if result.reviewer]
+        self.programs_finding, self.readers_finding = self._programs_finding(), self._readers_finding()
+        self.finding = self.readers_finding or self.programs_finding
 
-    @property
-    def analyzed(self) -> list[Result]:
-        return [result for result in self.results if result.status == "ok"]
-
-    @property
-    def signed(self) -> list[Result]:
-        return [result for result in self.analyzed if result.reviewer]
-
-    @property
-    def programs_finding(self) -> str:
+    def _programs_finding(self) -> str:
         if self.row["tumor_bed_mm2"]:
             return INVASIVE
         reasons = [result.reason for result in self.analyzed]
         return next((each for each in ("unfamiliar", "no_invasive") if each in reasons), self.row["reason"])
 
-    @property
-    def readers_finding(self) -> str | None:
+    def _readers_finding(self) -> str | None:
         """One signed bed settles that there is tumor. To rule it out, she must close all that may hold it."""
         if any(result.review.has_tumor for result in self.signed):
             return INVASIVE
@@ -45,10 +37,6 @@ class Case:
             return None
         verdicts = [result.review.verdict for result in self.signed]
         return "not_assessable" if "not_assessable" in verdicts else "no_invasive"
-
-    @property
-    def finding(self) -> str:
-        return self.readers_finding or self.programs_finding
 
     def rating(self, columns: Mapping[str, str], finding: str | None, hotspot_mm2: float) -> dict[str, float]:
         given = {name: self.row.get(column) for name, column in columns.items()}

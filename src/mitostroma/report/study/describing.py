@@ -1,23 +1,27 @@
-"""Everything that the study's page says, from the results in an output folder."""
+"""`study.html` and `agreement.csv`, from the results in an output folder."""
 
 from collections import Counter
 from pathlib import Path
 from statistics import mode
 
 from mitostroma.errors import UsageError
-from mitostroma.inputs.tables import name_key
+from mitostroma.inputs.tables import name_key, write_csv
 from mitostroma.measure.layout import Settings
-from mitostroma.report.study.agreement import compare
+from mitostroma.measure.score import CUTOFFS_PER_MM2
+from mitostroma.measure.stroma_field import FIELD_MM2
+from mitostroma.report.study.agreement import COLUMNS, compare
 from mitostroma.report.study.cases import INVASIVE, Cases, cases_of, each_a_case
 from mitostroma.report.study.distributions import distributions, grouped, labels_by
 from mitostroma.report.study.flow import flow
 from mitostroma.report.study.reference import read_reference
 from mitostroma.report.study.scales import PROGRAM_COLUMNS, READER_COLUMNS
+from mitostroma.report.templating import refuse_to_overwrite, write_page
 from mitostroma.results.cases import by_case
 from mitostroma.results.output import is_output_folder
 from mitostroma.results.result import Result
 from mitostroma.results.tables import load_results, readers
 
+PAGE, AGREEMENT = "study.html", "agreement.csv"
 PROGRAM, FIRST_READER = "program", "first reader"
 
 
@@ -31,16 +35,9 @@ class ReaderWork:
             for subject, case in cases.items()
             if case.signed
         }
-
-    @property
-    def signers(self) -> list[str]:
         names = (name for result in self.results for name in result.reviewer.split("; "))
-        return list({name_key(name): name for name in names}.values())
-
-    @property
-    def beds(self) -> Counter[str]:
-        """How the signed beds came about."""
-        return Counter(_how_signed(result) for result in self.results if "bed" in result.review.signed)
+        self.signers = list({name_key(name): name for name in names}.values())
+        self.beds = Counter(_how_signed(result) for result in self.results if "bed" in result.review.signed)
 
 
 class Study:
@@ -51,6 +48,9 @@ class Study:
         self.cases = cases_of(results := self._with_cases(results))
         self.analyzed = {subject: case for subject, case in self.cases.items() if case.analyzed}
         self.results = [result for case in self.analyzed.values() for result in case.analyzed]
+        is_one_each = len({name_key(case) for case, _ in self.cases}) == len(self.cases)
+        # What a row of `cases.csv` is, in the plural.
+        self.unit = "results" if not self.has_cases else "cases" if is_one_each else "specimens"
         self.steps = flow(results, list(self.analyzed.values()), self.unit)
 
         settings = [result.run.settings for result in self.results] or [Settings()]
@@ -70,12 +70,6 @@ class Study:
         labels = labels_by(by, self.cases) if by else {}
         groups = [("All", tumors), *grouped({subject: labels[subject] for subject in tumors if labels})]
         self.distributions = distributions(automatic, first.ratings, groups)
-
-    @property
-    def unit(self) -> str:
-        """What a row of `cases.csv` is, in the plural."""
-        patients = len({name_key(case) for case, _ in self.cases})
-        return "results" if not self.has_cases else "cases" if patients == len(self.cases) else "specimens"
 
     def _with_cases(self, results: list[Result]) -> list[Result]:
         if not self.has_cases:
@@ -108,3 +102,10 @@ def _how_signed(result: Result) -> str:
     if result.review.is_of_earlier_analysis:
         return "on an earlier analysis"
     return "unchanged" if bed.tumor_bed_mm2 == result.tumor_bed_mm2 else "corrected"
+
+
+def write_study(out: Path, study: Study) -> None:
+    refuse_to_overwrite(out, {PAGE: b'name="generator" content="mitostroma', AGREEMENT: b"statistic"})
+    rules = {"cutoffs_per_mm2": CUTOFFS_PER_MM2, "field_mm2": FIELD_MM2}
+    write_page(out / PAGE, "report/study/templates/study.html", study=study, **rules)
+    write_csv(out / AGREEMENT, COLUMNS, (row for each in study.comparisons for row in each.rows()))

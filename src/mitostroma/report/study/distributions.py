@@ -11,7 +11,7 @@ from mitostroma.inputs.tables import Spellings, name_key
 from mitostroma.inputs.tables.row import PLAIN_NUMBER
 from mitostroma.report.plots import SCORE_EDGES, Plot, bin_edges, histogram
 from mitostroma.report.study.cases import Case, Cases
-from mitostroma.report.study.scales import READER_COLUMNS, SCALES, TUMOR, Ratings, RatingScale, Subject
+from mitostroma.report.study.scales import READER_COLUMNS, SCALES, TUMOR, Ratings, Subject
 from mitostroma.results.cases import COLUMNS, list_titles
 
 Groups = list[tuple[str, list[Subject]]]
@@ -32,13 +32,15 @@ class Spread:
         return list(np.percentile(self.values, [25, 50, 75]))
 
 
-@dataclass(frozen=True)
 class Distribution:
-    measurement: str
-    column: str  # of `cases.csv`
-    title: str
-    scale: RatingScale
-    spreads: list[Spread]  # the first is of all cases
+    def __init__(self, name: str, column: str, ratings: Ratings, groups: Groups) -> None:
+        """`column` is that of `cases.csv`, and the first group is of all cases."""
+        self.measurement, self.column, self.scale = name, column, SCALES[name]
+        self.title = self.scale.title + ", after review" * (column != name)
+        given = {subject: values[name] for subject, values in ratings.items() if name in values}
+        self.spreads = [
+            Spread(group, len(own), [given[at] for at in own if at in given]) for group, own in groups
+        ]
 
     def plot(self, spread: Spread) -> Plot:
         edges = bin_edges(self.spreads[0].values, is_percent=self.scale.unit == "%")
@@ -47,17 +49,12 @@ class Distribution:
 
 
 def distributions(automatic: Ratings, reviewed: Ratings, groups: Groups) -> list[Distribution]:
-    found = []
-    for name, scale in SCALES.items():
-        for ratings, column in ((automatic, name), (reviewed, READER_COLUMNS.get(name, ""))):
-            given = {subject: values[name] for subject, values in ratings.items() if name in values}
-            spreads = [
-                Spread(group, len(own), [given[at] for at in own if at in given]) for group, own in groups
-            ]
-            if name != TUMOR and spreads[0].values:
-                title = scale.title + ", after review" * (column != name)
-                found.append(Distribution(name, column, title, scale, spreads))
-    return found
+    found = (
+        Distribution(name, column, ratings, groups)
+        for name in SCALES
+        for ratings, column in ((automatic, name), (reviewed, READER_COLUMNS.get(name, "")))
+    )
+    return [each for each in found if each.measurement != TUMOR and each.spreads[0].values]
 
 
 def labels_by(by: str, cases: Cases) -> dict[Subject, str]:

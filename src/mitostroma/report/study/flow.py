@@ -71,10 +71,10 @@ def _why_unanalyzed(results: Iterable[Result]) -> str | None:
             return None
         if result.reason == "excluded":  # its note has the list's own words
             causes[next(iter(result.notes), "excluded").replace("Excl", "excl", 1).removesuffix(".")] += 1
+        elif result.status == "pending":
+            causes["not analyzed yet"] += 1
         else:
-            causes[
-                "not analyzed yet" if result.status == "pending" else _worded(result.reason or "failed")
-            ] += 1
+            causes[_worded(result.reason or "failed")] += 1
     return causes.most_common(1)[0][0]
 
 
