@@ -30,7 +30,7 @@ def view(
         raise BadParameter("give a share over 0 and up to 1, such as 0.2", param_hint="--sample")
     if blind and reader is None:
         raise BadParameter("give --reader too, or you would see the first review", param_hint="--blind")
-    from mitostroma.viewer.reading import Reading
+    from mitostroma.viewer.library import Reading
     from mitostroma.viewer.server import serve
 
     serve(out, Reading(reader, blind, sample), port=port, opens_browser=not no_browser, announce=echo)
@@ -46,8 +46,7 @@ def study(
     ),
 ) -> None:
     """Write one page on the whole cohort: its flow, distributions, agreement and methods."""
-    from mitostroma.report.study.describing import Study
-    from mitostroma.report.study.page import AGREEMENT, PAGE, write_study
+    from mitostroma.report.study.describing import AGREEMENT, PAGE, Study, write_study
 
     described = Study(out, reference=reference, by=by)
     write_study(out, described)

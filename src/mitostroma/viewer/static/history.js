@@ -1,13 +1,11 @@
 // This tab's own steps, to undo and redo. It never takes back what another tab did.
 import { notify } from "./dom.js";
-import { isReloaded, keep } from "./kept.js";
-import { changed, isSigned, review, send } from "./review.js";
+import { changed, isSigned, keepOverReload, review, send } from "./review.js";
 
 const PARTS = { bed: "the bed", mitoses: "the mitoses", slide: "the slide" };
 const NOT_OF_THE_BED = ["accept", "reject", "add", "clear", "pin", "tubules", "pleomorphism"];
 
-const [kept] = keep(sessionStorage, "steps", () => steps);
-export const steps = (isReloaded && kept) || { done: [], undone: [] };
+export const steps = keepOverReload("steps", () => steps) || { done: [], undone: [] };
 
 export const signOffOf = (part) => `the sign-off of ${PARTS[part]}`;
 
@@ -21,24 +19,19 @@ export async function act(fields, words, { key, verdict, was } = {}) {
   return settled(step, send({ ...fields, id: step.id }, { words, key, verdict }));
 }
 
-/** Return the step that is being undone, if any. */
-export function undo() {
-  const step = steps.done.at(-1);
-  if (!step || !mayChange(step.kind)) return null;
-  step.undoing = crypto.randomUUID();
-  steps.undone.push(steps.done.pop());
-  return cancel(step, { id: step.undoing, target: step.id }, ["undoing", "Undone"], step.was);
-}
+export const undo = () => cancel(true);
+export const redo = () => cancel(false);
 
-export function redo() {
-  const step = steps.undone.at(-1);
+/** Cancel the last step, or else the last undoing. Return the step that it is about, if any. */
+function cancel(isUndo) {
+  const [from, to] = isUndo ? [steps.done, steps.undone] : [steps.undone, steps.done];
+  const step = from.at(-1);
   if (!step || !mayChange(step.kind)) return null;
-  steps.done.push(steps.undone.pop());
-  return cancel(step, { id: crypto.randomUUID(), target: step.undoing }, ["redoing", "Redone"], step.verdict);
-}
-
-function cancel(step, fields, [doing, done], verdict) {
-  const sent = send({ kind: "undo", ...fields }, { words: `${doing} ${step.words}`, key: step.key, verdict });
+  to.push(from.pop());
+  const fields = { kind: "undo", id: crypto.randomUUID(), target: isUndo ? step.id : step.undoing };
+  if (isUndo) step.undoing = fields.id;
+  const [doing, done, verdict] = isUndo ? ["undoing", "Undone", step.was] : ["redoing", "Redone", step.verdict];
+  const sent = send(fields, { words: `${doing} ${step.words}`, key: step.key, verdict });
   notify(`${done}: ${step.words}`);
   settled(step, sent).then((answer) => answer === "refused" && notify(""));
   return step;

@@ -1,11 +1,28 @@
 // The review as the server last described it, and the steps on their way there.
-import { isReloaded, keep } from "./kept.js";
-import { ask, restarts } from "./server.js";
+import { ask, identity, restarts } from "./server.js";
 
 const POLL_MS = 2000;
 const PATIENCE_MS = 5000;
 const REFUSAL_MS = 8000; // the least that one is shown, or the rest of a quick burst would hide it
 const HUNG = "The viewer does not answer. If that lasts, stop it and start it again.";
+
+// What outlives the page is stored only while the page is gone, so a duplicated tab inherits none of it.
+/** Return what `describe` gave for each page of this result that has been left, and keep that when this one is. */
+function keep(storage, name, describe) {
+  const prefix = `${name} ${identity} ${location.pathname}`;
+  const keys = Object.keys(storage).filter((key) => key.startsWith(prefix));
+  const kept = keys.map((key) => JSON.parse(storage.getItem(key)));
+  for (const key of keys) storage.removeItem(key);
+  const own = `${prefix} ${crypto.randomUUID()}`; // or two tabs would overwrite each other's
+  addEventListener("pagehide", () => describe() && storage.setItem(own, JSON.stringify(describe())));
+  return kept.filter(Boolean);
+}
+
+/** The same for what only a reload of this tab may take over. */
+export function keepOverReload(name, describe) {
+  const [kept] = keep(sessionStorage, name, describe);
+  return performance.getEntriesByType("navigation")[0]?.type === "reload" && kept;
+}
 
 export const review = {
   state: null,
@@ -18,24 +35,27 @@ export const review = {
   hasOpenOutline: false,
 };
 
-const [keptTab] = keep(sessionStorage, "tab", () => tab);
-const tab = (isReloaded && keptTab) || crypto.randomUUID();
+const tab = keepOverReload("tab", () => tab) || crypto.randomUUID();
 const listeners = [];
-const answers = new Map(); // by id, to tell the sender what became of a step
 let wake = () => {};
 
 export const onChange = (listener) => listeners.push(listener);
 export const changed = () => listeners.forEach((listener) => listener());
 restarts.addEventListener("message", () => (wake(), changed()));
 
-/** Run `draw` whenever what `describe` returns has changed. */
+/** A module that draws the review awaits this, and so holds back those that import it. */
+export const loaded = new Promise((resolve) => onChange(() => review.state && resolve()));
+
+/** Run `draw` whenever what `describe` returns has changed. Return the check, for other events to call. */
 export function watch(describe, draw) {
   let shown;
-  onChange(() => {
+  const check = () => {
     const now = JSON.stringify(describe() ?? null);
     if (now !== shown) draw();
     shown = now;
-  });
+  };
+  onChange(check);
+  return check;
 }
 
 export const isSigned = (part) => review.state.sign_offs[part]?.lapsed === null;
@@ -49,11 +69,12 @@ export const pointsFor = (kind) => (review.unsaved.findLast(({ action }) => acti
 /** Resolves to "logged", "repeat" or "refused". `about` has the step in `words`, and may have a candidate's `key` and `verdict`. */
 export function send(fields, about) {
   const { steps, revision, slide } = review.state; // what is on the screen now
-  review.unsaved.push({ ...about, action: { ...fields, tab, steps_shown: steps }, query: { revision, mpp: slide.mpp } });
+  const step = { ...about, action: { ...fields, tab, steps_shown: steps }, query: { revision, mpp: slide.mpp } };
+  review.unsaved.push(step);
   review.refusals = review.refusals.filter(({ time }) => Date.now() - time < REFUSAL_MS);
   wake();
   changed();
-  return new Promise((resolve) => answers.set(fields.id, resolve));
+  return new Promise((resolve) => (step.resolve = resolve));
 }
 
 export function refuse(text, key) {
@@ -62,7 +83,7 @@ export function refuse(text, key) {
 }
 
 /** Load the review, save its steps one at a time, and follow other tabs and new analyses. */
-export async function follow() {
+async function follow() {
   for (;;) {
     const step = review.state && review.unsaved[0];
     const hung = setTimeout(() => setOutage(review.outage ?? HUNG), PATIENCE_MS);
@@ -73,7 +94,7 @@ export async function follow() {
   }
 }
 
-async function save({ action, query, words, key }) {
+async function save({ action, query, words, key, resolve }) {
   let answer = "refused";
   try {
     const state = await ask("actions", { body: action, query });
@@ -84,8 +105,7 @@ async function save({ action, query, words, key }) {
     refuse(`Not saved: ${words}. ${error.message}`, key);
   }
   review.unsaved.shift();
-  answers.get(action.id)?.(answer);
-  answers.delete(action.id);
+  resolve?.(answer); // no sender waits for a step that an earlier page has left
   changed();
 }
 
@@ -116,3 +136,6 @@ async function adopt(state) {
 function toCandidate([x, y, confidence, verdict, isCounted]) {
   return { key: `${x},${y}`, point: [x, y], confidence, verdict, isCounted };
 }
+
+addEventListener("beforeunload", (event) => (review.unsaved.length || review.hasOpenOutline) && event.preventDefault());
+follow();
