@@ -23,7 +23,7 @@ from label_maps import findings_of, tumor
 from stored_results import store
 
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Decide, Enter, SignOff
+from mitostroma.review.log import Decide, Enter, SignOff
 
 KINDS = 24  # of different results, which are copied
 READ_SHARE = 0.2

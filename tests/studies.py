@@ -7,7 +7,7 @@ from tiny_models import tiny_mitosis_model, tiny_tissue_model
 from mitostroma.report.exports import refresh
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Decide, Enter, SignOff
+from mitostroma.review.log import Decide, Enter, SignOff
 
 MPP = 4
 HOTSPOT_MM2 = 0.14  # no figure scores 1, one scores 2, and two score 3

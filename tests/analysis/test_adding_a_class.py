@@ -32,7 +32,7 @@ import sys
 from pathlib import Path
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Draw
+from mitostroma.review.log import Draw
 ring_um = [(0, 0), (500, 0), (500, 512), (0, 512)]
 after = ReviewSession(ResultFolder(Path(sys.argv[1]))).apply(Draw(kind="atypia", ring_um=ring_um))
 print(after.bed.area_mm2)

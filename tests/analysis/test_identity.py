@@ -15,7 +15,7 @@ from tiny_models import draw_in_epithelium
 from mitostroma import analyze, load_results
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Decide, SignOff
+from mitostroma.review.log import Decide, SignOff
 
 FIGURES_UM = [(50, 50), (128, 128), (200, 60)]
 SHAPES = {

@@ -17,7 +17,7 @@ from mitostroma.analysis import further
 from mitostroma.errors import ModelError
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Cancel, Decide, Draw, Open, SignOff
+from mitostroma.review.log import Cancel, Decide, Draw, Open, SignOff
 from mitostroma.slides.tiff_plane import TiffPlane
 from mitostroma.slides.tiles import DamagedTile
 from mitostroma.viewer.opened import OpenResult

@@ -9,7 +9,7 @@ from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
 from mitostroma import analyze
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Decide
+from mitostroma.review.log import Decide
 
 
 def nests_in_stroma(points_um):

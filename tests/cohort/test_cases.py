@@ -9,7 +9,7 @@ from mitostroma.measure.layout import Settings
 from mitostroma.measure.score import mitotic_score, stroma_percent
 from mitostroma.results.cases import case_rows
 from mitostroma.results.result import Provenance, Result
-from mitostroma.review import Reviewed
+from mitostroma.review.signatures import Reviewed
 
 RUN = Provenance(
     program_version="1",

@@ -7,7 +7,7 @@ from stored_results import rows, store
 
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import rebuild_tables
-from mitostroma.review import Draw, ReviewError, SignOff
+from mitostroma.review.log import Draw, ReviewError, SignOff
 
 WHOLE = box(0, 0, 2000, 2000)
 

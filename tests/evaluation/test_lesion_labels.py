@@ -14,7 +14,7 @@ from mitostroma.datasets.importers import import_dataset
 from mitostroma.evaluation import job
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Draw, SignOff
+from mitostroma.review.log import Draw, SignOff
 
 PALE, DARK = 100, 38  # the green of a nest that the model calls invasive, and in situ
 LEFT_UM, RIGHT_UM = (200, 256), (850, 256)

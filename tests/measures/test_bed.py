@@ -10,7 +10,7 @@ from mitostroma.measure.findings import Findings
 from mitostroma.measure.layout import Settings
 from mitostroma.measure.measurer import measure
 from mitostroma.raster import LABEL_MPP, SparseMap
-from mitostroma.review import Draw, Review
+from mitostroma.review.log import Draw, Review
 
 
 def figures_of(labels, *points, **others):

@@ -22,7 +22,7 @@ from shapely import box
 
 from mitostroma.measure.layout import Settings
 from mitostroma.measure.measurer import measure
-from mitostroma.review import Decide, Draw, Review
+from mitostroma.review.log import Decide, Draw, Review
 
 
 def drawn(kind, *bounds_um):

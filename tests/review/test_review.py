@@ -12,7 +12,7 @@ from mitostroma.report.exports import refresh
 from mitostroma.results.crops import candidate_crops
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import load_results, readers, rebuild_tables
-from mitostroma.review import Cancel, Decide, Draw, Enter, Open, Pin, ReviewError, SignOff, Withdraw
+from mitostroma.review.log import Cancel, Decide, Draw, Enter, Open, Pin, ReviewError, SignOff, Withdraw
 
 LABELS = paint(canvas(8000, 2000, EPITHELIUM), 0, 1700, 8000, 1900, STROMA)
 FIRST, SECOND, THIRD, FOURTH = (cluster(x, 900, n) for x, n in ((800, 16), (3000, 9), (5100, 5), (7300, 4)))

@@ -19,7 +19,7 @@ from mitostroma.measure import layout
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import rebuild_tables
-from mitostroma.review import Open
+from mitostroma.review.log import Open
 
 STORED = Path(__file__).with_name("format1")
 THEN = {row["slide"]: row for row in summary_rows(STORED / "out")}

@@ -16,7 +16,7 @@ from mitostroma.report.exports import refresh
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import load_results, rebuild_tables
-from mitostroma.review import Draw, Open, Review, SignOff, Withdraw
+from mitostroma.review.log import Draw, Open, Review, SignOff, Withdraw
 
 STORED = Path(__file__).with_name("format2-study")
 THEN = {(row["slide"], row["case"]): row for row in summary_rows(STORED / "out")}

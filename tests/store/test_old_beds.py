@@ -15,7 +15,7 @@ from mitostroma.measure.measurer import measure
 from mitostroma.raster import SparseMap
 from mitostroma.results.folder import ResultFolder, load_findings
 from mitostroma.results.upgrade.bed import ClosedBed
-from mitostroma.review import Draw, Review
+from mitostroma.review.log import Draw, Review
 
 # In shares of the image's width and height.
 DRAWINGS = {

@@ -19,7 +19,7 @@ from mitostroma.results.records import StoreError
 from mitostroma.results.roster import Outcome
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import load_results, rebuild_tables
-from mitostroma.review import Decide, SignOff
+from mitostroma.review.log import Decide, SignOff
 
 
 def field(count):

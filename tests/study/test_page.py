@@ -19,7 +19,7 @@ from mitostroma.report.study.distributions import grouped
 from mitostroma.report.study.statistics import icc
 from mitostroma.results.output import claim_output_folder
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Decide, Draw, Enter, SignOff
+from mitostroma.review.log import Decide, Draw, Enter, SignOff
 
 NASTY = '<script>alert("x")</script>'
 CASES = {"P1": (20, 3), "P2": (40, 9), "P3": (60, 10), NASTY: (80, 16)}  # stroma percent and mitoses

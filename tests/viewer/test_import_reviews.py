@@ -11,7 +11,7 @@ from mitostroma.datasets import read_image, read_manifests
 from mitostroma.datasets.importers import import_dataset
 from mitostroma.errors import InputError
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Decide
+from mitostroma.review.log import Decide
 
 FOUND = [(60, 60), (160, 60), (60, 160), (160, 160)]
 MISSED = 200, 220

@@ -11,7 +11,7 @@ from viewing import FIRST, MPP, SECOND, SlidePage, corners, row_of, two_clusters
 
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import rebuild_tables
-from mitostroma.review import Decide, SignOff
+from mitostroma.review.log import Decide, SignOff
 
 
 def test_verdicts_wait_for_a_viewer_that_hangs_or_is_killed_and_started_again(tmp_path, start, visit):

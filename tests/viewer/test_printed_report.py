@@ -15,7 +15,7 @@ from mitostroma.classes import Lesion
 from mitostroma.measure.tumor_cells import LesionRegion, Lesions
 from mitostroma.report.exports import refresh
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Decide, Enter, SignOff
+from mitostroma.review.log import Decide, Enter, SignOff
 
 PAGE_PX = {"width": 703, "height": 1032}  # A4 within the margins
 NOTES = tuple(f"Note {number}: {'a long remark on this slide, ' * 8}" for number in range(12))

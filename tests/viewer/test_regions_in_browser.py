@@ -16,7 +16,7 @@ from mitostroma.classes import Lesion
 from mitostroma.measure.bed import cut_bed
 from mitostroma.measure.tumor_cells import LesionRegion, Lesions
 from mitostroma.results.folder import ResultFolder
-from mitostroma.review import Draw
+from mitostroma.review.log import Draw
 
 IN_SITU = shapely.box(500, 500, 1500, 1500) - shapely.box(600, 600, 800, 800)  # around the first hot spot
 INSIDE_UM = 1300, 700

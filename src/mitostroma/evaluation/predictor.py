@@ -26,7 +26,7 @@ from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import Detections
 from mitostroma.raster import LABEL_MPP, SparseMap
-from mitostroma.review import Review
+from mitostroma.review.log import Review
 from mitostroma.slides import Slide, open_slide
 from mitostroma.survey.mask import NoTissue
 

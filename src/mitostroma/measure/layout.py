@@ -29,7 +29,7 @@ from mitostroma.measure.outlines import polygons_of
 from mitostroma.measure.stroma_field import ALL_SIDES, FIXED_QUADRANTS, StromaField, find_stroma_field
 from mitostroma.measure.tumor_cells import LesionRegion, find_lesions
 from mitostroma.raster import SparseMap
-from mitostroma.review import Draw
+from mitostroma.review.log import Draw
 from mitostroma.strict import Strict
 
 MAX_SPOTS = 3

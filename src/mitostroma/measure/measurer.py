@@ -17,7 +17,8 @@ from mitostroma.measure.notes import about_drawings, explain, why_missing
 from mitostroma.measure.patch_score import call_patch
 from mitostroma.measure.score import Cutoffs, distance_to_cutoffs, stroma_percent
 from mitostroma.measure.stroma_field import StromaField
-from mitostroma.review import Decide, Draw, Offer, Pin, Review, as_signed, signatures
+from mitostroma.review.log import Decide, Draw, Offer, Pin, Review
+from mitostroma.review.signatures import as_signed, signatures
 
 NO_CANDIDATES = Candidates(np.empty((0, 2)), np.empty(0, np.float32), None, 1.0, None)
 

@@ -13,7 +13,7 @@ from mitostroma.measure.bed import Bed
 from mitostroma.measure.findings import Candidates
 from mitostroma.measure.grid import Circle
 from mitostroma.measure.score import mitotic_score
-from mitostroma.review import Decide
+from mitostroma.review.log import Decide
 
 SAME_CANDIDATE_UM = 7.5
 MAX_STRAY_UM = 100.0  # how far from the bed's tissue an added mitosis still counts

@@ -8,7 +8,7 @@ from mitostroma.classes import Lesion
 from mitostroma.measure.columns import Measurements, Reason
 from mitostroma.measure.findings import Findings
 from mitostroma.measure.layout import Layout, Settings
-from mitostroma.review import Draw
+from mitostroma.review.log import Draw
 
 NOTABLE_MM2 = 0.005
 NOTABLE_BLANK_SHARE = 0.1

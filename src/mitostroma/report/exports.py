@@ -31,7 +31,8 @@ from mitostroma.results.records import StoreError
 from mitostroma.results.result import Provenance, Result
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import rebuild_tables
-from mitostroma.review import Draw, Review, as_signed, what_stands
+from mitostroma.review.log import Draw, Review
+from mitostroma.review.signatures import as_signed, what_stands
 from mitostroma.slides import Slide
 
 _STAMP_WITHIN_BYTES = 512  # of the report, which is written last

@@ -19,7 +19,7 @@ from mitostroma.report.templating import TEMPLATES
 from mitostroma.results.crops import OVERVIEW, OVERVIEW_QUALITY, encode_jpeg
 from mitostroma.results.folder import load_findings
 from mitostroma.results.result import Result
-from mitostroma.review import Review
+from mitostroma.review.log import Review
 
 LINE_PX, DOT_PX = 3, 5
 

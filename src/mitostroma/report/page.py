@@ -12,7 +12,8 @@ from mitostroma.report.patch_scores import patch_figures
 from mitostroma.report.templating import TEMPLATES
 from mitostroma.results.crops import OVERVIEW, candidate_crops
 from mitostroma.results.result import Result
-from mitostroma.review import Draw, Review, signatures
+from mitostroma.review.log import Draw, Review
+from mitostroma.review.signatures import signatures
 
 MAX_GALLERY = 200
 # What one sheet of A4 has room for.

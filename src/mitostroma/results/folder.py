@@ -23,7 +23,8 @@ from mitostroma.results.roster import RosterRow, roster_of
 from mitostroma.results.upgrade.bed import settled_findings
 from mitostroma.results.upgrade.records import upgrade_result, upgrade_review
 from mitostroma.results.upgrade.slides import is_of_slide
-from mitostroma.review import Review, Reviewed, SignOff, what_stands
+from mitostroma.review.log import Review, SignOff
+from mitostroma.review.signatures import Reviewed, what_stands
 from mitostroma.slides import Slide, fingerprint_of, open_slide, pixels_of
 from mitostroma.survey.light import seen
 

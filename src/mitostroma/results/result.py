@@ -15,8 +15,7 @@ from mitostroma.measure.layout import Settings
 from mitostroma.measure.notes import OUTDATED_BY_REVIEW
 from mitostroma.models.card import Task
 from mitostroma.models.detector_errors import DetectorErrors
-from mitostroma.review import Reviewed
-from mitostroma.review.signatures import reason_after
+from mitostroma.review.signatures import Reviewed, reason_after
 from mitostroma.strict import Strict
 from mitostroma.survey.facts import Facts
 

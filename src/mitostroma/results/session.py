@@ -6,8 +6,8 @@ from mitostroma.measure.measurer import Measured, Measurer
 from mitostroma.results.folder import ResultFolder, further_path, load_findings
 from mitostroma.results.identities import state_of
 from mitostroma.results.result import Result
-from mitostroma.review import Action, Review, ReviewError
 from mitostroma.review.acting import take_action
+from mitostroma.review.log import Action, Review, ReviewError
 
 
 def findings_version(result: Result) -> tuple[str, str | None]:

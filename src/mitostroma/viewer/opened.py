@@ -17,7 +17,8 @@ from mitostroma.results.crops import candidate_crops, gallery_points_um
 from mitostroma.results.folder import ResultFolder, open_slide_of
 from mitostroma.results.result import Result
 from mitostroma.results.session import ReviewSession, findings_version
-from mitostroma.review import Action, Open, Review, ReviewError, SignOff, signatures
+from mitostroma.review.log import Action, Open, Review, ReviewError, SignOff
+from mitostroma.review.signatures import signatures
 from mitostroma.slides import Slide
 from mitostroma.viewer.tiles import MITOSES, CellLayer, Overlay, density_picture
 

@@ -22,8 +22,7 @@ from mitostroma.geometry import PixelBox, Rgb
 from mitostroma.results.crops import OVERVIEW, encode_jpeg
 from mitostroma.results.folder import REPORT
 from mitostroma.results.output import CASES, SUMMARY
-from mitostroma.review import Action
-from mitostroma.review.log import Position
+from mitostroma.review.log import Action, Position
 from mitostroma.slides import GLASS
 from mitostroma.strict import describe_faults
 from mitostroma.viewer import cohort, tiles

@@ -16,8 +16,9 @@ from mitostroma.measure.mitoses import Mitoses, Spot
 from mitostroma.measure.notes import about_bed
 from mitostroma.measure.outlines import polygons_of, rings_of
 from mitostroma.measure.score import nottingham_grade
-from mitostroma.review import Draw, signatures, what_stands
 from mitostroma.review.acting import why_not_signable
+from mitostroma.review.log import Draw
+from mitostroma.review.signatures import signatures, what_stands
 from mitostroma.viewer.blind import Json
 from mitostroma.viewer.opened import Snapshot
 

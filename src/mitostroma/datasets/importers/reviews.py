@@ -23,7 +23,7 @@ from mitostroma.raster import SparseMap
 from mitostroma.results.folder import REVIEW, ResultFolder, crops_of, open_slide_of
 from mitostroma.results.result import Result
 from mitostroma.results.session import ReviewSession
-from mitostroma.review import Decide, Draw
+from mitostroma.review.log import Decide, Draw
 
 COHORT = "reviews"
 MPP = 1.0  # finer than the tissue model and the lesion model run

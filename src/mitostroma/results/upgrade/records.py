@@ -15,8 +15,8 @@ from mitostroma.measure.measurer import Measured, Measurer
 from mitostroma.results.records import Fields
 from mitostroma.results.result import Result
 from mitostroma.results.upgrade.bed import holds_tumor
-from mitostroma.review import Decide, Draw, Pin, Review
 from mitostroma.review.acting import with_what_is_seen
+from mitostroma.review.log import Decide, Draw, Pin, Review
 
 _NO_CELLS = "No TILs, tumor cell share or mitotic index: an earlier version analyzed this slide."
 _REASONS = {
