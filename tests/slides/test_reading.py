@@ -194,7 +194,7 @@ def test_black_nuclei_do_not_make_a_tile_be_decoded_twice(tmp_path, monkeypatch)
     rgb = FIELD.copy()
     for x in range(32, 768, 100):
         cv2.circle(rgb, (x, 96), 6, (0, 0, 0), -1)
-    monkeypatch.setattr("mitostroma.slides.tiff_scenes.CACHE_BYTES", 1)
+    monkeypatch.setattr("mitostroma.slides.tiff_pyramid.CACHE_BYTES", 1)
     with (
         open_slide(made_slides.write_svs(tmp_path / "slide.svs", rgb)) as slide,
         mock.patch.object(TiffPlane, "samples", autospec=True, side_effect=TiffPlane.samples) as decoded,

@@ -4,21 +4,18 @@ import os
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp"})
-TIFF_SUFFIXES = frozenset({".svs", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff"})
-SCANNER_SUFFIXES = frozenset(
-    {".ndpi", ".mrxs", ".scn", ".bif", ".dcm", ".dicom", ".vms", ".vmu", ".svslide", ".czi", ".avs"}
-)
+_IMAGES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp"}
+_TIFFS = {".svs", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff"}
+_SCANS = {".ndpi", ".mrxs", ".scn", ".bif", ".dcm", ".dicom", ".vms", ".vmu", ".svslide", ".czi", ".avs"}
+_OTHER_SCANS = {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".tmap", ".mdsx", ".mds", ".zyp", ".ozx"}
+_OTHER_CAMERAS = {".oir", ".zvi", ".nd2", ".lif", ".dng", ".heic", ".heif"}
+_OTHER_CODECS = {".avif", ".jp2", ".j2k", ".jpx", ".jxl", ".jxr"}
 # Slides all the same: each gets an error that says how to convert it, and is not skipped in silence.
-_UNSUPPORTED_SLIDES = frozenset(
-    {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".tmap", ".mdsx", ".mds", ".zyp", ".ozx"}
-)
-_UNSUPPORTED_CAMERAS = frozenset({".oir", ".zvi", ".nd2", ".lif", ".dng", ".heic", ".heif"})
-_UNSUPPORTED_CODECS = frozenset({".avif", ".jp2", ".j2k", ".jpx", ".jxl", ".jxr"})
-UNSUPPORTED_SUFFIXES = _UNSUPPORTED_SLIDES | _UNSUPPORTED_CAMERAS | _UNSUPPORTED_CODECS
-_SUFFIXES = IMAGE_SUFFIXES | TIFF_SUFFIXES | SCANNER_SUFFIXES | UNSUPPORTED_SUFFIXES
+UNSUPPORTED_SUFFIXES = _OTHER_SCANS | _OTHER_CAMERAS | _OTHER_CODECS
+_SUFFIXES = _IMAGES | _TIFFS | _SCANS | UNSUPPORTED_SUFFIXES
 _DICOM_MAGIC = slice(128, 132)
 _SERIES_INSTANCE_UID = 0x0020000E
 
@@ -90,12 +87,10 @@ def _dicom_series(path: Path) -> str | None:
 
 
 def _is_dicom(path: Path) -> bool:
-    if path.suffix.lower() in IMAGE_SUFFIXES | TIFF_SUFFIXES or path.name.upper() == "DICOMDIR":
+    if path.suffix.lower() in _IMAGES | _TIFFS or path.name.upper() == "DICOMDIR":
         return False
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return file.read(_DICOM_MAGIC.stop)[_DICOM_MAGIC] == b"DICM"
-    except OSError:
-        return False
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(_DICOM_MAGIC.stop)[_DICOM_MAGIC] == b"DICM"
+    return False

@@ -58,10 +58,10 @@ def open_slide(
     """
     with _opening(path) as (file, resources):
         scene, pyramid = _open_pyramid(file, scene, resources)
-        scale = decide_scale(pyramid.scale, mpp, override_mpp)
-        side_mm = max(pyramid.levels[0].width_px, pyramid.levels[0].height_px) * scale.mpp / 1000
+        mpp, _, _ = scale = decide_scale(pyramid.scale, mpp, override_mpp)
+        side_mm = max(pyramid.levels[0].width_px, pyramid.levels[0].height_px) * mpp / 1000
         remedy = "Check --mpp, or give the true scale in a list's mpp column."
-        limits.check(math.ceil(side_mm), limits.MAX_SIDE_MM, f"mm a side at {scale.mpp:.5g} µm/px", remedy)
+        limits.check(math.ceil(side_mm), limits.MAX_SIDE_MM, f"mm a side at {mpp:.5g} µm/px", remedy)
         return Slide(file, scene, pyramid, scale, resources.pop_all())
 
 
@@ -162,8 +162,9 @@ def _open_pyramid(path: Path, scene: str | None, resources: ExitStack) -> tuple[
     if not (planes := by_name.get(scene)):
         raise Unsuitable(f"it has no {scene}: its scenes number {len(scenes)}. Check the file.")
     limits.check_sides(planes[0].levels[0].width_px, planes[0].levels[0].height_px)
-    pyramid = planes[index := sharpest(planes)]
+    pyramid = planes[0]
     if len(planes) > 1:
+        pyramid = planes[index := sharpest(planes)]
         notes.append(f"plane {index + 1} of its {len(planes)} focal planes is the sharpest, and was read")
     pyramid.notes = (*pyramid.notes, *notes)
     return scene, Upright(pyramid) if 2 <= pyramid.orientation <= 8 else pyramid
@@ -187,7 +188,7 @@ def _open_scenes(path: Path, resources: ExitStack, *, by_scene: bool) -> Scenes:
 
     from mitostroma.slides.scanner_files import open_scanner_file
     from mitostroma.slides.tiff_pages import is_aperio_ycbcr_jpeg2000
-    from mitostroma.slides.tiff_scenes import open_tiff
+    from mitostroma.slides.tiff_pyramid import open_tiff
 
     if is_mirax and not (path.with_suffix("") / "Slidedat.ini").is_file():
         raise Unsuitable(f"its folder {path.stem} with Slidedat.ini is missing. Copy both together.")

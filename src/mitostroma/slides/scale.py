@@ -20,13 +20,6 @@ _CONTRADICTION = 1.22  # a factor: scans at one magnification differ by less
 
 
 @dataclass(frozen=True)
-class DecidedScale:
-    mpp: float
-    source: str  # "file", "--mpp" or "list"
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class StatedScale:
     """What a file says about its scale, true or not. 0 means missing."""
 
@@ -60,6 +53,7 @@ class StatedScale:
 
 
 NO_SCALE = StatedScale(0, 0)
+DecidedScale = tuple[float, str, tuple[str, ...]]  # µm/px, its source ("file", "--mpp" or "list"), and notes
 
 
 def decide_scale(stated: StatedScale, mpp: float | None, override_mpp: float | None) -> DecidedScale:
@@ -71,7 +65,7 @@ def decide_scale(stated: StatedScale, mpp: float | None, override_mpp: float | N
     if override_mpp:
         differs = from_file is not None and abs(override_mpp / from_file - 1) > _DISAGREEMENT
         note = f"the list's scale of {override_mpp:.5g} µm/px overrides the file's {from_file or 0:.5g}"
-        return DecidedScale(_checked(override_mpp, "the list's mpp"), "list", (note,) if differs else ())
+        return _checked(override_mpp, "the list's mpp"), "list", (note,) if differs else ()
     if from_file:
         if stated.is_generic and mpp and not 1 / _CONTRADICTION < from_file / mpp < _CONTRADICTION:
             raise Unsuitable(
@@ -80,10 +74,10 @@ def decide_scale(stated: StatedScale, mpp: float | None, override_mpp: float | N
             )
         is_doubtful = stated.is_generic and from_file == 1 and not mpp
         note = "the file's scale of exactly 1 µm/px may be a placeholder: check it"
-        return DecidedScale(from_file, "file", (note,) if is_doubtful else ())
+        return from_file, "file", (note,) if is_doubtful else ()
     if mpp:
         notes = (f"{stated.fault}, so --mpp was used",) if stated.mpp_x else ()
-        return DecidedScale(_checked(mpp, "--mpp"), "--mpp", notes)
+        return _checked(mpp, "--mpp"), "--mpp", notes
     raise Unsuitable(
         f"{stated.fault}. Give the true one in µm per pixel with --mpp, or in a list's mpp "
         "column (usually about 0.25 at 40x and 0.5 at 20x)."

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
@@ -27,7 +27,7 @@ class UnreadableRegion(InputError):
     """Part of what was asked for cannot be decoded. `Slide.read_marked` reads on."""
 
 
-class Slide:
+class Slide(AbstractContextManager["Slide"]):
     """Pixels by region at any scale, from any number of threads. Made by `open_slide`.
 
     The label and macro photographs and the file's tags may identify a patient, and cannot be had from it.
@@ -42,15 +42,11 @@ class Slide:
         self.width_px = pyramid.levels[0].width_px
         self.height_px = pyramid.levels[0].height_px
         self.origin_px = pyramid.origin_px  # what QuPath, and so every box here, cuts off the top left
-        self.mpp = scale.mpp
-        self.mpp_source = scale.source
-        self.notes = scale.notes + pyramid.notes
+        self.mpp, self.mpp_source, scale_notes = scale
+        self.notes = scale_notes + pyramid.notes
         self._pyramid, self._resources = pyramid, resources
         self._correct: Correction | None = None
         self._may_be_unfinished = ends_in_zeros(path, pyramid.padding_bytes)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -41,8 +41,6 @@ def show_the_same(larger: Pyramid, smaller: Pyramid, downsample: float) -> bool:
 
 def sharpest(planes: Sequence[Pyramid]) -> int:
     """Return the index of the plane with the most fine detail, at places where there is tissue."""
-    if len(planes) == 1:
-        return 0
     boxes = _on_tissue(planes[len(planes) // 2])
 
     def detail(plane: Pyramid) -> float:

@@ -1,23 +1,27 @@
 """Ordinary images (PNG, JPEG, BMP, WebP), decoded whole when they are first read."""
 
+import re
 import struct
 import threading
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from mitostroma.errors import InputError
 from mitostroma.geometry import PixelBox, Rgb
-from mitostroma.slides import color, jpeg, limits
+from mitostroma.slides import color, limits
 from mitostroma.slides.pyramid import Level, Patch, Pyramid
 
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP")
 _BAND_PIXELS = 1 << 20  # converted at a time, so that no second copy of a large image is made
+# Of libjpeg's warnings, those that mean lost pixels. A few spare bytes are only a camera's padding.
+_DAMAGE = re.compile(r"premature end|bad \w+ code|instead of RST|\d{3,} extraneous", re.IGNORECASE)
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `limits` decides
 
@@ -72,7 +76,11 @@ class WholeImage(Pyramid):
     def _samples_without_pillow(self, image: Image.Image) -> NDArray | None:
         """Pillow hides damage in a JPEG, and leaves a 12-bit camera's 16-bit PNG black."""
         if self.format == "jpeg" and image.mode != "CMYK":
-            return jpeg.decode_file(self._path.read_bytes())
+            try:
+                return simplejpeg.decode_jpeg(self._path.read_bytes())
+            except ValueError as error:
+                if _DAMAGE.search(str(error)):  # otherwise the file is unusual, but may be sound
+                    raise
         if self._is_deep:
             return np.atleast_3d(imagecodecs.png_decode(self._path.read_bytes()))
         return None
@@ -80,8 +88,7 @@ class WholeImage(Pyramid):
 
 def _orientation(image: Image.Image) -> int:
     exif = Image.Exif()  # not `getexif`, which decodes a whole PNG to look behind its pixels
-    try:
+    with suppress(SyntaxError, ValueError, TypeError, struct.error):
         exif.load(image.info.get("exif", b""))
         return int(exif.get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError, TypeError, struct.error):
-        return 1
+    return 1
