@@ -53,8 +53,8 @@ def _without_rim(inside: Mask, brightness: np.ndarray, mpp: float) -> list[tuple
     widest_px = round(_WIDEST_RIM * np.sqrt(inside.sum() / np.pi)) + 2 * _MARGIN_PX
     rings = np.minimum(depth, widest_px + 1).ravel()
     by_depth = (np.bincount(rings, brightness.ravel()) / np.bincount(rings).clip(1))[1:-1]
-    rim = by_depth[by_depth.argmin() :] if len(by_depth) else None
-    if rim is None or rim[0] > _SHADOW * rim.max():
+    rim = by_depth[by_depth.argmin() :]
+    if rim[0] > _SHADOW * rim.max():
         return None
     rim_px = 1 + by_depth.argmin() + np.argmax(rim >= _LIT * rim.max())
     outline = cv2.convexHull(cv2.findNonZero((depth > rim_px).view(np.uint8))).reshape(-1, 2)

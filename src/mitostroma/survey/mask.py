@@ -30,8 +30,6 @@ from mitostroma.survey.overview import LowPower
 from mitostroma.survey.pen import find_pen
 from mitostroma.survey.stain import Color, Pixel
 
-Counts = NDArray[np.int64]  # pixels, by value
-
 # Sizes are in pixels of LABEL_MPP.
 _BLOCK_PX, _CONTEXT_PX = 4 * CHUNK_PX, 128  # Tissue is outlined in blocks this wide, with this margin.
 _GAP_RADIUS_PX = 4  # Gaps up to about 32 µm wide are part of the tissue.
@@ -72,11 +70,10 @@ class Survey:
     @classmethod
     def of_all(cls, slide: Slide) -> Self:
         """Take every pixel for tissue."""
-        ground = SparseMap(LABEL_MPP, slide.extent(LABEL_MPP))
-        ground.write(
-            ground.extent, np.full((ground.extent.height, ground.extent.width), Ground.TISSUE, np.uint8)
-        )
-        return cls(ground, SparseMap(LABEL_MPP, ground.extent))
+        extent = slide.extent(LABEL_MPP)
+        ground = SparseMap(LABEL_MPP, extent)
+        ground.write(extent, np.full((extent.height, extent.width), Ground.TISSUE, np.uint8))
+        return cls(ground, SparseMap(LABEL_MPP, extent))
 
     @classmethod
     def of_map(cls, labels: SparseMap) -> Self:
@@ -103,7 +100,7 @@ class Survey:
         return {kind.name.lower(): int(pixels[kind]) * _PIXEL_MM2 for kind in reasons if pixels[kind]}
 
 
-def count_values(values: SparseMap, region_um: shapely.Geometry | None = None) -> Counts:
+def count_values(values: SparseMap, region_um: shapely.Geometry | None = None) -> NDArray[np.int64]:
     """Return how many pixels in the region have each value. Zeros are not all counted."""
     stencil = None if region_um is None else Stencil(region_um, values.mpp)
     counts = np.zeros(256, np.int64)

@@ -24,6 +24,7 @@ class LowPower:
     slide: Slide
     rgb: Rgb
     mpp: float
+    extent: PixelBox
     damaged: list[PixelBox]  # the pieces that hold unreadable pixels
 
     @classmethod
@@ -36,11 +37,7 @@ class LowPower:
         for piece in extent.pieces(_PIECE_PX):
             rgb[piece.slices], unreadable = slide.read_marked(piece, mpp)
             damaged += [] if unreadable is None else [piece]
-        return cls(slide, rgb, mpp, damaged)
-
-    @property
-    def extent(self) -> PixelBox:
-        return self.slide.extent(self.mpp)
+        return cls(slide, rgb, mpp, extent, damaged)
 
     def reduced(self) -> Rgb:
         return shrunk(self.rgb, min(math.ceil(max(self.rgb.shape[:2]) / _USUAL_PX), *self.rgb.shape[:2]))
