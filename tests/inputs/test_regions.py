@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 from made_annotations import feature, points, polygon, square, write_geojson
 
 from mitostroma.errors import InputError
-from mitostroma.inputs.annotations.reading import read_cores
+from mitostroma.inputs.annotations.reading import read_objects
 from mitostroma.inputs.annotations.regions import select_regions
+from mitostroma.inputs.annotations.shapes import DrawnCore
 
 
 def shape(class_name, x, side, **properties):
@@ -96,7 +97,8 @@ def test_microarray_cores_are_no_regions_but_what_is_drawn_in_them_is(select, tm
     assert region.include_um.area == 400 and "cores" in region.notes[0]
     assert [
         (core.name, core.case, core.is_missing, core.shape_px.centroid.x)
-        for core in read_cores(tmp_path / "roi.geojson")
+        for core in read_objects(tmp_path / "roi.geojson")
+        if isinstance(core, DrawnCore)
     ] == [("A-1", "P7", False, 100), ("A-2", "8", True, 400)]
     with pytest.raises(InputError, match="--tma-map"):
         select(cores[1])

@@ -10,15 +10,20 @@ from mitostroma.errors import InputError, UsageError, checked_path
 from mitostroma.inputs.annotations.matching import match_by_name
 from mitostroma.inputs.annotations.reading import ANNOTATION_SUFFIXES
 from mitostroma.inputs.entries import Input, Skipped, absolute
-from mitostroma.inputs.folders import scan_folder
 from mitostroma.inputs.tables import TABLE_SUFFIXES, Spellings, TableRow, read_table
-from mitostroma.slides import slide_files
+from mitostroma.results.folder import FINDINGS, LABELS, RESULT
+from mitostroma.results.output import is_output_folder
+from mitostroma.results.roster import FOLDER_NAME
+from mitostroma.slides import is_slide_file, slide_files, slide_of_folder, slides_in_folder
 
 SKIPPED_SHOWN = 10
 MAX_LIST_ROWS = 100_000
 OPTIONAL_COLUMNS = ("mpp", "roi", "case", "specimen", "exclude", "tma_map")
 # What a column of yes and no holds for the rows to keep. Spreadsheets translate their FALSE.
 NOT_EXCLUDED = {"no", "n", "none", "0", "0.0", "0,0", "f", "false", "falsch", "faux", "falso", "onwaar"}
+# Folders that this program has written hold images too: label maps, crops, learning curves.
+OUR_FOLDERS = ({RESULT, LABELS}, {FINDINGS}, {".mitostroma-import.json"})
+SYSTEM_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir")
 
 
 def collect_inputs(
@@ -55,7 +60,7 @@ def _expand(source: Path, out: Path | None) -> Iterator[Input | Skipped]:
     path = absolute(source)
     suffix = path.suffix.lower()
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
-        yield from scan_folder(path, out=out)
+        yield from _scan_folder(path, out=out)
     elif suffix in TABLE_SUFFIXES:
         yield from _read_list(path, out=out)
     elif not os.path.exists(path):  # noqa: PTH110
@@ -64,6 +69,61 @@ def _expand(source: Path, out: Path | None) -> Iterator[Input | Skipped]:
         yield Skipped(path, "annotations, not a slide; regions are given with --roi")
     else:
         yield Input(path)
+
+
+def _scan_folder(folder: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
+    """Account for every entry: it is a slide, a part of one, or skipped for a reason."""
+    if slide := slide_of_folder(folder):
+        yield Input(slide)
+        return
+    visited: set[Path] = set()
+    parts: set[Path] = set()  # the files of the slides found so far, and their folders
+    waiting = [folder]
+    while waiting:
+        current = waiting.pop()
+        try:
+            entries = sorted(current.iterdir())
+            if reason := _why_not_scanned(current, entries, visited, out, is_named=current == folder):
+                yield Skipped(current, reason)
+                continue
+            visited.add(current.resolve())
+            slides = slides_in_folder(current)
+        except OSError as error:
+            cause = f"cannot be read ({error.strerror}). Check its permissions."
+            yield Input(current, error=f"{current}: {cause}")
+            continue
+        for slide, files in slides.items():
+            parts.update(files, *(file.parents for file in files))
+            yield Skipped(slide, "a hidden file") if slide.name.startswith(".") else Input(slide)
+        subfolders = []
+        for entry in (entry for entry in entries if entry not in parts):
+            if os.path.isdir(entry):  # noqa: PTH112 (Path.is_dir raises without permission)
+                subfolders.append(entry)
+            elif entry.is_symlink() and is_slide_file(entry):
+                yield Input(entry, error=f"{entry}: a link to a file that is gone. Restore it or the link.")
+            else:
+                yield Skipped(entry, "not a slide or an image")
+        waiting += reversed(subfolders)
+
+
+def _why_not_scanned(
+    folder: Path, entries: list[Path], visited: set[Path], out: Path | None, *, is_named: bool
+) -> str | None:
+    """A folder that the user names is scanned even if results were written into it, but not those results."""
+    names = {entry.name for entry in entries}
+    is_model = "card.json" in names and any(name.endswith(".onnx") for name in names)
+    is_result = FOLDER_NAME.fullmatch(folder.name) and is_output_folder(folder.parent)  # finished or not
+    if is_model or is_result or any(marks <= names for marks in OUR_FOLDERS):
+        return "written by mitostroma"
+    if is_named:
+        return None
+    if folder.resolve() in visited:
+        return "a folder that was already scanned under another name"
+    if folder.name.startswith(".") or folder.name in SYSTEM_FOLDERS:
+        return "a hidden folder"
+    if out is not None and folder.resolve() == out.resolve():
+        return "the output folder"
+    return "an output folder of mitostroma" if is_output_folder(folder) else None
 
 
 def _read_list(path: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
@@ -76,7 +136,7 @@ def _read_list(path: Path, *, out: Path | None) -> Iterator[Input | Skipped]:
         if entry.error or not os.path.isdir(entry.path):  # noqa: PTH112 (an overlong name)
             yield entry
             continue
-        found, entry = list(scan_folder(entry.path, out=out)), replace(entry, found_in=entry.path)
+        found, entry = list(_scan_folder(entry.path, out=out)), replace(entry, found_in=entry.path)
         slides = [each for each in found if isinstance(each, Input)]
         yield from (each for each in found if isinstance(each, Skipped))
         if entry.exclude:
@@ -128,8 +188,7 @@ def _without_repeats(inputs: list[Input], skipped: list[Skipped]) -> list[Input]
                 parts = [] if entry.error else slide_files(entry.path)
                 slide_of |= dict.fromkeys(map(os.path.realpath, parts), file)
         key = slide_of[file], entry.roi
-        if (earlier := kept.get(key)) is None:
-            kept[key] = entry
+        if (earlier := kept.setdefault(key, entry)) is entry:
             continue
         if _says_nothing(earlier):  # a list's row says more than a folder's file
             kept[key] = replace(entry, path=earlier.path)

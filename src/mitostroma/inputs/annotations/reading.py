@@ -24,12 +24,7 @@ def read_annotations(path: Path, *, origin_px: tuple[float, float] = (0, 0)) -> 
     return [each for each in read_objects(path, origin_px) if isinstance(each, Annotation)]
 
 
-def read_cores(path: Path) -> list[DrawnCore]:
-    """Return the microarray cores of a QuPath export, in the file's order and in the same pixels."""
-    return [each for each in read_objects(path, (0, 0)) if isinstance(each, DrawnCore)]
-
-
-def read_objects(path: Path, origin_px: tuple[float, float]) -> Sequence[Annotation | DrawnCore]:
+def read_objects(path: Path, origin_px: tuple[float, float] = (0, 0)) -> Sequence[Annotation | DrawnCore]:
     suffix = path.suffix.lower()
     if suffix not in ANNOTATION_SUFFIXES:
         raise InputError(

@@ -1,7 +1,7 @@
 """The XML files of ASAP and of Aperio ImageScope."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
@@ -65,22 +65,21 @@ def _rectangle(corners: Points) -> BaseGeometry:
     return hull if len(corners) == 4 else area(corners)
 
 
+# How a shape is made from its vertices, by its type. In ImageScope, 3 is an arrow, 4 a ruler and 5 a counter.
+_ASAP_SHAPES: dict[str, Callable[[Points], BaseGeometry]] = {
+    **{"dot": shapely.MultiPoint, "pointset": shapely.MultiPoint, "measurement": line},
+    **{"rectangle": _rectangle, "polygon": area, "spline": area, "none": area, "": area},
+}
+_IMAGESCOPE_SHAPES = {"1": _rectangle, "rectangle": _rectangle, "3": line, "4": line, "5": shapely.MultiPoint}
+
+
 def _asap(root: Element, origin_px: tuple[float, float]) -> Iterator[Annotation]:
     parents = {_attribute(group, "Name"): _attribute(group, "PartOfGroup") for group in root.iter("Group")}
     for element in root.iter("Annotation"):
         points = _vertices(sorted(element.iter("Coordinate"), key=_order)) - origin_px
-        match _attribute(element, "Type").lower():
-            case "dot" | "pointset":
-                shape = shapely.MultiPoint(points)
-            case "measurement":
-                shape = line(points)
-            case "rectangle":
-                shape = _rectangle(points)
-            case "polygon" | "spline" | "none" | "":
-                shape = area(points)
-            case _:
-                raise Malformed(f"unknown type of shape '{element.get('Type')}'. Redraw it as a polygon.")
-        if not shape.is_empty:
+        if not (make := _ASAP_SHAPES.get(_attribute(element, "Type").lower())):
+            raise Malformed(f"unknown type of shape '{element.get('Type')}'. Redraw it as a polygon.")
+        if not (shape := make(points)).is_empty:
             yield Annotation(shape, _group_path(element, parents), _attribute(element, "Name") or None)
 
 
@@ -135,18 +134,12 @@ def _described_as(element: Element) -> str:
 
 def _imagescope_shape(region: Element) -> BaseGeometry:
     points = _vertices(vertex for vertex in region.iter() if vertex.tag in ("Vertex", "V"))
-    match _attribute(region, "Type").lower():
-        case "1" | "rectangle":
-            return _rectangle(points)
-        case "2" | "ellipse" if len(points) == 2:  # opposite corners of the box around it
-            angles = np.linspace(0, 2 * np.pi, ELLIPSE_VERTICES, endpoint=False)
-            circle = np.column_stack([np.cos(angles), np.sin(angles)])
-            return area(points.mean(axis=0) + circle * np.ptp(points, axis=0) / 2)
-        case "3" | "4":  # an arrow, a ruler
-            return line(points)
-        case "5":  # the counter tool
-            return shapely.MultiPoint(points)
-    return area(points)
+    kind = _attribute(region, "Type").lower()
+    if kind in ("2", "ellipse") and len(points) == 2:  # opposite corners of the box around it
+        angles = np.linspace(0, 2 * np.pi, ELLIPSE_VERTICES, endpoint=False)
+        circle = np.column_stack([np.cos(angles), np.sin(angles)])
+        return area(points.mean(axis=0) + circle * np.ptp(points, axis=0) / 2)
+    return _IMAGESCOPE_SHAPES.get(kind, area)(points)
 
 
 def _cut(annotations: list[Annotation], holes: list[BaseGeometry]) -> list[Annotation]:

@@ -71,9 +71,17 @@ class TableRow:
             raise self.error(f"{column} is {error}") from error
 
     def path(self, column: str) -> Path | None:
-        """Return the path in the cell, which is relative to the table, or None if it is empty."""
-        cell = self.text(column)
-        return _resolved(cell, self.table.parent) if cell else None
+        """Return the path in the cell, which is relative to the table, or None if it is empty.
+
+        It was often typed on another system, and need not exist.
+        """
+        if not (cell := self.text(column)):
+            return None
+        if os.path.lexists(literal := self.table.parent / cell):
+            return literal
+        # Windows' "Copy as path" adds the quotes.
+        typed = os.path.expanduser(cell.strip('"').replace("\\", "/"))  # noqa: PTH111 (never raises)
+        return reduce(_child, (self.table.parent / typed).parts, Path())
 
     def existing_path(self, column: str) -> Path | None:
         path = self.path(column)
@@ -87,15 +95,6 @@ class TableRow:
                 "such drive. Give the path relative to the table."
             )
         raise self.error(f"the {column} '{cell}' was not found at {path}. Paths are relative to the table.")
-
-
-def _resolved(typed: str, folder: Path) -> Path:
-    """Return the file that `typed` means, which was often typed on another system. It need not exist."""
-    if os.path.lexists(literal := folder / typed):
-        return literal
-    # Windows' "Copy as path" adds the quotes.
-    wanted = folder / os.path.expanduser(typed.strip('"').replace("\\", "/"))  # noqa: PTH111 (never raises)
-    return reduce(_child, wanted.parts, Path())
 
 
 def _child(folder: Path, name: str) -> Path:

@@ -8,7 +8,7 @@ from itertools import pairwise, product, takewhile
 from pathlib import Path
 
 from mitostroma.errors import InputError
-from mitostroma.inputs.annotations.reading import ANNOTATION_SUFFIXES, read_cores
+from mitostroma.inputs.annotations.reading import ANNOTATION_SUFFIXES, read_objects
 from mitostroma.inputs.annotations.shapes import DrawnCore
 from mitostroma.inputs.tables import Spellings
 from mitostroma.inputs.tables.grid import Cell, Grid, cell_error, letters, read_grid
@@ -90,7 +90,7 @@ def read_map(path: Path) -> TmaMap:
 
 
 def _drawn_cores(path: Path) -> tuple[DrawnCore, ...]:
-    if not (cores := read_cores(path)):
+    if not (cores := [each for each in read_objects(path) if isinstance(each, DrawnCore)]):
         raise InputError(
             f"{path}: holds no TMA cores. Export QuPath's TMA grid with it, or give a CSV or .xlsx grid."
         )
