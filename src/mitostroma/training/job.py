@@ -15,9 +15,8 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 from rich.progress import Progress
 
-from mitostroma.datasets import credit_for, read_manifests
+from mitostroma.datasets import Sample, credit_for, read_manifests
 from mitostroma.datasets.loading import WHOLE_SLIDE_FROM_MM2, is_whole_slide
-from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError, UsageError
 from mitostroma.files import write_text
 from mitostroma.models.card import Card, TrainingSet

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +25,6 @@ IMAGE_SUFFIXES = (".bmp", ".tif", ".tiff", ".png", ".jpg", ".jpeg", ".webp")  # 
 SYSTEM_FILES = ("__MACOSX", "Thumbs.db", "desktop.ini")
 PUBLIC_CASE = re.compile(r"TCGA-\w{2}-[A-Z0-9]{4}|CRC-Prim-HE-\d+")
 NAME_CHARACTERS = 100
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass
@@ -59,7 +57,7 @@ class ImportJob:
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
 
-    def index(self, paths: Iterable[Path], key: Callable[[Path], Key]) -> dict[Key, Path]:
+    def index(self, paths: Iterable[Path], key: Callable[[Path], Hashable]) -> dict[Any, Path]:
         """Keep one file for each key: the lossless one where there are several formats."""
         groups = defaultdict(list)
         for path in paths:
@@ -76,7 +74,7 @@ class ImportJob:
         return chosen
 
     def pairs(
-        self, images: Iterable[Path], labels: Iterable[Path], key: Callable[[Path], Key]
+        self, images: Iterable[Path], labels: Iterable[Path], key: Callable[[Path], Hashable]
     ) -> Iterator[tuple[Path, Path]]:
         """Yield each image with the label file of the same key, and report those that lack the other."""
         waiting = self.index(labels, key)

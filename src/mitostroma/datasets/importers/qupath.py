@@ -17,10 +17,9 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from mitostroma.datasets import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL, Sample, Split
 from mitostroma.datasets.importers.classes import CELL_OF_CLASS, COUNTED, IGNORE, REGION, our_class
 from mitostroma.datasets.importers.job import ImportJob
-from mitostroma.datasets.labels import LOOKALIKE, MITOSIS, TISSUE_OF_LABEL
-from mitostroma.datasets.sample import Sample, Split
 from mitostroma.errors import InputError
 from mitostroma.geometry import UM2_PER_MM2, PixelBox, Points, Rgb
 from mitostroma.inputs.annotations.matching import match_by_name

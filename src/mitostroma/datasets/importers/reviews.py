@@ -12,9 +12,8 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from mitostroma.classes import Lesion, Tissue
+from mitostroma.datasets import LOOKALIKE, MITOSIS, Sample
 from mitostroma.datasets.importers.job import ImportJob
-from mitostroma.datasets.labels import LOOKALIKE, MITOSIS
-from mitostroma.datasets.sample import Sample
 from mitostroma.errors import InputError
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
 from mitostroma.measure.mitoses import SAME_CANDIDATE_UM

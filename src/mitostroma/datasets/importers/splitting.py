@@ -4,8 +4,7 @@ import hashlib
 from collections import defaultdict
 from dataclasses import replace
 
-from mitostroma.datasets.loading import read_points
-from mitostroma.datasets.sample import Sample, Split
+from mitostroma.datasets import Sample, Split, read_points
 from mitostroma.errors import InputError
 from mitostroma.inputs.tables import name_key
 
