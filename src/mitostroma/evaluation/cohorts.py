@@ -25,13 +25,13 @@ FEWEST_FOR_CARD_INTERVAL = 5  # cases: a card has no room to say that an interva
 CONFUSION = ("tp", "fn", "fp", "tn")
 # For each kind of label, what adds one image to a tally and yields its mistakes, and what measures a tally.
 SCORING: dict[Kind, tuple[Scorer, Callable[[Tally], Values]]] = {
-    "masks": (map_scoring.score_mask, map_scoring.measure_masks),
+    "masks": (map_scoring.score_mask, measure_two_classes),
     "cells": (point_scoring.score_cells, point_scoring.measure_cells),
     "tiles": (map_scoring.score_tile, map_scoring.measure_tiles),
     "patches": (map_scoring.score_patch, measure_two_classes),
     "points": (point_scoring.score_field, point_scoring.measure_fields),
-    "figures": (point_scoring.score_candidate, point_scoring.measure_candidates),
-    "lesions": (map_scoring.score_lesion, map_scoring.measure_lesions),
+    "figures": (point_scoring.score_candidate, measure_two_classes),
+    "lesions": (map_scoring.score_lesion, measure_two_classes),
 }
 
 
@@ -136,7 +136,7 @@ def score(card: Card, sample: Sample, prediction: Prediction) -> tuple[Tally, li
     assert kind, "the sample has no label for this model"
     tally, prediction = Tally(), replace(prediction, threshold=card.threshold or 0)
     mistakes = list(SCORING[kind][0](tally, sample, prediction))
-    rightly_empty = kind == "tiles" and tally.counts["right"] > 0  # "no tissue found" on glass or fat
+    rightly_empty = kind == "tiles" and tally.counts["accuracy"] > 0  # "no tissue found" on glass or fat
     tally.count(images=1, refused=prediction.refusal is not None and not rightly_empty)
     tally.count(seconds=prediction.seconds, area_mm2=prediction.area_mm2)
     return tally, [] if prediction.refusal else mistakes

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mitostroma.classes import Lesion, Tissue
 from mitostroma.datasets import LESIONS_OF_LABEL, TISSUE_OF_LABEL, Sample, read_mask, read_outlines
-from mitostroma.evaluation.metrics import Values, area_under_roc, measure_two_classes, ratio
+from mitostroma.evaluation.metrics import Values, area_under_roc, ratio
 from mitostroma.evaluation.mistakes import Mistake, shrunk
 from mitostroma.evaluation.predictor import Prediction
 from mitostroma.evaluation.tally import Tally
@@ -29,69 +29,43 @@ def score_mask(tally: Tally, sample: Sample, prediction: Prediction) -> Iterator
         tn=stroma[STROMA],
         called_epithelium=both[EPITHELIUM],
         called_stroma=both[STROMA],
-        other=other.sum(),
-        other_right=0 if _is_missed(prediction) else other[NONE] + other[OTHER],
     )
+    tally.add_ratio("epithelium_dice", 2 * epithelium[EPITHELIUM], epithelium.sum() + both[EPITHELIUM])
+    tally.add_ratio("stroma_dice", 2 * stroma[STROMA], stroma.sum() + both[STROMA])
+    tally.add_ratio("called_neither", both[NONE] + both[OTHER], both.sum())
+    tally.add_ratio("right_other", 0 if _is_missed(prediction) else other[NONE] + other[OTHER], other.sum())
     if called_either := both[EPITHELIUM] + both[STROMA]:
         error = 100 * (both[STROMA] / called_either - stroma.sum() / both.sum())
-        tally.count(ratios=1, ratio_error=error, ratio_error_size=abs(error))
+        tally.add_ratio("stroma_percent_bias", error)
+        tally.add_ratio("stroma_percent_error", abs(error))
     _add_pixel_scores(tally, prediction, positive=mask == EPITHELIUM, negative=mask == STROMA)
-    wrong = ratio(tally.counts["fn"] + tally.counts["fp"], float(both.sum()))
-    if wrong:
+    if wrong := ratio(tally.counts["fn"] + tally.counts["fp"], float(both.sum())):
         yield _wrong_map(sample, called, wrong, "labelled pixels")
-
-
-def measure_masks(tally: Tally) -> Values:
-    counts = tally.counts
-    epithelium, stroma = counts["tp"] + counts["fn"], counts["fp"] + counts["tn"]
-    called = counts["called_epithelium"] + counts["called_stroma"]
-    return measure_two_classes(tally) | {
-        "epithelium_dice": ratio(2 * counts["tp"], epithelium + counts["called_epithelium"]),
-        "stroma_dice": ratio(2 * counts["tn"], stroma + counts["called_stroma"]),
-        "called_neither": ratio(epithelium + stroma - called, epithelium + stroma),
-        "stroma_percent_bias": ratio(counts["ratio_error"], counts["ratios"]),
-        "stroma_percent_error": ratio(counts["ratio_error_size"], counts["ratios"]),
-        "right_other": ratio(counts["other_right"], counts["other"]),
-    }
 
 
 def score_tile(tally: Tally, sample: Sample, prediction: Prediction) -> Iterator[Mistake]:
     """Every tile weighs the same, whatever its size."""
     truth = min(TISSUE_OF_LABEL[sample.label or ""], OTHER)
     called = np.zeros((1, 1), np.uint8) if prediction.tissue is None else prediction.tissue
-    shares = (
-        np.bincount(called.clip(max=OTHER).ravel(), minlength=4) / called.size * (not _is_missed(prediction))
-    )
+    pixels = np.bincount(called.clip(max=OTHER).ravel(), minlength=4)
+    shares, is_epithelium = pixels / called.size * (not _is_missed(prediction)), truth == EPITHELIUM
     # Fat may as well be left out as glass: either way it enters no measurement.
     shares[OTHER] += shares[NONE]
-    tally.count(tiles=1, right=shares[truth], called_epithelium=shares[EPITHELIUM])
-    tally.count(tiles_right=shares[truth] > 0 and shares[1:].argmax() + 1 == truth)
-    tally.count(**{f"tiles_{sample.label}": 1, f"right_{sample.label}": shares[truth]})
+    tally.add_ratio("accuracy", shares[truth])
+    tally.add_ratio(f"right_{sample.label}", shares[truth])
+    tally.add_ratio("tile_accuracy", shares[truth] > 0 and shares[1:].argmax() + 1 == truth)
+    tally.add_ratio("f1", 2 * is_epithelium * shares[EPITHELIUM], is_epithelium + shares[EPITHELIUM])
     if sample.label == "lymphocytes":
-        tally.count(lymphocytes_not_epithelium=shares[STROMA] + shares[OTHER])
-    is_positive = np.full(called.shape, truth == EPITHELIUM)
+        tally.add_ratio("lymphocytes_not_epithelium", shares[STROMA] + shares[OTHER])
+    is_positive = np.full(called.shape, is_epithelium)
     _add_pixel_scores(tally, prediction, positive=is_positive, negative=~is_positive)
     if wrong := 1 - shares[truth]:
         yield _wrong_map(sample, called, wrong, f"{sample.label},")
 
 
 def measure_tiles(tally: Tally) -> Values:
-    counts = tally.counts
-    epithelium = counts["tiles_epithelium"]
-    f1 = ratio(2 * counts["right_epithelium"], epithelium + counts["called_epithelium"])
-    return {
-        "accuracy": ratio(counts["right"], counts["tiles"]),
-        "f1": f1 if epithelium else None,
-        "auc": area_under_roc(tally),
-        "tile_accuracy": ratio(counts["tiles_right"], counts["tiles"]),
-        **{
-            f"right_{name}": ratio(counts[f"right_{name}"], counts[f"tiles_{name}"])
-            for name in TISSUE_OF_LABEL
-        },
-        "lymphocytes_not_epithelium": ratio(
-            counts["lymphocytes_not_epithelium"], counts["tiles_lymphocytes"]
-        ),
-    }
+    values: Values = {**tally.ratios(), "auc": area_under_roc(tally)}
+    return values if "right_epithelium" in values else values | {"f1": None}
 
 
 def score_patch(tally: Tally, sample: Sample, prediction: Prediction) -> Iterator[Mistake]:
@@ -138,7 +112,7 @@ def score_lesion(tally: Tally, sample: Sample, prediction: Prediction) -> Iterat
         is_scored &= cv2.resize(read_outlines(sample).astype(np.uint8), is_scored.shape[::-1]) > 0
     called = prediction.lesion[is_scored]
     kept = np.count_nonzero(called == Lesion.INVASIVE)
-    tally.count(**{f"epithelium_{sample.label}": called.size, f"kept_{sample.label}": kept})
+    tally.add_ratio(f"kept_{sample.label}", kept, called.size)
     if is_positive and len(may_be) > 1:  # in situ or invasive: neither answer is wrong
         return
     share = kept / max(called.size, 1)
@@ -147,11 +121,3 @@ def score_lesion(tally: Tally, sample: Sample, prediction: Prediction) -> Iterat
         gallery = "Carcinoma left out" if is_positive else "Kept as invasive"
         caption = f"{sample.label}, {100 * share:.0f} % of the epithelium kept"
         yield Mistake(gallery, wrong, sample, caption, called=shrunk(prediction.lesion), classes=Lesion)
-
-
-def measure_lesions(tally: Tally) -> Values:
-    counts = tally.counts
-    return measure_two_classes(tally) | {
-        f"kept_{label}": ratio(counts[f"kept_{label}"], counts[f"epithelium_{label}"])
-        for label in LESIONS_OF_LABEL
-    }

@@ -1,4 +1,4 @@
-"""From counts to measurements, with intervals over cases. One that is undefined is None, never 0."""
+"""From counts to measurements, with intervals over cases. One that is undefined is None or absent, never 0."""
 
 import math
 from collections import defaultdict
@@ -56,7 +56,8 @@ def measure_two_classes(tally: Tally) -> Values:
     if not (tp + fn and fp + tn):
         # With one class in the labels these are 0 or 1 whatever the model does, or flatter it.
         values |= dict.fromkeys(("f1", "ppv", "npv", "fdr"))
-    return values | {"precision": values["ppv"], "recall": values["tpr"], "auc": area_under_roc(tally)}
+    values |= {"precision": values["ppv"], "recall": values["tpr"], "auc": area_under_roc(tally)}
+    return values | tally.ratios()
 
 
 def average_precision(tally: Tally) -> float | None:
@@ -74,7 +75,8 @@ def estimate(
     """
     poolings = _poolings(cases, measure)
     if baseline is not None:
-        poolings = {name: poolings[name] - others for name, others in _poolings(baseline, measure).items()}
+        others = _poolings(baseline, measure)
+        poolings = {name: values - others[name] for name, values in poolings.items() if name in others}
     estimates = {}
     for name, values in poolings.items():
         (whole,), resampled, without_one = np.split(values, [1, 1 + RESAMPLES])
@@ -104,4 +106,4 @@ def _poolings(cases: Sequence[Tally], measure: Callable[[Tally], Values]) -> dic
     weights = np.random.default_rng(0).multinomial(len(cases), [1 / len(cases)] * len(cases), RESAMPLES)
     rows = [total, *(weights.astype(float) @ table), *(total - table)] if len(cases) > 1 else [total]
     measured = list(map(pooled, rows))
-    return {name: np.array([values[name] for values in measured], float) for name in measured[0]}
+    return {name: np.array([values.get(name) for values in measured], float) for name in measured[0]}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mitostroma.classes import Cell
 from mitostroma.datasets import MITOSIS, Sample, read_cells, read_outlines, read_points
-from mitostroma.evaluation.metrics import Values, average_precision, measure_two_classes, ratio
+from mitostroma.evaluation.metrics import Values, average_precision, ratio
 from mitostroma.evaluation.mistakes import Mistake
 from mitostroma.evaluation.predictor import Prediction
 from mitostroma.evaluation.tally import MATCH_UM, Tally, match
@@ -22,6 +22,7 @@ FORM_OF_ATYPICAL = {
     **dict.fromkeys(("false", "no", "0"), "normal"),
 }
 CELL_MATCH_UM = 3.0  # the rule of Abousamra et al., ICCV 2021
+MOMENTS = ("found", "marked", "found2", "marked2", "product")  # of the fields' counts, for their correlation
 
 
 def score_field(tally: Tally, sample: Sample, prediction: Prediction) -> Iterator[Mistake]:
@@ -67,17 +68,10 @@ def score_candidate(tally: Tally, sample: Sample, prediction: Prediction) -> Ite
     tally.add_call(is_positive=is_positive, is_right=is_right, score=float(score))
     atypical = {name.lower(): value.lower() for name, value in sample.extra.items()}.get("atypical", "")
     if is_positive and (form := FORM_OF_ATYPICAL.get(atypical)):
-        tally.count(**{form: 1, f"{form}_found": is_right})
+        tally.add_ratio(f"recall_{form}", is_right)
     if not is_right:
         false = Mistake(FALSE, float(score), sample, f"look-alike, score {score:.2f}", tuple(centre))
         yield _missed(sample, centre, float(score)) if is_positive else false
-
-
-def measure_candidates(tally: Tally) -> Values:
-    return measure_two_classes(tally) | {
-        f"recall_{form}": ratio(tally.counts[f"{form}_found"], tally.counts[form])
-        for form in ("normal", "atypical")
-    }
 
 
 def _missed(sample: Sample, point_px: Points, score: float) -> Mistake:
@@ -123,22 +117,18 @@ def count_cells(tally: Tally, sample: Sample, nuclei: Detections | None) -> None
         found_px = nuclei.points_px[nuclei.classes == row] if nuclei else np.zeros((0, 2))
         partners = match(found_px, np.ones(len(found_px)), marks_px, CELL_MATCH_UM / sample.mpp)
         found, marked = len(found_px), len(marks_px)
-        sums = {"hits": int(np.sum(partners >= 0)), "found": found, "marked": marked}
-        sums |= {"found2": found**2, "marked2": marked**2, "product": found * marked}
-        tally.count(**{f"{row.key}_{name}": value for name, value in sums.items()})
+        tally.add_ratio(f"{row.key}_f1", 2 * np.count_nonzero(partners >= 0), found + marked)
+        tally.add_ratio(f"{row.key}_count_bias_percent", 100 * (found - marked), marked)
+        moments = found, marked, found**2, marked**2, found * marked
+        tally.count(**{f"{row.key}_{name}": value for name, value in zip(MOMENTS, moments, strict=True)})
 
 
 def measure_cells(tally: Tally) -> Values:
-    values: Values = {}
+    ratios, fields = tally.ratios(), tally.counts["fields"]
+    scores = [score for name, score in ratios.items() if name.endswith("_f1")]
+    values: Values = {"mean_f1": ratio(sum(scores), len(scores)), **ratios}
     for row in Cell.rows():
-        hits, found, marked, found2, marked2, product = (
-            tally.counts[f"{row.key}_{name}"]
-            for name in ("hits", "found", "marked", "found2", "marked2", "product")
-        )
-        fields = tally.counts["fields"]
+        found, marked, found2, marked2, product = (tally.counts[f"{row.key}_{name}"] for name in MOMENTS)
         spreads = (fields * found2 - found**2) * (fields * marked2 - marked**2)
-        values[f"{row.key}_f1"] = ratio(2 * hits, found + marked)
-        values[f"{row.key}_count_bias_percent"] = ratio(100 * (found - marked), marked)
         values[f"{row.key}_count_r"] = ratio(fields * product - found * marked, math.sqrt(max(spreads, 0)))
-    scores = [score for row in Cell.rows() if (score := values[f"{row.key}_f1"]) is not None]
-    return {"mean_f1": ratio(sum(scores), len(scores)), **values}
+    return values

@@ -16,6 +16,7 @@ MATCH_UM = 7.5  # the rule of the MIDOG challenges
 # Even steps of the logit, so that scores crowded near 0 or 1 are still told apart.
 THRESHOLDS = expit(np.linspace(-12, 12, 1201))
 BINS = len(THRESHOLDS) + 1
+WHOLE = "whole of "  # starts the name of the count that a ratio is divided by
 
 Counts = NDArray[np.float64]
 
@@ -66,6 +67,15 @@ class Tally:
     def count(self, **amounts: float) -> None:
         for name, amount in amounts.items():
             self.counts[name] += float(amount)
+
+    def add_ratio(self, name: str, part: float, whole: float = 1) -> None:
+        """Add to a measurement that is the sum of its parts over the sum of their wholes."""
+        self.count(**{name: part, WHOLE + name: whole})
+
+    def ratios(self) -> dict[str, float]:
+        """Return those measurements, except any that has nothing to divide by."""
+        wholes = {key.removeprefix(WHOLE): own for key, own in self.counts.items() if key.startswith(WHOLE)}
+        return {name: self.counts[name] / whole for name, whole in wholes.items() if whole > 0}
 
     def add_scores(self, *, positives: ArrayLike = (), negatives: ArrayLike = ()) -> None:
         """Scores lie in 0–1, and 0 passes no threshold."""

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import cv2
 import numpy as np
@@ -15,6 +14,7 @@ from torch import Tensor
 from mitostroma.classes import Lesion
 from mitostroma.datasets import LESIONS_OF_LABEL, NO_EPITHELIUM, Sample, Split, read_image, read_outlines
 from mitostroma.errors import InputError, ModelError
+from mitostroma.evaluation.tally import Tally
 from mitostroma.geometry import Rgb
 from mitostroma.models.card import Card
 from mitostroma.models.dense import DenseGraph
@@ -160,10 +160,10 @@ def _kept(
     network: LesionNetwork, device: torch.device, val: list[ValImage], threshold: float
 ) -> dict[str, float]:
     """Return the share of epithelium that counts as invasive, cell by cell, for the curves."""
-    counts: dict[str, Any] = defaultdict(lambda: np.zeros(2))
+    tally = Tally()
     for name, rgb, epithelium in val:
         invasive = softmax(dense.logits_on(network, device, rgb)[0], axis=0)[0]
         fine = cv2.resize(invasive, None, fx=STRIDE_PX, fy=STRIDE_PX)[: rgb.shape[0], : rgb.shape[1]]
         is_kept = fine[epithelium > 127] > 1 - threshold
-        counts[name] += is_kept.sum(), is_kept.size
-    return {f"val kept {name}": kept / total for name, (kept, total) in sorted(counts.items()) if total}
+        tally.add_ratio(f"val kept {name}", is_kept.sum(), is_kept.size)
+    return dict(sorted(tally.ratios().items()))

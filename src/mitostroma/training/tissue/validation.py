@@ -1,6 +1,5 @@
 """Running a tissue network that is still in training on whole fields, to label or to measure them."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product
@@ -66,17 +65,16 @@ class Validation:
                 self._images.append((field, read_image(field, mpp)))
 
     def measure(self, network: TissueNetwork, mpp: float) -> dict[str, float]:
-        pixels: dict[str, NDArray[np.int64]] = defaultdict(lambda: np.zeros(2, np.int64))
+        tally = Tally()
         for sample, rgb in self._images:
             if sample.mask or not sample.cells:
                 tissue = probabilities(network, self._device, rgb, self._mpp / mpp)[0]
                 labels = read_labels(sample, tissue.shape, 2 * self._mpp)
-                pixels[sample.cohort] += np.sum(tissue.argmax(axis=2) + 1 == labels), np.count_nonzero(labels)
-        values = {
-            f"val accuracy {cohort}": right / total for cohort, (right, total) in pixels.items() if total
-        }
+                right = np.count_nonzero(tissue.argmax(axis=2) + 1 == labels)
+                tally.add_ratio(f"accuracy {sample.cohort}", right, np.count_nonzero(labels))
         of_cells = measure_cells(_counted(self._cell_logits(network, mpp)))
-        return values | {f"val {name}": value for name, value in of_cells.items() if value and "f1" in name}
+        scores = {name: value for name, value in of_cells.items() if value and "f1" in name}
+        return {f"val {name}": value for name, value in (tally.ratios() | scores).items()}
 
     def calibrate_cells(self, network: TissueNetwork, mpp: float) -> float | None:
         """Shift the classes' logits and return the threshold, for the best mean F1, if val has enough nuclei.
