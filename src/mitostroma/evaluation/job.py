@@ -67,7 +67,7 @@ def compare(
 
 def _read_split(manifests: Sequence[Path], split: Split) -> list[Sample]:
     samples = read_manifests(manifests)
-    if chosen := [sample for sample in dict.fromkeys(samples) if sample.split == split]:
+    if chosen := [sample for sample in samples if sample.split == split]:
         return chosen
     present = " or ".join(sorted({sample.split for sample in samples}))
     raise InputError(f"{', '.join(map(str, manifests))}: no row has split {split}. Give --split {present}.")

@@ -70,13 +70,6 @@ class ConvNextEncoder(nn.Module):
         return features[1:]
 
 
-def conv_block(inputs: int, outputs: int, size: int, dilation: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(
-        inputs, outputs, size, padding=size // 2 * dilation, dilation=dilation, bias=False
-    )
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
 def gentle_adamw(network: nn.Module, learning_rate: float) -> torch.optim.Optimizer:
     """For a network whose `encoder` learns more slowly than the rest."""
     rest = nn.ModuleList(part for name, part in network.named_children() if name != "encoder")

@@ -2,9 +2,10 @@
 
 from torch import Tensor, nn
 from torch.nn import functional
+from torchvision.ops import Conv2dNormActivation
 
 from mitostroma.classes import Lesion
-from mitostroma.training.encoder import CONVNEXT_WIDTHS, ConvNextEncoder, conv_block
+from mitostroma.training.encoder import CONVNEXT_WIDTHS, ConvNextEncoder
 
 STRIDE_PX = 16
 LAST_BLOCKS = 6  # with more, a larger and slower network told the classes apart no better
@@ -18,10 +19,10 @@ class LesionNetwork(nn.Module):
     def __init__(self, *, pretrained: bool) -> None:
         super().__init__()
         self.encoder = ConvNextEncoder(pretrained=pretrained, last_blocks=LAST_BLOCKS)
-        self.local = conv_block(CONVNEXT_WIDTHS[2], WIDTH, 1)
-        self.context = conv_block(WIDTH, WIDTH, 1)
+        self.local = Conv2dNormActivation(CONVNEXT_WIDTHS[2], WIDTH, 1)
+        self.context = Conv2dNormActivation(WIDTH, WIDTH, 1)
         self.head = nn.Sequential(
-            conv_block(WIDTH, WIDTH // 2, 1), nn.Conv2d(WIDTH // 2, len(Lesion.rows()), 1)
+            Conv2dNormActivation(WIDTH, WIDTH // 2, 1), nn.Conv2d(WIDTH // 2, len(Lesion.rows()), 1)
         )
 
     def forward(self, rgb: Tensor) -> Tensor:

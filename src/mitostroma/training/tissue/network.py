@@ -3,20 +3,16 @@
 from collections.abc import Sequence
 
 from torch import Tensor, nn
-from torch.nn import functional
+from torchvision.ops import Conv2dNormActivation
 
 from mitostroma.classes import Cell, Tissue
-from mitostroma.training.encoder import WIDTHS, conv_block
+from mitostroma.training.encoder import WIDTHS
 
 MAP_STRIDE_PX = 4
 CELL_STRIDE_PX = 2  # lymphocytes lie as close as 5 µm, and each needs a peak of its own
 REGION_WIDTH = 96
 BORDER_WIDTH = 48
 HEAD_WIDTH = 32
-
-
-def _doubled(maps: Tensor) -> Tensor:
-    return functional.interpolate(maps, scale_factor=2, mode="nearest")
 
 
 class TissueNetwork(nn.Module):
@@ -29,16 +25,17 @@ class TissueNetwork(nn.Module):
         super().__init__()
         finer = MAP_STRIDE_PX // CELL_STRIDE_PX
         self.encoder = encoder
-        self.coarse = conv_block(widths[2], REGION_WIDTH, 1)
-        self.context = conv_block(REGION_WIDTH, REGION_WIDTH, 3, dilation=2)
-        self.middle = conv_block(widths[1], REGION_WIDTH, 1)
-        self.regions = conv_block(REGION_WIDTH, BORDER_WIDTH, 3)
-        self.fine = conv_block(widths[0], BORDER_WIDTH, 1)
+        self.doubled = nn.Upsample(scale_factor=2)
+        self.coarse = Conv2dNormActivation(widths[2], REGION_WIDTH, 1)
+        self.context = Conv2dNormActivation(REGION_WIDTH, REGION_WIDTH, 3, dilation=2)
+        self.middle = Conv2dNormActivation(widths[1], REGION_WIDTH, 1)
+        self.regions = Conv2dNormActivation(REGION_WIDTH, BORDER_WIDTH, 3)
+        self.fine = Conv2dNormActivation(widths[0], BORDER_WIDTH, 1)
         self.map_head = nn.Sequential(
-            conv_block(BORDER_WIDTH, HEAD_WIDTH, 3), nn.Conv2d(HEAD_WIDTH, len(Tissue.rows()), 1)
+            Conv2dNormActivation(BORDER_WIDTH, HEAD_WIDTH, 3), nn.Conv2d(HEAD_WIDTH, len(Tissue.rows()), 1)
         )
         self.cell_head = nn.Sequential(
-            conv_block(BORDER_WIDTH, BORDER_WIDTH, 3),
+            Conv2dNormActivation(BORDER_WIDTH, BORDER_WIDTH, 3),
             nn.Conv2d(BORDER_WIDTH, (1 + len(Cell.rows())) * finer**2, 1),
             nn.PixelShuffle(finer),
         )
@@ -50,6 +47,6 @@ class TissueNetwork(nn.Module):
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
         fine, middle, coarse = self.encoder(rgb)
         coarse = self.coarse(coarse)
-        regions = self.regions(self.middle(middle) + _doubled(coarse + self.context(coarse)))
-        features = self.fine(fine) + _doubled(regions)
+        regions = self.regions(self.middle(middle) + self.doubled(coarse + self.context(coarse)))
+        features = self.fine(fine) + self.doubled(regions)
         return self.map_head(features), self.cell_head(features)

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torchvision.ops import Conv2dNormActivation
 
 from mitostroma.training.loop import Stage, fit
 from mitostroma.training.run import Run
@@ -19,15 +20,6 @@ Batch = tuple[NDArray[np.float32], NDArray[np.bool_]]  # the network's input, an
 Draw = Callable[[np.random.Generator], Batch]
 
 
-def _convolution(
-    inputs: int, outputs: int, size: int, *, stride: int = 1, norm: bool = True
-) -> nn.Sequential:
-    layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2 if stride == 1 else 0, bias=not norm)
-    if not norm:
-        nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs) if norm else nn.Identity(), nn.ReLU(inplace=True))
-
-
 class AlexNet(nn.Module):
     """For 71 px patches, which its poolings bring to one cell. Batch norm replaces local response norm."""
 
@@ -35,13 +27,13 @@ class AlexNet(nn.Module):
         super().__init__()
         first, second, middle, dense = (max(round(width * full), 1) for full in (96, 256, 384, 4096))
         self.layers = nn.Sequential(
-            _convolution(3, first, 11, stride=4),
+            Conv2dNormActivation(3, first, 11, stride=4, padding=0),
             nn.MaxPool2d(3, 2),
-            _convolution(first, second, 5),
+            Conv2dNormActivation(first, second, 5),
             nn.MaxPool2d(3, 2),
-            _convolution(second, middle, 3),
-            _convolution(middle, middle, 3),
-            _convolution(middle, second, 3),
+            Conv2dNormActivation(second, middle, 3),
+            Conv2dNormActivation(middle, middle, 3),
+            Conv2dNormActivation(middle, second, 3),
             nn.MaxPool2d(3, 2),
             nn.Flatten(),
             nn.Linear(second, dense),
@@ -54,8 +46,7 @@ class AlexNet(nn.Module):
         )
 
     def forward(self, image: Tensor) -> Tensor:
-        logits: Tensor = self.layers((image - MID_TONE) / TONE_SPREAD)
-        return logits
+        return self.layers((image - MID_TONE) / TONE_SPREAD)
 
 
 class UNet(nn.Module):
@@ -65,11 +56,14 @@ class UNet(nn.Module):
         super().__init__()
         widths = [width * 2**level for level in range(U_NET_LEVELS)]
 
+        def convolution(inputs: int, outputs: int) -> nn.Module:
+            block = Conv2dNormActivation(inputs, outputs, norm_layer=nn.BatchNorm2d if batch_norm else None)
+            if not batch_norm:
+                nn.init.kaiming_normal_(block[0].weight, nonlinearity="relu")
+            return block
+
         def pair(inputs: int, outputs: int) -> nn.Sequential:
-            return nn.Sequential(
-                _convolution(inputs, outputs, 3, norm=batch_norm),
-                _convolution(outputs, outputs, 3, norm=batch_norm),
-            )
+            return nn.Sequential(convolution(inputs, outputs), convolution(outputs, outputs))
 
         self.down = nn.ModuleList(pair(*step) for step in pairwise([channels, *widths]))
         self.enlarge = nn.ModuleList(nn.ConvTranspose2d(*step, 2, 2) for step in pairwise(widths[::-1]))
@@ -84,8 +78,7 @@ class UNet(nn.Module):
         features = levels.pop()
         for enlarge, up in zip(self.enlarge, self.up, strict=True):
             features = up(torch.cat([levels.pop(), enlarge(features)], dim=1))
-        logits: Tensor = self.maps(features)
-        return logits
+        return self.maps(features)
 
 
 def learn(
