@@ -24,13 +24,7 @@ from mitostroma.models.interfaces import Window
 from mitostroma.models.runners import build_detector
 from mitostroma.papers.jimenez.training.fields import Preparation
 from mitostroma.papers.jimenez.training.networks import AlexNet, UNet
-from mitostroma.papers.jimenez.training.patches import (
-    balanced,
-    evened_by_case,
-    false_candidates,
-    false_mitoses,
-    mitoses,
-)
+from mitostroma.papers.jimenez.training.patches import balanced, false_candidates, false_mitoses, mitoses
 from mitostroma.papers.jimenez.training.unet import Mosaics, true_maps
 from mitostroma.training.job import train
 from mitostroma.training.run import Deadline, Run
@@ -174,7 +168,7 @@ def test_batches_are_balanced_and_masks_turn_with_their_patches(tmp_path):
 def test_a_patient_with_nine_times_the_mitoses_weighs_three_times_as_much(tmp_path):
     many = prepared_field(tmp_path, MPP)
     few = replace(many, sample=replace(many.sample, case="other"), mitoses_px=many.mitoses_px[:1])
-    rows = evened_by_case(mitoses([many, few])).rows
+    rows = mitoses([many, few]).evened_by_case().rows
     np.testing.assert_allclose(np.bincount(rows["field"], rows["weight"]), [0.75, 0.25])
 
 

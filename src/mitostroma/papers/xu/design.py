@@ -6,9 +6,6 @@ from pydantic import Field, model_validator
 
 from mitostroma.strict import Strict
 
-RegionKind = Literal["sw", "slic", "ncut"]
-FeatureKind = Literal["dcnn", "color", "lbp", "perception"]
-ClassifierKind = Literal["smc", "svm"]
 Overlap = Literal["most-confident", "mean"]
 SizePx = Annotated[int, Field(ge=16, le=256)]
 
@@ -21,9 +18,9 @@ BinEdges = Annotated[list[float], Field(min_length=VARIANCE_BINS - 1, max_length
 class Design(Strict):
     """A card's `parameters`. Sizes are in pixels at the card's scale."""
 
-    features: FeatureKind
-    regions: RegionKind
-    classifier: ClassifierKind
+    features: Literal["dcnn", "color", "lbp", "perception"]
+    regions: Literal["sw", "slic", "ncut"]
+    classifier: Literal["smc", "svm"]
     size_px: SizePx  # a window's side, or the side of a square as large as the mean superpixel
     step_px: int = Field(ge=4)  # between windows
     overlap: Overlap  # what a pixel takes from the windows that hold it

@@ -57,9 +57,8 @@ def affinities(lab: NDArray[np.float32]) -> sparse.csr_array:
         firsts.append(first)
         seconds.append(first + steps[-1])
     weights = np.exp(-np.concatenate(strengths).astype(float) / CONTOUR_SCALE) + WEAKEST_TIE
-    one_way = sparse.coo_array(
-        (weights, (np.concatenate(firsts), np.concatenate(seconds))), (nodes.size,) * 2
-    )
+    ends = np.concatenate(firsts), np.concatenate(seconds)
+    one_way = sparse.coo_array((weights, ends), (nodes.size, nodes.size))
     return (one_way + one_way.T).tocsr()
 
 

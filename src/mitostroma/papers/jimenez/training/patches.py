@@ -64,6 +64,12 @@ class Patches:
         rows["weight"] *= total / (rows["weight"].sum() or 1)
         return Patches(self.fields, rows)
 
+    def evened_by_case(self) -> "Patches":
+        """Weigh a case by the root of its count: a few patients hold most of a set's mitoses."""
+        cases = np.array([field.sample.case for field in self.fields])[self.rows["field"]]
+        _, which, counts = np.unique(cases, return_inverse=True, return_counts=True)
+        return self.weighing(1, 1 / np.sqrt(counts[which].astype(np.float64)))
+
     def rotated(self) -> "Patches":
         """Return each patch at each of the paper's four angles."""
         rows = self.rows.repeat(len(ANGLES_DEG))
@@ -108,13 +114,6 @@ def mitoses(fields: Sequence[Field], *, on_candidates: bool = False) -> Patches:
             has_one = distance_px * field.mpp <= SAME_CELL_UM
             moved_px[has_one] = field.candidates_px[nearest[has_one]]
     return Patches.at(fields, points_px, is_mitosis=True)
-
-
-def evened_by_case(patches: Patches) -> Patches:
-    """Weigh a case by the root of its count: a few patients hold most of a set's mitoses."""
-    cases = np.array([field.sample.case for field in patches.fields])[patches.rows["field"]]
-    _, which, counts = np.unique(cases, return_inverse=True, return_counts=True)
-    return patches.weighing(1, 1 / np.sqrt(counts[which].astype(np.float64)))
 
 
 def lookalikes(fields: Sequence[Field]) -> Patches:

@@ -13,14 +13,7 @@ from pydantic import Field
 from mitostroma.models.card import Card
 from mitostroma.papers.jimenez.training.fields import LOOKALIKE_BIT, MITOSIS_BIT, Preparation, derive_masks
 from mitostroma.papers.jimenez.training.networks import Batch, UNet, learn
-from mitostroma.papers.jimenez.training.patches import (
-    Patches,
-    balanced,
-    evened_by_case,
-    false_mitoses,
-    mitoses,
-    tinted,
-)
+from mitostroma.papers.jimenez.training.patches import Patches, balanced, false_mitoses, mitoses, tinted
 from mitostroma.papers.jimenez.unet import UNetParameters, mitosis_map, unet_input
 from mitostroma.strict import Strict
 from mitostroma.training.calibration import calibrate_detector
@@ -99,7 +92,7 @@ class UNetSettings(Mosaics):
 def train(run: Run, settings: UNetSettings) -> Card:
     target, splits = Preparation(settings.mpp, with_masks=True).read(run, {"train": 0.2, "val": 0.05})
     training, validation = (
-        balanced(evened_by_case(mitoses(fields)), lookalike_share=settings.lookalike_share)
+        balanced(mitoses(fields).evened_by_case(), lookalike_share=settings.lookalike_share)
         for fields in splits
     )
     validation = validation.draw(VAL_IMAGES * settings.mosaic**2, run.random("val"))

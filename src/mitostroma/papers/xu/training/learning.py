@@ -1,7 +1,6 @@
 """Training the network: greedily layer by layer, a coarse and a fine sweep, and then all layers at length."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -35,8 +34,6 @@ SWEEP = {
 TRIAL_VAL_REGIONS = 1500
 EXPORT_S = 10
 
-Validate = Callable[[], dict[str, float]]
-
 
 class Lesson:
     """What the network learns from, which is the same for both classifiers."""
@@ -62,7 +59,7 @@ class Lesson:
             rates = min(losses, key=losses.__getitem__)
             trials += [{"round": name, **each._asdict(), "val_loss": loss} for each, loss in losses.items()]
         stage = Stage(name="network", steps=settings.steps, share=1, readings=8, keep_best="val loss")
-        self._fit(self.run, stage, network, rates, partial(_validate, self.run, network, self.val))
+        self._fit(self.run, stage, network, rates)
         return layers, head, {**rates._asdict(), "sweep": trials}
 
     def _layer_by_layer(self, rates: Rates) -> tuple[nn.Sequential, nn.Linear]:
@@ -103,9 +100,7 @@ class Lesson:
         losses = self.run.remember(f"{name}-sweep", try_all)["losses"].tolist()
         return dict(zip(candidates, losses, strict=False))
 
-    def _fit(
-        self, run: Run, stage: Stage, network: nn.Module, rates: Rates, validate: Validate = dict
-    ) -> None:
+    def _fit(self, run: Run, stage: Stage, network: nn.Module, rates: Rates) -> None:
         settings, device = self.settings, run.device
         weights = [weight for weight in network.to(device).parameters() if weight.requires_grad]
         kind = OPTIMIZERS[settings.optimizer]
@@ -118,7 +113,8 @@ class Lesson:
             logits = network(_augmented(images, random) if settings.augment else images)
             return cross_entropy(logits, torch.from_numpy(batch.classes).to(device))
 
-        fit(run, stage, network, optimizer, batch_loss, validate)
+        validate = partial(_validate, run, network, self.val)
+        fit(run, stage, network, optimizer, batch_loss, validate if stage.keep_best else dict)
 
 
 def _augmented(images: Tensor, random: np.random.Generator) -> Tensor:

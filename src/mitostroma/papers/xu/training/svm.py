@@ -24,20 +24,6 @@ from mitostroma.training.run import Arrays, Run
 # C, and gamma times the number of features. The likeliest come first, since `--minutes` may end the search.
 GRID = [(cost, gamma) for gamma in (0.3, 0.06, 1.5) for cost in (1, 10, 0.1, 100)]
 
-# The kernel as one matrix product, which is far faster than the SVM operator of ONNX:
-# −‖x − s‖² = 2 x·s − ‖x‖² − ‖s‖², with the features x and the support vectors s scaled by √gamma.
-SVM_NODES = """
-    centred = Sub(features, mean)
-    scaled = Mul(centred, scale)
-    products = Gemm <alpha = 2.0, beta = -1.0, transB = 1> (scaled, support, support_squares)
-    axes = Constant <value_ints = [1]> ()
-    squares = ReduceSumSquare(scaled, axes)
-    exponents = Sub(products, squares)
-    kernel = Exp(exponents)
-    logits = Gemm <transB = 1> (kernel, weights, biases)
-    probabilities = Softmax(logits)
-"""
-
 
 def train_svm(
     run: Run, settings: XuSettings, examples: SubImages, features: Features, path: Path
@@ -95,10 +81,20 @@ def _search(run: Run, features: NDArray[Any], classes: Rows, folds: list[tuple[R
 
 
 def _save(path: Path, feature_count: int, **constants: ArrayLike) -> None:
+    # The kernel as one matrix product, which is far faster than the SVM operator of ONNX:
+    # −‖x − s‖² = 2 x·s − ‖x‖² − ‖s‖², with the features x and the support vectors s scaled by √gamma.
     model = onnx.parser.parse_model(f"""
         <ir_version: 9, opset_import: ["": {OPSET}]>
         classifier (float[regions, {feature_count}] features) => (float[regions, 2] probabilities) {{
-            {SVM_NODES}
+            centred = Sub(features, mean)
+            scaled = Mul(centred, scale)
+            products = Gemm <alpha = 2.0, beta = -1.0, transB = 1> (scaled, support, support_squares)
+            axes = Constant <value_ints = [1]> ()
+            squares = ReduceSumSquare(scaled, axes)
+            exponents = Sub(products, squares)
+            kernel = Exp(exponents)
+            logits = Gemm <transB = 1> (kernel, weights, biases)
+            probabilities = Softmax(logits)
         }}
     """)
     for name, values in constants.items():
