@@ -88,22 +88,20 @@ def calibrate_detector(run: Run, card: Card, *, to_probabilities: bool = False) 
     predictor = Predictor(Model(run.out, card, ""), alone=True)
     marked = [row for row in run.split("val") if row.points]
     share = 0.4 if run.init else 0.8  # the starting model then runs on the same fields
-    fields: Predictions = {
-        row: predictor(row) for row in run.each("Threshold", marked, share=share, at_least=2)
-    }
+    fields = {row: predictor(row) for row in run.each("Threshold", marked, share=share, at_least=2)}
     pooled = _pooled(card, fields)
     if pooled.positives.sum() < (FEWEST_TO_REPLACE if run.init else 1):
         return _uncalibrated(run, card)
     if to_probabilities:
-        line = fit_probabilities(pooled)
-        fields = _rescored(fields, *line)
-        card = card.model_copy(update={"parameters": card.parameters | {"calibration": list(line)}})
+        slope, intercept = fit_probabilities(pooled)
+        for sample, found in fields.items():
+            fields[sample] = replace(found, scores=expit(slope * logit(found.scores) + intercept))
+        card = card.model_copy(update={"parameters": card.parameters | {"calibration": [slope, intercept]}})
     threshold = choose_threshold(_pooled(card, fields))
     if run.init:  # the best threshold of a few patients suits others badly
         weights = pooled.positives.sum(), START_WORTH_MITOSES
-        threshold = float(
-            expit(np.average(logit([threshold, _as_strict(run.init, fields)]), weights=weights))
-        )
+        logits = logit([threshold, _as_strict(run.init, fields)])
+        threshold = float(expit(np.average(logits, weights=weights)))
     threshold = round(threshold, 4)
     card = card.model_copy(update={"threshold": threshold})
     cohorts = _cross_validate(Model(run.out, card, ""), fields)
@@ -127,22 +125,15 @@ def _pooled(card: Card, predictions: Predictions) -> Tally:
     return weigh_equally(cohorts.values())
 
 
-def _rescored(predictions: Predictions, slope: float, intercept: float) -> Predictions:
-    return {
-        sample: replace(found, scores=expit(slope * logit(found.scores) + intercept))
-        for sample, found in predictions.items()
-    }
-
-
 def _cross_validate(model: Model, fields: Predictions) -> list[Evaluation]:
     """Score each case at a threshold that was chosen without it, where other cases have mitoses."""
     cohorts = {sample.cohort: Evaluation(model, sample.cohort, "val", "points") for sample in fields}
     cases = sorted({sample.case for sample in fields})
     for fold in range(min(len(cases), MOST_FOLDS)):
         left_out, card = set(cases[fold::MOST_FOLDS]), model.card
-        others = {item: found for item, found in fields.items() if item.case not in left_out}
-        if _pooled(card, others).positives.sum():
-            card = card.model_copy(update={"threshold": choose_threshold(_pooled(card, others))})
+        others = _pooled(card, {item: found for item, found in fields.items() if item.case not in left_out})
+        if others.positives.sum():
+            card = card.model_copy(update={"threshold": choose_threshold(others)})
         for sample in (item for item in fields if item.case in left_out):
             cohorts[sample.cohort].add(sample.case, score(card, sample, fields[sample])[0])
     return list(cohorts.values())

@@ -14,7 +14,7 @@ from onnxscript import optimizer
 from torch import nn
 
 from mitostroma.errors import ModelError
-from mitostroma.files import atomic_path
+from mitostroma.files import write_bytes
 from mitostroma.models.folder import FLOAT_FOLDER, Model
 
 OPSET = 20  # the first with GELU as one operator
@@ -48,8 +48,7 @@ def export(network: nn.Module, path: Path, shape: tuple[int, ...], *, any_size: 
     model = program.model_proto
     _strip_source_paths(model)
     _halve_weights(model.graph)
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(model.SerializeToString())
+    write_bytes(path, model.SerializeToString())
 
 
 def restore(network: nn.Module, model: Model, graph_name: str) -> None:
@@ -89,6 +88,5 @@ def _halve_weights(graph: onnx.GraphProto) -> None:
             widened = f"{tensor.name}.widened"
             for node in graph.node:
                 node.input[:] = [widened if name == tensor.name else name for name in node.input]
-            graph.node.insert(
-                0, helper.make_node("Cast", [tensor.name], [widened], to=onnx.TensorProto.FLOAT)
-            )
+            cast = helper.make_node("Cast", [tensor.name], [widened], to=onnx.TensorProto.FLOAT)
+            graph.node.insert(0, cast)

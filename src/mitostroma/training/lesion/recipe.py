@@ -82,9 +82,7 @@ class EpitheliumFinder:
         if sample.outlines:
             epithelium[cv2.resize(read_outlines(sample).astype(np.uint8), rgb.shape[1::-1]) == 0] = 0
         size = [max(round(side * self._card.mpp / mpp), 1) for side in rgb.shape[1::-1]]
-        both = np.asarray(
-            cv2.resize(np.dstack([rgb, epithelium]), size, interpolation=cv2.INTER_AREA), np.uint8
-        )
+        both = cv2.resize(np.dstack([rgb, epithelium]), size, interpolation=cv2.INTER_AREA).astype(np.uint8)
         return both[..., :3], both[..., 3]
 
 

@@ -40,12 +40,10 @@ class LesionSampler(DenseSampler):
 
     def add(self, sample: Sample, rgb: Rgb, epithelium: Pixels) -> None:
         """Keep an image, with the map `epithelium`, from 0 to 255, as its fourth channel."""
-        width = rgb.shape[1]
-        places = np.flatnonzero(epithelium > 127)
-        if len(places) <= LEAST_EPITHELIUM * epithelium.size:
+        places_px = np.argwhere(epithelium > 127)[:, ::-1].astype(float)
+        if len(places_px) <= LEAST_EPITHELIUM * epithelium.size:
             return
-        chosen = self._run.random("spots", sample.image.name).choice(places, SPOTS_PER_IMAGE)
-        spots_px = np.column_stack([chosen % width, chosen // width]).astype(float)
+        spots_px = self._run.random("spots", sample.image.name).choice(places_px, SPOTS_PER_IMAGE)
         self._tones.learn(sample, rgb)
         image = StoredImage(sample, self._mpp, self.store.add(np.dstack([rgb, epithelium])), spots_px)
         self.images[sample.label or ""][sample.cohort].append(image)

@@ -45,7 +45,7 @@ SMALL: tuple[CropKind, ...] = ("tile", "patch")
 @dataclass(frozen=True)
 class TissueImage(StoredImage):
     kind: CropKind
-    targets: tuple[Stored, Stored]  # the map's planes and the cells', at half of the image's size
+    targets: Sequence[Stored]  # the map's planes and the cells', at half of the image's size
     labelled_um2: float
     odds: float = 1  # against the other images of its case
 
@@ -79,9 +79,8 @@ def _scattered(below: Example, above: Example, mpp: float, random: np.random.Gen
     peaks = np.ascontiguousarray(above[1][..., MAP_PLANES:-1].max(axis=2))
     centres = np.argwhere((peaks > 127) & (peaks >= cv2.dilate(peaks, np.ones((3, 3), np.uint8))))
     opacity = np.zeros(below[0].shape[:2], np.float32)
-    for row, column in (
-        CELL_STRIDE_PX * (random.permutation(centres)[: random.integers(5, 40)] + 0.5)
-    ).astype(int):
+    chosen = random.permutation(centres)[: random.integers(5, 40)]
+    for row, column in (CELL_STRIDE_PX * (chosen + 0.5)).astype(int):
         radius_px = round(SCATTERED_RADIUS_UM * random.uniform(0.8, 1.2) / mpp)
         cv2.circle(opacity, (int(column), int(row)), radius_px, 1, cv2.FILLED)
     return _laid_over(below, above, np.asarray(cv2.GaussianBlur(opacity, (0, 0), 1 / mpp), np.float32))
@@ -170,15 +169,12 @@ class TissueSampler(DenseSampler):
         known[..., -1] -= settled.sum(axis=2)
         peaks = cells[..., :1] * classes / classes.sum(axis=2, keepdims=True)
         marked += (1 - marked[..., -1:]) * np.dstack([peaks, np.ones_like(mistaken)])
-        tissue_planes, cell_planes = (
-            np.rint(255 * each.clip(0, 1)).astype(np.uint8) for each in (known, marked)
-        )
-        filled = replace(image, targets=(self.store.add(tissue_planes), self.store.add(cell_planes)))
+        planes = (np.rint(255 * each.clip(0, 1)).astype(np.uint8) for each in (known, marked))
+        filled = replace(image, targets=[self.store.add(each) for each in planes])
         if image.kind == "no_epithelium":  # most of such a slide is easy, so seek what misled the teacher
             odds = (mistaken + EASY_ODDS) * (left[..., 0] < 0.5)
-            filled = replace(
-                filled, spots_px=2 * self._spots(image.sample, odds), odds=float(odds.mean()) + 1e-6
-            )
+            spots_px = 2 * self._spots(image.sample, odds)
+            filled = replace(filled, spots_px=spots_px, odds=float(odds.mean()) + 1e-6)
         if image.labelled_um2:
             same_case = self.images[image.kind][image.sample.cohort][image.sample.case]
             same_case[[other.pixels for other in same_case].index(image.pixels)] = filled
@@ -214,10 +210,8 @@ class TissueSampler(DenseSampler):
         if not odds.any():
             return np.zeros((0, 2))
         random, shares = self._run.random("spots", sample.image.name), odds.ravel().astype(float)
-        rows, columns = np.divmod(
-            random.choice(odds.size, SPOTS_PER_IMAGE, p=shares / shares.sum()), odds.shape[1]
-        )
-        return np.column_stack([columns, rows]).astype(float)
+        chosen = random.choice(odds.size, SPOTS_PER_IMAGE, p=shares / shares.sum())
+        return np.column_stack(np.unravel_index(chosen, odds.shape)[::-1]).astype(float)
 
     def _file(self, image: TissueImage) -> None:
         sample = image.sample
