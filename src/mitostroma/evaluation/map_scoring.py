@@ -111,7 +111,7 @@ def score_lesion(tally: Tally, sample: Sample, prediction: Prediction) -> Iterat
     if sample.outlines:
         is_scored &= cv2.resize(read_outlines(sample).astype(np.uint8), is_scored.shape[::-1]) > 0
     called = prediction.lesion[is_scored]
-    kept = np.count_nonzero(called == Lesion.INVASIVE)
+    kept = int(np.sum(called == Lesion.INVASIVE))
     tally.add_ratio(f"kept_{sample.label}", kept, called.size)
     if is_positive and len(may_be) > 1:  # in situ or invasive: neither answer is wrong
         return

@@ -1,4 +1,4 @@
-"""From counts to measurements, with intervals over cases. One that is undefined is None or absent, never 0."""
+"""From counts to measurements, with intervals over cases. An undefined one is None or absent, never 0."""
 
 import math
 from collections import defaultdict

@@ -117,7 +117,7 @@ def count_cells(tally: Tally, sample: Sample, nuclei: Detections | None) -> None
         found_px = nuclei.points_px[nuclei.classes == row] if nuclei else np.zeros((0, 2))
         partners = match(found_px, np.ones(len(found_px)), marks_px, CELL_MATCH_UM / sample.mpp)
         found, marked = len(found_px), len(marks_px)
-        tally.add_ratio(f"{row.key}_f1", 2 * np.count_nonzero(partners >= 0), found + marked)
+        tally.add_ratio(f"{row.key}_f1", 2 * (partners >= 0).sum(), found + marked)
         tally.add_ratio(f"{row.key}_count_bias_percent", 100 * (found - marked), marked)
         moments = found, marked, found**2, marked**2, found * marked
         tally.count(**{f"{row.key}_{name}": value for name, value in zip(MOMENTS, moments, strict=True)})

@@ -1,7 +1,5 @@
 """Making an image look as if another lab had stained and scanned it."""
 
-from collections import defaultdict
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -26,9 +24,7 @@ class Tones:
     """
 
     def __init__(self) -> None:
-        self._sums: dict[tuple[str, str], Tone] = defaultdict(lambda: np.zeros((2, 3)))
-        self._weights: dict[tuple[str, str], int] = defaultdict(int)
-        self._cases: dict[str, list[str]] = defaultdict(list)
+        self._sums: dict[str, dict[str, tuple[Tone, int]]] = {}  # by cohort and case, with their pixel counts
 
     def learn(self, sample: Sample, rgb: Rgb) -> None:
         step = max(min(rgb.shape[:2]) // 48, 1)
@@ -36,20 +32,18 @@ class Tones:
         tissue = pixels[(pixels[:, 1] < GLASS_ABOVE) & pixels.any(axis=1)]
         if len(tissue) < len(pixels) / 4:
             return
-        key = sample.cohort, sample.case
-        if key not in self._sums:
-            self._cases[sample.cohort].append(sample.case)
-        self._sums[key] += len(tissue) * LOG_DENSITY[np.percentile(tissue, (50, 3), axis=0).astype(int)]
-        self._weights[key] += len(tissue)
+        tone = LOG_DENSITY[np.percentile(tissue, (50, 3), axis=0).astype(int)]
+        cases = self._sums.setdefault(sample.cohort, {})
+        total, count = cases.get(sample.case, (0, 0))
+        cases[sample.case] = total + len(tissue) * tone, count + len(tissue)
 
     def densities(self, sample: Sample, random: np.random.Generator) -> NDArray[np.float32]:
         """Return a (256, 3) table from the sample's bytes to densities, part of the way to another case's."""
         table = np.repeat(LOG_DENSITY[:, None], 3, axis=1)
-        own_key = sample.cohort, sample.case
-        if own_key in self._sums and random.random() < 0.6:
-            cohort = list(self._cases)[random.integers(len(self._cases))]
-            other_key = cohort, self._cases[cohort][random.integers(len(self._cases[cohort]))]
-            own, other = (self._sums[key] / self._weights[key] for key in (own_key, other_key))
+        if (own_sum := self._sums.get(sample.cohort, {}).get(sample.case)) and random.random() < 0.6:
+            cohort = list(self._sums.values())[random.integers(len(self._sums))]
+            other_sum = list(cohort.values())[random.integers(len(cohort))]
+            own, other = (total / count for total, count in (own_sum, other_sum))
             other = own + min(random.uniform(0.3, 1.3), 1) * (other - own)
             contrast = ((other[1] - other[0]) / (own[1] - own[0] + 1e-3)).clip(0.6, 1.6)
             table = other[0] + contrast * (table - own[0])

@@ -27,8 +27,6 @@ LAB_POWER = 0.6  # of its cases: a small lab is seen often, but not learnt by he
 TWO_SIDED_FACTOR = 4
 MOST_HEAD_START = 1.2
 
-Odds = dict[tuple[str, str], float]  # by label and cohort
-
 
 class LesionSampler(DenseSampler):
     """A cell's targets are its weight, its lab's head start, and a 1 for each class that it may be."""
@@ -59,11 +57,10 @@ class LesionSampler(DenseSampler):
         return right
 
     @cached_property
-    def _odds(self) -> Odds:
-        two_sided = {
-            cohort for label in self.images if not _may_invade(label) for cohort in self.images[label]
-        }
-        odds: Odds = {}
+    def _odds(self) -> dict[tuple[str, str], float]:
+        """By label and cohort."""
+        two_sided = {lab for label, labs in self.images.items() if not _may_invade(label) for lab in labs}
+        odds = {}
         for label, cohorts in self.images.items():
             sizes = {
                 cohort: len({image.sample.case for image in group}) ** LAB_POWER
@@ -104,7 +101,7 @@ def _may_invade(label: str) -> bool:
     return Lesion.INVASIVE in LESIONS_OF_LABEL[label]
 
 
-def _head_start(odds: Odds, cohort: str) -> float:
+def _head_start(odds: dict[tuple[str, str], float], cohort: str) -> float:
     """Return the log odds that a crop of this lab is invasive.
 
     They are added to the network's logit while it learns, so that it gains less from knowing a lab's look.

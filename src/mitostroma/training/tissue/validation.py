@@ -70,8 +70,8 @@ class Validation:
             if sample.mask or not sample.cells:
                 tissue = probabilities(network, self._device, rgb, self._mpp / mpp)[0]
                 labels = read_labels(sample, tissue.shape, 2 * self._mpp)
-                right = np.count_nonzero(tissue.argmax(axis=2) + 1 == labels)
-                tally.add_ratio(f"accuracy {sample.cohort}", right, np.count_nonzero(labels))
+                right = (tissue.argmax(axis=2) + 1 == labels).sum()
+                tally.add_ratio(f"accuracy {sample.cohort}", right, (labels > 0).sum())
         of_cells = measure_cells(_counted(self._cell_logits(network, mpp)))
         scores = {name: value for name, value in of_cells.items() if value and "f1" in name}
         return {f"val {name}": value for name, value in (tally.ratios() | scores).items()}
