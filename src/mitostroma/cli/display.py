@@ -48,13 +48,13 @@ class Bars(Progress):
         self.shown = nullcontext() if self._bars.disable else self._bars  # which would end a log with a gap
         self._overall = self._bars.add_task("Starting", total=None)
         self._searches: dict[Path, rich.progress.TaskID] = {}
-        self._inputs = self._inputs_done = 0
+        self._inputs = self._done = 0
         self._lock = threading.Lock()
 
     def planned(self, inputs: list[Input], skipped: list[Skipped]) -> None:
         super().planned(inputs, skipped)
         self._inputs = len(inputs)
-        self._show_overall()
+        self._bars.update(self._overall, description=f"Inputs 0/{self._inputs}", total=self._inputs)
 
     def running_on(self, device: str, warning: str | None) -> None:
         self.notice(warning or f"Device: {device}")
@@ -87,12 +87,8 @@ class Bars(Progress):
 
     def input_finished(self, entry: Input) -> None:
         with self._lock:
-            self._inputs_done += 1
-            self._show_overall()
-
-    def _show_overall(self) -> None:
-        done, total = self._inputs_done, self._inputs
-        self._bars.update(self._overall, description=f"Inputs {done}/{total}", completed=done, total=total)
+            self._done += 1
+            self._bars.update(self._overall, description=f"Inputs {self._done}/{self._inputs}", advance=1)
 
 
 def print_results(results: list[Result], out: Path, *, reused: int) -> None:

@@ -33,7 +33,7 @@ def view(
     from mitostroma.viewer.library import Reading
     from mitostroma.viewer.server import serve
 
-    serve(out, Reading(reader, blind, sample), port=port, opens_browser=not no_browser, announce=echo)
+    serve(out, Reading(reader, blind, sample), port=port, opens_browser=not no_browser)
 
 
 def study(

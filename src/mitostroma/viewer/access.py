@@ -5,16 +5,14 @@ of this machine.
 """
 
 import secrets
-from collections.abc import Mapping
 
-from starlette.datastructures import MutableHeaders
+from starlette.middleware.base import RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 ADDRESS = "127.0.0.1"
 # A response may bring its own, as the pages do for their Content-Security-Policy.
-DEFAULT_HEADERS: Mapping[str, str] = {
+DEFAULT_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -46,18 +44,11 @@ class Access:
             return PlainTextResponse("Refused: open the link that `mitostroma view` printed last.", 403)
         return None
 
-    async def guard(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
-        """With `app` bound, this is that app behind the check."""
-
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                for name, value in DEFAULT_HEADERS.items():
-                    headers.setdefault(name, value)
-            await send(message)
-
-        answer = None if scope["type"] == "lifespan" else self._turn_away(Request(scope))
-        await (answer or app)(scope, receive, send_with_headers)
+    async def guard(self, request: Request, answer: RequestResponseEndpoint) -> Response:
+        response = self._turn_away(request) or await answer(request)
+        for name, value in DEFAULT_HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
 
 
 def _is_same(given: str, secret: str) -> bool:

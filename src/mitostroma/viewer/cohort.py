@@ -39,7 +39,6 @@ class CohortRow:
     result: Result
     stage: str
     cells: dict[str, CohortCell]
-    grade: int | None
     notes: tuple[str, ...]
     slides: Sequence["CohortRow"] = ()  # of a case
 
@@ -57,9 +56,9 @@ def groups(results: Sequence[Result], *, is_blind: bool) -> Iterator[CohortRow]:
 
 def _slide(result: Result, is_blind: bool) -> CohortRow:
     notes = result.review.notes if is_blind else result.reviewed_notes
-    cells = _cells({name: result[name] for name in (*MEASUREMENTS, *REVIEWED)}, [result], is_blind=is_blind)
+    row = {name: result[name] for name in (*MEASUREMENTS, *REVIEWED, "grade")}
     stage = result.review.stage if result.status == "ok" else result.status
-    return CohortRow(result, stage, cells, result.grade, notes)
+    return CohortRow(result, stage, _cells(row, [result], is_blind), notes)
 
 
 def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) -> CohortRow:
@@ -67,8 +66,7 @@ def _case(members: Sequence[Result], pooled: Mapping[str, Any], is_blind: bool) 
     stages = [stage for stage in STAGES if any(slide.stage == stage for slide in slides)]
     stage = "started" if stages[0] == "unreviewed" and "reviewed" in stages else stages[0]
     notes = (pooled["notes"],) if pooled["notes"] and not is_blind else ()
-    cells = _cells(pooled, members, is_blind=is_blind)
-    return CohortRow(members[0], stage, cells, pooled["grade"], notes, slides)
+    return CohortRow(members[0], stage, _cells(pooled, members, is_blind), notes, slides)
 
 
 def _has_other_bed(result: Result) -> bool:
@@ -76,7 +74,7 @@ def _has_other_bed(result: Result) -> bool:
     return bool(result.review.verdict) or any(bed.tumor_bed_mm2 != result.tumor_bed_mm2 for bed in signed)
 
 
-def _cells(row: Mapping[str, Any], results: Sequence[Result], *, is_blind: bool) -> dict[str, CohortCell]:
+def _cells(row: Mapping[str, Any], results: Sequence[Result], is_blind: bool) -> dict[str, CohortCell]:
     """A row's measurements come from one bed: once another is signed, the automatic ones stand aside."""
     automatic = Measurements.model_construct(**{name: row.get(name) for name in MEASUREMENTS if not is_blind})
     signed = Measurements.model_construct(**{name: row[column] for column, name in REVIEWED.items()})
@@ -94,7 +92,7 @@ def _cells(row: Mapping[str, Any], results: Sequence[Result], *, is_blind: bool)
         cells[name] = CohortCell(
             getattr(shown, name), text, is_signed and not is_partly_seen, tuple(filter(None, small_print))
         )
-    return cells
+    return cells | {"grade": CohortCell(row["grade"], str(row["grade"] or ""), is_signed=True)}
 
 
 def _text(name: str, measurements: Measurements) -> str:

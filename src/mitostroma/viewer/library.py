@@ -102,7 +102,10 @@ def draw_sample(out: Path, results: Sequence[Result], share: float) -> frozenset
     The first draw sets the cut-off so that it gives the share. It is kept, so that no case enters or leaves
     the sample because another has.
     """
-    lots, cutoffs = {result.folder.name: _lot_of_case(result) for result in results}, dict[str, float]()
+    lots, cutoffs = {}, dict[str, float]()
+    for result in results:  # one without a case is a case of its own
+        case = name_key(result.case or result.folder.name).encode(errors="replace")
+        lots[result.folder.name] = int.from_bytes(hashlib.sha256(case).digest()) / 2**256  # from 0 to 1
     if (path := out / SAMPLES).exists():
         with reading(path, remedy="Delete it to draw the samples again.") as (_, fields):
             cutoffs = {known: float(cutoff) for known, cutoff in dict(fields["cutoffs"]).items()}
@@ -113,9 +116,3 @@ def draw_sample(out: Path, results: Sequence[Result], share: float) -> frozenset
         with suppress(OSError):  # a folder that is read-only can still be looked at
             write_text(path, to_json({"cutoffs": cutoffs}))
     return frozenset(name for name, lot in lots.items() if lot < cutoffs[str(share)])
-
-
-def _lot_of_case(result: Result) -> float:
-    """From 0 to 1. A result without a case is a case of its own."""
-    name = name_key(result.case or result.folder.name).encode(errors="replace")
-    return int.from_bytes(hashlib.sha256(name).digest()) / 2**256

@@ -17,7 +17,7 @@ from mitostroma.results.crops import candidate_crops, gallery_points_um
 from mitostroma.results.folder import ResultFolder, open_slide_of
 from mitostroma.results.result import Result
 from mitostroma.results.session import ReviewSession, findings_version
-from mitostroma.review.log import Action, Open, Review, ReviewError, SignOff
+from mitostroma.review.log import Action, Open, ReviewError, SignOff
 from mitostroma.review.signatures import signatures
 from mitostroma.slides import Slide
 from mitostroma.viewer.tiles import MITOSES, CellLayer, Overlay, density_picture
@@ -54,7 +54,8 @@ class OpenResult:
         """Return what is on disk now, which another viewer or a new analysis may have changed."""
         with self._reviewing:
             result, review = self._session.on_disk()
-            revision = _revision(result, review)
+            steps = len(review.actions)  # the log only grows, so its length tells every change
+            revision = digest_of((findings_version(result), result.mpp, result.kept_in, result.source, steps))
             if not (before := self._snapshot) or before.revision != revision:
                 measured = self._session.measurer(result).measure(review)
                 is_same = before and before.measured.findings is measured.findings
@@ -154,13 +155,6 @@ def why_outdated(error: Exception) -> str:
     return (
         f"The review is saved, but the tables and the report are not up to date: {error}. "
         "Close any program that has them open, and reload this page."
-    )
-
-
-def _revision(result: Result, review: Review) -> str:
-    """The log only grows, so its length tells every change."""
-    return digest_of(
-        (findings_version(result), result.mpp, result.kept_in, result.source, len(review.actions))
     )
 
 

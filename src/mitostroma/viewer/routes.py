@@ -1,24 +1,33 @@
 """Every address that the viewer answers. Plain methods run on Starlette's threads."""
 
+import base64
+import hashlib
 import io
 import json
 from collections import Counter
-from functools import partial
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
+from jinja2 import PackageLoader
+from jinja2.utils import htmlsafe_json_dumps
 from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
+from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
+from xstatic.pkg import leaflet
 
+from mitostroma.classes import Cell
 from mitostroma.errors import MitostromaError
 from mitostroma.geometry import PixelBox, Rgb
+from mitostroma.report.colors import NOT_INVASIVE
+from mitostroma.report.templating import TEMPLATES
 from mitostroma.results.crops import OVERVIEW, encode_jpeg
 from mitostroma.results.folder import REPORT
 from mitostroma.results.output import CASES, SUMMARY
@@ -30,9 +39,16 @@ from mitostroma.viewer.access import Access
 from mitostroma.viewer.blind import Json, blinded
 from mitostroma.viewer.library import Library
 from mitostroma.viewer.opened import OpenResult, Snapshot
-from mitostroma.viewer.pages import ASSETS, MEDIA_TYPES, Pages
 from mitostroma.viewer.state import describe_outlines, describe_state
 
+STATIC = Path(__file__).with_name("static")
+# Not left to `mimetypes`: the Windows registry may call a script plain text, which browsers then refuse.
+MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+ASSETS = {
+    **{path.name: path for path in sorted(STATIC.iterdir()) if path.suffix in MEDIA_TYPES},
+    "leaflet.js": Path(leaflet.BASE_DIR, "leaflet-src.esm.js"),
+    "leaflet.css": Path(leaflet.BASE_DIR, "leaflet.css"),
+}
 THUMBNAIL_PX = 160
 ACTION: TypeAdapter[Action] = TypeAdapter(Action)
 POSITION, SCALE = TypeAdapter(Position), TypeAdapter(float)
@@ -42,7 +58,7 @@ REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; f
 
 
 def build_app(library: Library, access: Access) -> ASGIApp:
-    site = Site(library, Pages(access.token, library))
+    site = Site(library, access.token)
     routes = [
         Route("/", site.cohort_page),
         Route("/static/{name}", site.asset),
@@ -58,12 +74,32 @@ def build_app(library: Library, access: Access) -> ASGIApp:
         routes += [Route(f"/{name}", site.table) for name in (SUMMARY, CASES)]
         routes.append(Route("/results/{name}/report.html", site.report))
     handlers = dict.fromkeys([HTTPException, MitostromaError, OSError, ValidationError], site.explain)
-    return partial(access.guard, Starlette(routes=routes, exception_handlers=handlers))
+    return BaseHTTPMiddleware(Starlette(routes=routes, exception_handlers=handlers), access.guard)
 
 
 class Site:
-    def __init__(self, library: Library, pages: Pages) -> None:
-        self._library, self._pages, self._is_blind = library, pages, library.reading.is_blind
+    def __init__(self, library: Library, token: str) -> None:
+        self._library, self._token, self._is_blind = library, token, library.reading.is_blind
+        # Modules import each other by plain names, and this map adds the token.
+        scripts = [f"/static/{name}" for name in ASSETS if name.endswith(".js")]
+        import_map = htmlsafe_json_dumps({"imports": {path: self._url(path) for path in scripts}})
+        digest = base64.b64encode(hashlib.sha256(import_map.encode()).digest()).decode()
+        self._policy = (
+            f"default-src 'none'; script-src 'self' 'sha256-{digest}'; style-src 'self'; "
+            "img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+            "frame-ancestors 'none'"
+        )
+        self._environment = TEMPLATES.overlay(loader=PackageLoader("mitostroma.viewer"))
+        self._environment.globals = TEMPLATES.globals | {
+            "url": self._url,
+            "path_of": lambda result: f"/results/{quote(result.folder.name, errors='replace')}/",
+            "import_map": import_map,
+            "library": library,
+            "reading": library.reading,
+            "stages": cohort.STAGES,
+            "cell_classes": Cell.rows(),
+            "lesions": {row.key: row.title for row in NOT_INVASIVE},
+        }
 
     def explain(self, request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
@@ -73,13 +109,13 @@ class Site:
         else:  # the page tries again after a 503, such as for a full disk
             status, message = 503 if isinstance(error.__cause__ or error, OSError) else 409, str(error)
         if "text/html" in request.headers.get("accept", ""):
-            return self._pages.render("problem.html", status=status, message=message)
+            return self._page("problem.html", status=status, message=message)
         return PlainTextResponse(message.encode(errors="replace"), status)
 
     def cohort_page(self, _: Request) -> Response:
         results = self._library.results()
         heads = list(cohort.groups(results, is_blind=self._is_blind))
-        return self._pages.render(
+        return self._page(
             "cohort.html",
             heads=heads,
             rows=[row for head in heads for row in head.slides or [head]],
@@ -102,7 +138,7 @@ class Site:
 
     def slide_page(self, request: Request) -> Response:
         (opened := self._opened(request)).reopen()
-        return self._pages.render("slide.html", result=opened.snapshot().result, tiles=tiles)
+        return self._page("slide.html", result=opened.snapshot().result, tiles=tiles)
 
     def report(self, request: Request) -> Response:
         if problem := (opened := self._opened(request)).export():
@@ -117,24 +153,24 @@ class Site:
 
     def tile(self, request: Request) -> Response:
         shown = (opened := self._opened(request)).latest()
-        run, bounds_um = shown.result.run, shown.result.overview_bounds_um
+        run, findings, bounds_um = shown.result.run, shown.measured.findings, shown.result.overview_bounds_um
         layer, level, column, row = (request.path_params[key] for key in ("layer", "level", "column", "row"))
         side, span_px = tiles.TILE_PX, tiles.TILE_PX << min(level, tiles.MAX_LEVEL)
         if level > tiles.MAX_LEVEL or column * span_px > run.width_px or row * span_px > run.height_px:
             raise HTTPException(404)
-        tile = tiles.MapTile(PixelBox(column * side, row * side, side, side), run.mpp * 2**level)
+        box, mpp = PixelBox(column * side, row * side, side, side), run.mpp * 2**level
         if layer == "tissue":
-            return Response(tiles.label_tile(shown.measured.findings.labels, tile), 200, CACHED, "image/png")
+            return Response(tiles.label_tile(findings.labels, box, mpp), 200, CACHED, "image/png")
         if layer == "density" and not self._is_blind:
-            return Response(tiles.density_tile(shown.density, tile), media_type="image/png")
+            return Response(tiles.density_tile(shown.density, box, mpp), media_type="image/png")
         if layer == "cells" and not self._is_blind:
-            return Response(shown.cells.tile(tile, is_finest=level == 0), 200, CACHED, "image/png")
+            return Response(shown.cells.tile(box, mpp, is_finest=level == 0), 200, CACHED, "image/png")
         if layer != "slide" or bounds_um is None:
             raise HTTPException(404)
         if not isinstance(slide := opened.slide(), str):
-            return _jpeg(slide.read_marked(tile.box, tile.mpp)[0], CACHED)
+            return _jpeg(slide.read_marked(box, mpp)[0], CACHED)
         overview = tiles.Overlay(np.asarray(_overview(shown.result.files)), bounds_um)  # the slide is missing
-        return _jpeg(overview.under(tile, fill=GLASS))
+        return _jpeg(overview.under(box, mpp, fill=GLASS))
 
     def crop(self, request: Request) -> Response:
         point_um = POSITION.validate_python([request.query_params.get(axis) for axis in "xy"])
@@ -161,6 +197,14 @@ class Site:
             return _json(self._state(opened, after) | {"is_logged": is_logged})
 
         return await run_in_threadpool(take)
+
+    def _url(self, path: str) -> str:
+        return f"{path}?token={self._token}"
+
+    def _page(self, template: str, *, status: int = 200, **values: object) -> HTMLResponse:
+        page = self._environment.get_template(template).render(values)
+        # A file name need not be valid Unicode.
+        return HTMLResponse(page.encode(errors="replace"), status, {"Content-Security-Policy": self._policy})
 
     def _opened(self, request: Request) -> OpenResult:
         return self._library.open(request.path_params["name"])

@@ -4,11 +4,11 @@ import os
 import socket
 import threading
 import webbrowser
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
+from typer import echo
 
 from mitostroma.errors import UsageError
 from mitostroma.results.folder import RESULT, ResultFolder
@@ -22,25 +22,17 @@ from mitostroma.viewer.routes import build_app
 OWN_PORTS = range(20_000, 32_000)  # under those that systems hand out, and over those that browsers block
 
 
-def serve(
-    out: Path, reading: Reading, *, port: int, opens_browser: bool, announce: Callable[[str], None]
-) -> None:
-    """Serve the results in `out`. `announce` is told the link once it works; port 0 is a free one."""
+def serve(out: Path, reading: Reading, *, port: int, opens_browser: bool) -> None:
+    """Serve the results in `out`, and print the link once it works. Port 0 is a free one."""
     library = Library(out.absolute(), reading, _results_in(out))
     whose = reading.reader or "the first reader"
     whose += ", under whose name there is no review yet" * library.is_new_reader
     with _listen(port) if port else _listen_as_before(library) as listener, suppress(KeyboardInterrupt):
         access = Access(listener.getsockname()[1])
+        app = build_app(library, access)
         # The access log would hold the token, and no proxy stands before us whose headers could be trusted.
-        config = uvicorn.Config(
-            build_app(library, access),
-            log_level="warning",
-            access_log=False,
-            proxy_headers=False,
-            ws="none",
-            interface="asgi3",
-        )
-        announce(f"Open {access.link}\nWhoever has this link can review, as {whose}. Stop with Ctrl-C.")
+        config = uvicorn.Config(app, log_level="warning", access_log=False, proxy_headers=False, ws="none")
+        echo(f"Open {access.link}\nWhoever has this link can review, as {whose}. Stop with Ctrl-C.")
         if opens_browser:  # some launchers wait until the browser is closed
             threading.Thread(target=webbrowser.open, args=[access.single_use_link], daemon=True).start()
         threading.Thread(target=library.catch_up).start()

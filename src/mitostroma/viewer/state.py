@@ -32,6 +32,8 @@ def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
     measurements = measured.figures if is_decided else _as_reported(snapshot)
     tubules, pleomorphism = review.entered("tubules"), review.entered("pleomorphism")
     bed_notes = list(about_bed(measured.layout))
+    counted_or_decided = np.flatnonzero(measured.mitoses.counted | (measured.mitoses.verdicts != ""))
+    marked = np.unique(np.concatenate([counted_or_decided, *(spot.near_misses for spot in spots)]))
     return {
         "version": digest_of((snapshot.revision, warnings)),  # changes with anything new to show
         "revision": snapshot.revision,
@@ -53,7 +55,7 @@ def describe_state(snapshot: Snapshot, warnings: Mapping[str, str]) -> Json:
         "spots": [_spot(measured, spot) for spot in spots],
         "chosen": spots.index(measured.chosen) if measured.chosen else None,
         "pin_um": review.pin_um,
-        "marks": _candidates(measured.mitoses, _marked(measured)),
+        "marks": _candidates(measured.mitoses, marked),
         "tubules": tubules,
         "pleomorphism": pleomorphism,
         "grade": nottingham_grade(tubules, pleomorphism, measurements.mitotic_score) if is_decided else None,
@@ -86,14 +88,6 @@ def _spot(measured: Measured, spot: Spot) -> Json:
         "candidates": _candidates(measured.mitoses, spot.candidates),
         "near_misses": _candidates(measured.mitoses, spot.near_misses),
     }
-
-
-def _marked(measured: Measured) -> np.ndarray:
-    mitoses = measured.mitoses
-    is_marked = mitoses.counted | (mitoses.verdicts != "")
-    for spot in measured.spots:
-        is_marked[spot.near_misses] = True
-    return np.flatnonzero(is_marked)
 
 
 def _candidates(mitoses: Mitoses, indices: np.ndarray) -> list[tuple[object, ...]]:

@@ -29,34 +29,28 @@ RAMP = [f"#{bytes(rgb).hex()}" for rgb in _VIRIDIS[::51]]
 
 
 @dataclass(frozen=True)
-class MapTile:
-    box: PixelBox
-    mpp: float
-
-
-@dataclass(frozen=True)
 class Overlay:
     """A small image that lies over part of the slide."""
 
     pixels: NDArray[np.uint8]
     bounds_um: tuple[float, float, float, float]
 
-    def under(self, tile: MapTile, *, fill: int) -> NDArray[np.uint8]:
+    def under(self, box: PixelBox, mpp: float, *, fill: int) -> NDArray[np.uint8]:
         left, top, right, bottom = self.bounds_um
         pixels = self.pixels
-        if (shrink := (right - left) / pixels.shape[1] / tile.mpp) < 1:  # interpolation alone would alias
+        if (shrink := (right - left) / pixels.shape[1] / mpp) < 1:  # interpolation alone would alias
             size = [max(round(side * shrink), 1) for side in pixels.shape[1::-1]]
             pixels = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
-        mpp = np.array([right - left, bottom - top]) / pixels.shape[1::-1]
-        first_um = (np.array([tile.box.x, tile.box.y]) + 0.5) * tile.mpp
-        matrix = np.column_stack([np.diag(tile.mpp / mpp), (first_um - (left, top)) / mpp - 0.5])
+        own_mpp = np.array([right - left, bottom - top]) / pixels.shape[1::-1]
+        first_um = (np.array([box.x, box.y]) + 0.5) * mpp
+        matrix = np.column_stack([np.diag(mpp / own_mpp), (first_um - (left, top)) / own_mpp - 0.5])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         warped = cv2.warpAffine(pixels, matrix, (TILE_PX, TILE_PX), flags=flags, borderValue=(fill,) * 4)
         return np.asarray(warped, np.uint8)
 
 
-def label_tile(labels: SparseMap, tile: MapTile) -> bytes:
-    return encode_png(sample_over(labels, tile.box.bounds_um(tile.mpp), (TILE_PX, TILE_PX)), PALETTE)
+def label_tile(labels: SparseMap, box: PixelBox, mpp: float) -> bytes:
+    return encode_png(sample_over(labels, box.bounds_um(mpp), (TILE_PX, TILE_PX)), PALETTE)
 
 
 @dataclass(frozen=True)
@@ -86,11 +80,11 @@ def density_picture(points_um: Points, labels: SparseMap, scale: DensityScale) -
     return Overlay((255 * channels).round().astype(np.uint8), (left, top, right, bottom))
 
 
-def density_tile(density: Overlay | None, tile: MapTile) -> bytes:
+def density_tile(density: Overlay | None, box: PixelBox, mpp: float) -> bytes:
     palette = np.column_stack([_VIRIDIS, [0, *[DENSITY_OPACITY] * 255]]).astype(np.uint8)  # 0 is clear
     if density is None:
         return encode_png(np.zeros((1, 1), np.uint8), palette)
-    level, covered = density.under(tile, fill=0).transpose(2, 0, 1)
+    level, covered = density.under(box, mpp, fill=0).transpose(2, 0, 1)
     return encode_png(np.maximum(level, 1) * (covered > 100), palette)
 
 
@@ -101,21 +95,21 @@ class CellLayer:
         self._findings, self._turn = findings, threading.Lock()
         self._density: Overlay | None = None
 
-    def tile(self, tile: MapTile, *, is_finest: bool) -> bytes:
+    def tile(self, box: PixelBox, mpp: float, *, is_finest: bool) -> bytes:
         cells, labels = self._findings.cells, self._findings.labels
         with self._turn:  # a dozen tiles are asked for at once, and one pass over the cells serves all
             rows_by_chunk = self._findings.cells_by_chunk
             if cells and self._density is None:
                 lymphocytes_um = cells.points_um[cells.classes == Cell.LYMPHOCYTE]
                 self._density = density_picture(lymphocytes_um, labels, LYMPHOCYTES)
-        if not (cells and cells.classes is not None and (is_finest or tile.mpp <= COARSEST_DOTS_MPP)):
-            return density_tile(self._density, tile)
-        radius_px, dots = max(round(DOT_UM / tile.mpp), 2), np.zeros((TILE_PX, TILE_PX), np.uint8)
-        near = tile.box.grown(radius_px + 2)
-        for chunk in PixelBox.covering(near.bounds_um(tile.mpp), labels.mpp).tiles(CHUNK_PX):
+        if not (cells and cells.classes is not None and (is_finest or mpp <= COARSEST_DOTS_MPP)):
+            return density_tile(self._density, box, mpp)
+        radius_px, dots = max(round(DOT_UM / mpp), 2), np.zeros((TILE_PX, TILE_PX), np.uint8)
+        near = box.grown(radius_px + 2)
+        for chunk in PixelBox.covering(near.bounds_um(mpp), labels.mpp).tiles(CHUNK_PX):
             rows = rows_by_chunk.get(chunk, np.zeros(0, int))
-            rows = rows[near.contains(cells.points_um[rows] / tile.mpp)]
-            centres_px = np.floor(cells.points_um[rows] / tile.mpp).astype(int) - (tile.box.x, tile.box.y)
+            rows = rows[near.contains(cells.points_um[rows] / mpp)]
+            centres_px = np.floor(cells.points_um[rows] / mpp).astype(int) - (box.x, box.y)
             for centre_px, kind in zip(centres_px.tolist(), cells.classes[rows].tolist(), strict=True):
                 cv2.circle(dots, centre_px, radius_px + 1, _CASING, cv2.FILLED)
                 cv2.circle(dots, centre_px, radius_px, kind, cv2.FILLED)
