@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from mitostroma.errors import InputError
-from mitostroma.report.study.reference import read_reference
+from mitostroma.report.study.reference import Reference
 
 SUBJECTS = [("P1", ""), ("007", ""), ("P3", "core"), ("P3", "excision"), ("08", ""), ("008", "")]
 
@@ -13,7 +13,7 @@ SUBJECTS = [("P1", ""), ("007", ""), ("P3", "core"), ("P3", "excision"), ("08", 
 def read(tmp_path):
     def read_text(text):
         (path := tmp_path / "glass.csv").write_text(text, encoding="utf-8")
-        return read_reference(path, SUBJECTS, 2)
+        return Reference(path, SUBJECTS, 2)
 
     return read_text
 
@@ -40,7 +40,7 @@ def test_a_workbook_with_the_pages_titles_and_some_cells_formatted_as_percent(tm
     for cell in ("B2", "C2", "C3"):
         book.active[cell].number_format = "0.0%"
     book.save(path := tmp_path / "glass.xlsx")
-    assert read_reference(path, SUBJECTS, 2).raters["reference"] == {
+    assert Reference(path, SUBJECTS, 2).raters["reference"] == {
         ("P1", ""): {"stroma_percent": 40, "til_percent": 0.5, "grade": 2},
         ("007", ""): {"stroma_percent": 65, "til_percent": 1, "grade": 3},
     }

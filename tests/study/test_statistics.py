@@ -20,12 +20,10 @@ def test_peak_flows_of_bland_and_altman_1986():
     """They give a mean difference of −2.1 and a standard deviation of 38.8."""
     large = [494, 395, 516, 434, 476, 557, 413, 442, 650, 433, 417, 656, 267, 478, 178, 423, 427]
     mini = [512, 430, 520, 428, 500, 600, 364, 380, 658, 445, 432, 626, 260, 477, 259, 350, 451]
-    found = bland_altman(np.subtract(large, mini))
-    assert numbers(found.bias) == pytest.approx((-2.1, -22.0, 17.8), abs=0.06)
-    assert found.lower_limit.value == pytest.approx(-2.1 - 1.96 * 38.8, abs=0.1)
-    assert found.upper_limit.high - found.upper_limit.value == pytest.approx(
-        2.12 * 38.8 * (3 / 17) ** 0.5, abs=0.1
-    )
+    bias, lower, upper = bland_altman(np.subtract(large, mini))
+    assert numbers(bias) == pytest.approx((-2.1, -22.0, 17.8), abs=0.06)
+    assert lower.value == pytest.approx(-2.1 - 1.96 * 38.8, abs=0.1)
+    assert upper.high - upper.value == pytest.approx(2.12 * 38.8 * (3 / 17) ** 0.5, abs=0.1)
 
 
 def test_kappa_of_the_couples_in_rs_vcd_package():
@@ -50,7 +48,7 @@ def test_intervals_hold_the_truth_about_19_times_in_20():
         ratings = random.normal(50, 12, (60, 1)) + random.normal(0, 6, (60, 2))
         estimates = (
             (icc(ratings), 144 / 180),
-            (bland_altman(ratings[:, 0] - ratings[:, 1]).bias, 0),
+            (bland_altman(ratings[:, 0] - ratings[:, 1])[0], 0),
             (weighted_kappa(random.multinomial(100, shares.ravel()).reshape(3, 3), power=2), true_kappa),
         )
         held.append([estimate.low <= truth <= estimate.high for estimate, truth in estimates])
@@ -66,6 +64,6 @@ def test_data_that_define_no_statistic_give_none_and_never_nan():
     for _ in range(1000):
         ratings = random.integers(0, 3, (random.integers(1, 5), 2))
         table = np.histogram2d(*ratings.T, bins=3, range=[(0, 3)] * 2)[0]
-        for estimate in (icc(ratings), weighted_kappa(table, power=2), bland_altman(np.diff(ratings)).bias):
+        for estimate in (icc(ratings), weighted_kappa(table, power=2), bland_altman(np.diff(ratings))[0]):
             assert np.isfinite([each for each in numbers(estimate) if each is not None]).all()
             assert estimate.low is None or estimate.low - 1e-9 <= estimate.value <= estimate.high + 1e-9

@@ -1,10 +1,8 @@
 """Each row of `cases.csv` with its results, as the program and one reader judged it."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mitostroma.inputs.tables import name_key
 from mitostroma.report.study.scales import TUMOR, Subject, per_hot_spot
 from mitostroma.results.cases import by_case, case_rows
 from mitostroma.results.pooling import Member
@@ -50,15 +48,3 @@ Cases = Mapping[Subject, Case]
 def cases_of(results: Sequence[Result]) -> Cases:
     pairs = zip(by_case(results), case_rows(results), strict=True)
     return {(str(row["case"]), str(row["specimen"] or "")): Case(own, row) for own, row in pairs}
-
-
-def each_a_case(results: Sequence[Result]) -> list[Result]:
-    """Slides of one name are told apart by their folders. A core is then no part of another's case."""
-    namesakes = Counter(name_key(result.slide) for result in results)
-
-    def alone(result: Result) -> Result:
-        specimen = result.folder.name if namesakes[name_key(result.slide)] > 1 else None
-        names = {"case": result.slide, "specimen": specimen}
-        return result.model_copy(update=names | {"is_microarray_core": False})
-
-    return list(map(alone, results))

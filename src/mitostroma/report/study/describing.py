@@ -10,10 +10,10 @@ from mitostroma.measure.layout import Settings
 from mitostroma.measure.score import CUTOFFS_PER_MM2
 from mitostroma.measure.stroma_field import FIELD_MM2
 from mitostroma.report.study.agreement import COLUMNS, compare
-from mitostroma.report.study.cases import INVASIVE, Cases, cases_of, each_a_case
+from mitostroma.report.study.cases import INVASIVE, Cases, cases_of
 from mitostroma.report.study.distributions import distributions, grouped, labels_by
 from mitostroma.report.study.flow import flow
-from mitostroma.report.study.reference import read_reference
+from mitostroma.report.study.reference import Reference
 from mitostroma.report.study.scales import PROGRAM_COLUMNS, READER_COLUMNS
 from mitostroma.report.templating import refuse_to_overwrite, write_page
 from mitostroma.results.cases import by_case
@@ -59,7 +59,7 @@ class Study:
             subject: case.rating(PROGRAM_COLUMNS, case.programs_finding, self.hotspot_mm2)
             for subject, case in self.analyzed.items()
         }
-        self.reference = read_reference(reference, self.cases, self.hotspot_mm2) if reference else None
+        self.reference = Reference(reference, self.cases, self.hotspot_mm2) if reference else None
         others = self.reference.raters if self.reference else {}
         first = ReaderWork(self.analyzed, self.hotspot_mm2)
         self.readers = self._readers(first, taken=[PROGRAM, *others])
@@ -72,9 +72,15 @@ class Study:
         self.distributions = distributions(automatic, first.ratings, groups)
 
     def _with_cases(self, results: list[Result]) -> list[Result]:
-        if not self.has_cases:
-            return each_a_case(results)
-        return [result.model_copy(update={"case": _case_of(result)}) for result in results]
+        """Without any, each result is a case, and a core is no part of another's."""
+        if self.has_cases:
+            return [result.model_copy(update={"case": _case_of(result)}) for result in results]
+        namesakes, alone = Counter(name_key(result.slide) for result in results), []
+        for result in results:  # slides of one name are told apart by their folders
+            specimen = result.folder.name if namesakes[name_key(result.slide)] > 1 else None
+            names = {"case": result.slide, "specimen": specimen}
+            alone.append(result.model_copy(update=names | {"is_microarray_core": False}))
+        return alone
 
     def _readers(self, first: ReaderWork, taken: list[str]) -> dict[str, ReaderWork]:
         """The first reader, whose measurements are in the tables, goes by the name that she signs with."""

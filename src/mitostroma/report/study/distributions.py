@@ -1,8 +1,8 @@
 """Each measurement over the cases, in all and by group."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from itertools import groupby
 
 import numpy as np
 
@@ -21,15 +21,11 @@ MOST_NUMBERED_GROUPS = 10
 _OF_RESULTS = ("mpp", "models", "bed_source", "reviewer")
 
 
-@dataclass(frozen=True)
 class Spread:
-    group: str
-    size: int
-    values: list[float]  # of those in the group that have one
-
-    @property
-    def quartiles(self) -> list[float]:
-        return list(np.percentile(self.values, [25, 50, 75]))
+    def __init__(self, group: str, subjects: list[Subject], given: Mapping[Subject, float]) -> None:
+        self.group, self.size = group, len(subjects)
+        self.values = [given[subject] for subject in subjects if subject in given]
+        self.quartiles = list(np.percentile(self.values, [25, 50, 75])) if self.values else []
 
 
 class Distribution:
@@ -38,9 +34,7 @@ class Distribution:
         self.measurement, self.column, self.scale = name, column, SCALES[name]
         self.title = self.scale.title + ", after review" * (column != name)
         given = {subject: values[name] for subject, values in ratings.items() if name in values}
-        self.spreads = [
-            Spread(group, len(own), [given[at] for at in own if at in given]) for group, own in groups
-        ]
+        self.spreads = [Spread(group, subjects, given) for group, subjects in groups]
 
     def plot(self, spread: Spread) -> Plot:
         edges = bin_edges(self.spreads[0].values, is_percent=self.scale.unit == "%")
@@ -91,11 +85,9 @@ def grouped(labels: Mapping[Subject, str]) -> Groups:
     group_of = {label: label for label in order}
     if len(numbers) > MOST_NUMBERED_GROUPS:
         cuts = np.percentile([numbers[label] for label in named.values() if label in numbers], [25, 50, 75])
-        for quartile in range(4):
-            inside = [
-                label for label in order[: len(numbers)] if np.searchsorted(cuts, numbers[label]) == quartile
-            ]
-            group_of |= {label: _range(inside) for label in inside}
+        for _, run in groupby(order[: len(numbers)], lambda label: np.searchsorted(cuts, numbers[label])):
+            if len(inside := list(run)) > 1:
+                group_of |= dict.fromkeys(inside, f"{inside[0]} to {inside[-1]}")
     words = [label for label, _ in counts.most_common() if label not in numbers]
     rare = set(words[MOST_GROUPS - 1 :]) if len(words) > MOST_GROUPS else set()
     members: dict[str, list[Subject]] = {group_of[label]: [] for label in order if label not in rare}
@@ -104,7 +96,3 @@ def grouped(labels: Mapping[Subject, str]) -> Groups:
         (others if label in rare else members[group_of[label]]).append(subject)
     groups = [*members.items(), (f"({len(rare)} others)", others), ("(empty)", empty)]
     return [(label, subjects) for label, subjects in groups if subjects]
-
-
-def _range(labels: Sequence[str]) -> str:
-    return f"{labels[0]} to {labels[-1]}" if len(labels) > 1 else labels[0]

@@ -22,7 +22,6 @@ REASONS = {
     "too_small": "too little tumor",
     "uncertain": "left open until a review",
 }
-_BY_READER_ONLY = "tumor found by the reader only"
 
 
 @dataclass(frozen=True)
@@ -48,19 +47,19 @@ def flow(results: Sequence[Result], cases: Sequence[Case], unit: str) -> list[Fl
     )
     if causes != {None: steps[0].causes[None]}:
         steps.append(FlowStep("cores, regions or whole slides among those", "used", causes))
-    steps.append(
-        FlowStep(f"{unit} that those make up", "with invasive tumor", Counter(map(_why_none, cases)))
-    )
+    causes = Counter(map(_why_none, cases))
+    steps.append(FlowStep(f"{unit} that those make up", "with invasive tumor", causes))
     tumors = [case for case in cases if case.finding == INVASIVE]
 
-    def having(column: str, words: str, why: Callable[[Case], str]) -> FlowStep:
+    def having(column: str, words: str, why: Callable[[Case], str]) -> None:
         causes = Counter(why(case) if case.row[column] is None else None for case in tumors)
-        return FlowStep(f"{unit} with invasive tumor", f"with {words}", causes)
+        steps.append(FlowStep(f"{unit} with invasive tumor", f"with {words}", causes))
 
-    steps.append(having("stroma_percent", "an automatic stroma share", _why_no_stroma))
-    steps.append(having("mitotic_score", "an automatic mitotic score", _why_no_score))
+    # A row's `reason` is that of its score. A bed lacks a stroma share only with `--only mitosis`.
+    having("stroma_percent", "an automatic stroma share", lambda case: _why_missing(case, "not_searched"))
+    having("mitotic_score", "an automatic mitotic score", lambda case: _why_missing(case, case.row["reason"]))
     if any(case.signed for case in tumors):
-        steps.append(having("reviewed_mitotic_score", "a reviewed mitotic score", _why_unsigned))
+        having("reviewed_mitotic_score", "a reviewed mitotic score", _why_unsigned)
     return steps
 
 
@@ -83,13 +82,8 @@ def _why_none(case: Case) -> str | None:
     return None if case.finding == INVASIVE else _worded(case.finding) + by_whom
 
 
-def _why_no_stroma(case: Case) -> str:
-    """A row's `reason` is that of its score. A bed lacks a stroma share only with `--only mitosis`."""
-    return _worded("not_searched") if case.programs_finding == INVASIVE else _BY_READER_ONLY
-
-
-def _why_no_score(case: Case) -> str:
-    return _worded(case.row["reason"]) if case.programs_finding == INVASIVE else _BY_READER_ONLY
+def _why_missing(case: Case, reason: str | None) -> str:
+    return _worded(reason) if case.programs_finding == INVASIVE else "tumor found by the reader only"
 
 
 def _why_unsigned(case: Case) -> str:

@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePath
 
 from mitostroma.errors import InputError
 from mitostroma.inputs.tables import Spellings, TableRow, name_key, read_table
-from mitostroma.report.study.scales import SCALES, TUMOR, Ratings, Subject, per_hot_spot
+from mitostroma.report.study.scales import SCALES, TUMOR, Subject, per_hot_spot
 
 REFERENCE = "reference"
 _SCORE = re.compile(r"(?:g|grade|score)?\s*(i{1,3}|[123](?:[.,]0+)?)", re.IGNORECASE)
@@ -22,53 +22,44 @@ _OTHER_TITLES = {
 }
 
 
-@dataclass(frozen=True)
 class Reference:
-    path: Path
-    raters: dict[str, Ratings]
-    unknown_cases: list[str]  # in the table, but not in the study
-    unused_columns: list[str]
+    def __init__(self, path: Path, subjects: Collection[Subject], hotspot_mm2: float) -> None:
+        optional = ("specimen", "reader", "hotspot_mm2", *_GIVEN)
+        rows = read_table(path, required=("case",), optional=optional, other_titles=_OTHER_TITLES)
+        by_spelling, by_likeness = defaultdict(list), defaultdict(list)
+        for subject in subjects:
+            by_spelling[name_key(subject[0])].append(subject)
+            for likeness in {_likeness(subject[0]), _likeness(_without_ending(subject[0]))}:
+                by_likeness[likeness].append(subject)
 
-    @property
-    def subjects(self) -> set[Subject]:
-        return {subject for ratings in self.raters.values() for subject in ratings}
-
-
-def read_reference(path: Path, subjects: Collection[Subject], hotspot_mm2: float) -> Reference:
-    optional = ("specimen", "reader", "hotspot_mm2", *_GIVEN)
-    rows = read_table(path, required=("case",), optional=optional, other_titles=_OTHER_TITLES)
-    by_spelling, by_likeness = defaultdict(list), defaultdict(list)
-    for subject in subjects:
-        by_spelling[name_key(subject[0])].append(subject)
-        for likeness in {_likeness(subject[0]), _likeness(_without_ending(subject[0]))}:
-            by_likeness[likeness].append(subject)
-
-    raters: dict[str, dict[Subject, dict[str, float]]] = defaultdict(dict)
-    readers, unknown = Spellings(), []
-    given = [(row, values) for row in rows if (values := _values(row, hotspot_mm2))]
-    for row, values in given:
-        if not (case := row.text("case")):
-            raise row.error("the row has scores but no case. Fill in its case, or delete the row.")
-        if not (found := _subject(row, by_spelling.get(name_key(case)) or by_likeness[_likeness(case)])):
-            unknown.append(case)
-            continue
-        reader = readers.first(row.text("reader"))
-        known = raters[f"{REFERENCE} {reader}".strip()].setdefault(found, {})
-        for name, value in values.items():
-            if known.setdefault(name, value) != value:
-                raise row.error(
-                    f"{name} of case '{case}' is {value:g}, but {known[name]:g} in an earlier row. "
-                    "Keep one, or tell them apart by a column named reader."
-                )
-    if not given:
-        raise InputError(f"{path}: no row has a score. Name its columns like ours: {', '.join(_GIVEN)}.")
-    if not raters:
-        raise InputError(
-            f"{path}: none of its cases, such as '{unknown[0]}', is in the study, whose cases are named like "
-            f"'{next(iter(subjects))[0]}'. Spell them as in cases.csv."
-        )
-    _check_percentages(given)
-    return Reference(path, dict(raters), list(dict.fromkeys(unknown)), list(rows[0].extra))
+        raters: dict[str, dict[Subject, dict[str, float]]] = defaultdict(dict)
+        readers, unknown = Spellings(), []
+        given = [(row, values) for row in rows if (values := _values(row, hotspot_mm2))]
+        for row, values in given:
+            if not (case := row.text("case")):
+                raise row.error("the row has scores but no case. Fill in its case, or delete the row.")
+            if not (found := _subject(row, by_spelling.get(name_key(case)) or by_likeness[_likeness(case)])):
+                unknown.append(case)
+                continue
+            reader = readers.first(row.text("reader"))
+            known = raters[f"{REFERENCE} {reader}".strip()].setdefault(found, {})
+            for name, value in values.items():
+                if known.setdefault(name, value) != value:
+                    raise row.error(
+                        f"{name} of case '{case}' is {value:g}, but {known[name]:g} in an earlier row. "
+                        "Keep one, or tell them apart by a column named reader."
+                    )
+        if not given:
+            raise InputError(f"{path}: no row has a score. Name its columns like ours: {', '.join(_GIVEN)}.")
+        if not raters:
+            raise InputError(
+                f"{path}: none of its cases, such as '{unknown[0]}', is in the study, whose cases are named "
+                f"like '{next(iter(subjects))[0]}'. Spell them as in cases.csv."
+            )
+        _check_percentages(given)
+        self.path, self.raters, self.unused_columns = path, dict(raters), list(rows[0].extra)
+        self.subjects = {subject for ratings in raters.values() for subject in ratings}
+        self.unknown_cases = list(dict.fromkeys(unknown))  # in the table, but not in the study
 
 
 def _without_ending(name: str) -> str:

@@ -20,13 +20,6 @@ class Statistic:
     high: float | None = None
 
 
-@dataclass(frozen=True)
-class BlandAltman:
-    bias: Statistic
-    lower_limit: Statistic = Statistic()
-    upper_limit: Statistic = Statistic()
-
-
 def icc(ratings: Values) -> Statistic:
     """Return ICC(2,1), the absolute agreement of single raters. Rows are subjects, and columns raters.
 
@@ -57,18 +50,18 @@ def icc(ratings: Values) -> Statistic:
     return Statistic(value, float(low), float(high))
 
 
-def bland_altman(differences: Values) -> BlandAltman:
-    """Return the mean difference and the limits that hold 95 % of differences.
+def bland_altman(differences: Values) -> tuple[Statistic, Statistic, Statistic]:
+    """Return the mean difference, and the lower and upper limits that hold 95 % of differences.
 
     Bland and Altman, Lancet 1986;327:307–310.
     """
     n, bias = len(differences), float(differences.mean())
     if n < 2:
-        return BlandAltman(Statistic(bias))
+        return Statistic(bias), Statistic(), Statistic()
     deviation = float(differences.std(ddof=1))
     margin = float(stdtrit(n - 1, 0.975)) * deviation / n**0.5
-    limits = (_around(bias + side * _Z * deviation, 3**0.5 * margin) for side in (-1, 1))
-    return BlandAltman(_around(bias, margin), *limits)
+    lower, upper = (_around(bias + side * _Z * deviation, 3**0.5 * margin) for side in (-1, 1))
+    return _around(bias, margin), lower, upper
 
 
 def weighted_kappa(table: NDArray[np.int64], *, power: int) -> Statistic:
