@@ -10,25 +10,15 @@ from mitostroma.files import digest_of, write_bytes
 from mitostroma.measure.findings import Findings
 from mitostroma.measure.measurer import Measured, Measurer
 from mitostroma.report.cell_table import write_cells
-from mitostroma.report.geojson import cell_features, mitosis_features, tissue_features, write_features
+from mitostroma.report.geojson import mitosis_features, tissue_features, write_features
 from mitostroma.report.label_image import write_labels
 from mitostroma.report.overview import read_overview
 from mitostroma.report.page import render_page
 from mitostroma.results.arrays import pack_findings
 from mitostroma.results.crops import OVERVIEW, candidate_crops, gallery_points_um
-from mitostroma.results.folder import (
-    CELL_GROUPS,
-    CELLS,
-    FINDINGS,
-    LABELS,
-    MITOSES,
-    REPORT,
-    TISSUE,
-    ResultFolder,
-    crops_of,
-)
+from mitostroma.results.folder import FINDINGS, MITOSES, REPORT, TISSUE, ResultFolder, crops_of
 from mitostroma.results.records import StoreError
-from mitostroma.results.result import Provenance, Result
+from mitostroma.results.result import Result
 from mitostroma.results.session import ReviewSession
 from mitostroma.results.tables import rebuild_tables
 from mitostroma.review.log import Draw, Review
@@ -57,7 +47,7 @@ def publish(
         write_bytes(staging.path / FINDINGS, packed)
         del packed  # with cells it is 60 MB for 1,000 mm²
         write_bytes(staging.path / OVERVIEW, overview)
-        cells = beside.submit(_export_cells, staging, findings, planned.run)
+        cells = beside.submit(write_cells, staging.path, findings, planned.run)
         candidate_crops(staging.path, gallery_points_um(automatic), slide)
         _export(staging, result.model_copy(update={"kept_in": staging.path}), Review(), automatic)
         cells.result()
@@ -109,17 +99,11 @@ def _as_signed(measurer: Measurer, result: Result, review: Review) -> Measured:
 def _export(folder: ResultFolder, result: Result, review: Review, shown: Measured) -> None:
     with ThreadPoolExecutor(1) as beside:  # tracing is half of the work, and mostly runs outside Python
         tissue = beside.submit(write_features, folder.path / TISSUE, tissue_features(shown, result.run))
-        write_labels(folder.path / LABELS, shown.findings.labels)
+        write_labels(folder.path, shown.findings.labels)
         write_features(folder.path / MITOSES, mitosis_features(shown, result.run))
         page = render_page(result, review, shown, stamp=_stamp(result))
         tissue.result()
     write_bytes(folder.path / REPORT, page.encode(errors="replace"))
-
-
-def _export_cells(folder: ResultFolder, findings: Findings, run: Provenance) -> None:
-    if findings.cells:
-        write_cells(folder.path / CELLS, findings.cells, run.mpp)
-        write_features(folder.path / CELL_GROUPS, cell_features(findings, run))
 
 
 def _stamp(result: Result) -> str:

@@ -34,7 +34,7 @@ def cell_features(findings: Findings, run: Provenance) -> Iterator[str]:
 def mitosis_features(measured: Measured, run: Provenance) -> Iterator[str]:
     mitoses, spot = measured.mitoses, measured.chosen
     counted = np.flatnonzero(mitoses.counted)
-    shapes_px = _mitosis_shapes_px(measured, run)
+    shapes_px = [_mitosis_px(measured, index, run) for index in counted.tolist()]
     if spot and spot.circle:
         centres_um = shapely.get_coordinates(shapely.centroid(shapes_px)) * run.mpp
         inside = spot.circle.holds(mitoses.points_um[counted])
@@ -54,18 +54,13 @@ def mitosis_features(measured: Measured, run: Provenance) -> Iterator[str]:
         yield _feature("Mitosis", shape_px, values, kind="detection", name=str(mitoses.verdicts[index]))
 
 
-def _mitosis_shapes_px(measured: Measured, run: Provenance) -> list[shapely.Geometry]:
-    """Return each counted mitosis's outline where the detector draws one, and otherwise its point."""
+def _mitosis_px(measured: Measured, index: int, run: Provenance) -> shapely.Geometry:
+    """Return its outline where the detector draws one, and otherwise its point."""
     candidates = measured.findings.candidates
     outlines_um = (candidates and candidates.outlines_um) or []
-    counted = np.flatnonzero(measured.mitoses.counted)
-    shapes_px = list(shapely.points((measured.mitoses.points_um[counted] / run.mpp).round(2)))
-    for position, index in enumerate(counted):
-        if index < len(outlines_um) and len(outlines_um[index]) >= 3:
-            outline_px = _polygons_px(shapely.Polygon(outlines_um[index]), run)
-            if not outline_px.is_empty:
-                shapes_px[position] = outline_px
-    return shapes_px
+    has_outline = index < len(outlines_um) and len(outlines_um[index]) >= 3
+    outline_px = has_outline and _polygons_px(shapely.Polygon(outlines_um[index]), run)
+    return outline_px or shapely.Point((measured.mitoses.points_um[index] / run.mpp).round(2))
 
 
 def tissue_features(measured: Measured, run: Provenance) -> Iterator[str]:
@@ -76,16 +71,14 @@ def tissue_features(measured: Measured, run: Provenance) -> Iterator[str]:
         values = {"area mm^2": bed.area_mm2, "stroma %": measured.figures.stroma_percent}
         yield _feature("Tumor bed", _polygons_px(outline_um, run), values)
     if field:
-        yield _feature(
-            "Stroma field", _polygons_px(field.shape_um, run, clip=False), {"stroma %": field.stroma_percent}
-        )
+        shape_px = _polygons_px(field.shape_um, run, clip=False)
+        yield _feature("Stroma field", shape_px, {"stroma %": field.stroma_percent})
     for region in measured.layout.lesions:
-        if not (shape_px := _polygons_px(region.shape_um, run)).is_empty:
+        if shape_px := _polygons_px(region.shape_um, run):
             yield _feature(region.kind.title, shape_px, {})
     for polygons, labels in trace_blocks(measured.findings.labels):
         for tissue in Tissue.rows():
-            shape_px = _polygons_px(shapely.MultiPolygon(list(polygons[labels == tissue])), run)
-            if not shape_px.is_empty:
+            if shape_px := _polygons_px(shapely.MultiPolygon(list(polygons[labels == tissue])), run):
                 yield _feature(tissue.title, shape_px, {})
 
 
@@ -107,10 +100,8 @@ def _holding(shape_um: shapely.Geometry, inside_um: Points, outside_um: Points) 
         shapely.box(*(points_um - CLEARANCE_UM).T, *(points_um + CLEARANCE_UM).T)
         for points_um in (inside_um, outside_um)
     )
-    missing, intruding = (
-        needed[~shapely.contains(shape_um, needed)],
-        unwanted[shapely.intersects(shape_um, unwanted)],
-    )
+    missing = needed[~shapely.contains(shape_um, needed)]
+    intruding = unwanted[shapely.intersects(shape_um, unwanted)]
     if len(missing):
         shape_um = shape_um | shapely.union_all(missing)
     return shape_um - shapely.union_all(intruding) if len(intruding) else shape_um

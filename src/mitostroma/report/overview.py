@@ -56,21 +56,14 @@ class OverviewMarks:
             shapes["Stroma field"] = shown.field.shape_um
         if shown.chosen and shown.chosen.circle:
             shapes["Hot spot"] = shown.chosen.circle.shape_um
-        self.bounds_um = bounds_um
-        self.class_map_png = _class_map(labels, shown.bed.labels, bounds_um, mpp)
+        size_px = math.ceil((right - left) / mpp), math.ceil((bottom - top) / mpp)
+        classes, in_bed = (sample_over(each, bounds_um, size_px) for each in (labels, shown.bed.labels))
+        palette = np.vstack([PALETTE * (1, 1, 1, opacity) for opacity in (OPACITY_OUTSIDE, OPACITY_IN_BED)])
+        entries = classes + np.uint8(len(PALETTE)) * (in_bed > 0)
+        self.class_map_png = encode_png(entries, palette.astype(np.uint8))
         self.rings_um = {name: rings_of(shape) for name, shape in shapes.items()}
         self.mitoses_um = shown.mitoses.points_um[shown.mitoses.counted]
         self.scale_bar_um = _round_length((right - left) / 4)
-
-
-def _class_map(labels: SparseMap, bed: SparseMap, bounds_um: Bounds, mpp: float) -> bytes:
-    """The classes as a translucent PNG, strong in the bed and faint outside it."""
-    left, top, right, bottom = bounds_um
-    size_px = math.ceil((right - left) / mpp), math.ceil((bottom - top) / mpp)
-    classes, in_bed = (sample_over(each, bounds_um, size_px) for each in (labels, bed))
-    values = classes + np.uint8(len(PALETTE)) * (in_bed > 0)
-    palette = np.vstack([PALETTE * (1, 1, 1, opacity) for opacity in (OPACITY_OUTSIDE, OPACITY_IN_BED)])
-    return encode_png(values, palette.astype(np.uint8))
 
 
 def _round_length(at_most_um: float) -> float:

@@ -16,9 +16,7 @@ from mitostroma.review.log import Draw, Review
 from mitostroma.review.signatures import signatures
 
 MAX_GALLERY = 200
-# What one sheet of A4 has room for.
-PRINTED_TILES = 20
-PRINTED_NOTE_LINES, LETTERS_PER_LINE = 10, 125
+PRINTED_NOTE_LINES, LETTERS_PER_LINE = 10, 125  # what one sheet of A4 has room for
 
 
 def render_page(result: Result, review: Review, shown: Measured, *, stamp: str) -> str:
@@ -30,17 +28,11 @@ def render_page(result: Result, review: Review, shown: Measured, *, stamp: str) 
     return TEMPLATES.get_template("report/templates/report.html").render(
         stamp=stamp,
         result=result,
-        run=result.run,
         signatures=signatures(review),
-        shown=shown.figures,
-        cutoffs=shown.cutoffs,
-        findings=shown.findings,
-        spot=shown.chosen,
+        measured=shown,
         limits=highest_counts(result.run.settings.hotspot_area_mm2),
         is_corrected=bool(shown.review.all_of(Draw)),
-        is_unfamiliar=shown.reason == "unfamiliar",
         notes=notes,
-        printed_tiles=PRINTED_TILES,
         printed_notes=sum(count <= PRINTED_NOTE_LINES for count in lines),
         overview=OverviewMarks(shown, result.overview_bounds_um),
         overview_jpeg=(result.files / OVERVIEW).read_bytes(),
