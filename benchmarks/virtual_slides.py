@@ -29,10 +29,9 @@ from mitostroma.evaluation import Predictor
 from mitostroma.evaluation.tally import MATCH_UM, match
 from mitostroma.geometry import PixelBox, Points
 from mitostroma.measure.bed import Bed, cut_bed
-from mitostroma.measure.estimate import estimated
 from mitostroma.measure.hotspot import SpotFinder
 from mitostroma.measure.mitoses import choose_near_misses
-from mitostroma.measure.score import mitotic_score
+from mitostroma.measure.score import estimated, mitotic_score
 from mitostroma.models.card import Card
 from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.raster import LABEL_MPP, SparseMap

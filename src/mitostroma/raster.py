@@ -1,7 +1,9 @@
 """Coarse maps of a slide that cost what its tissue costs, however much glass surrounds it."""
 
+from collections import UserDict
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import shapely
@@ -23,26 +25,14 @@ def probability_of(stored: NDArray[np.uint8]) -> NDArray[np.float32]:
     return (stored.clip(1) - 1) / np.float32(_STEPS)
 
 
-class PackedChunks(MutableMapping[PixelBox, NDArray[np.uint8]]):
+class PackedChunks(UserDict[PixelBox, Any]):
     """Chunks at a fraction of their memory, for a map that is held long and read seldom."""
 
-    def __init__(self) -> None:
-        self._packed: dict[PixelBox, bytes] = {}
-
     def __getitem__(self, box: PixelBox) -> NDArray[np.uint8]:
-        return np.frombuffer(zstd_decode(self._packed[box]), np.uint8).reshape(CHUNK_PX, -1).copy()
+        return np.frombuffer(zstd_decode(self.data[box]), np.uint8).reshape(CHUNK_PX, -1).copy()
 
     def __setitem__(self, box: PixelBox, chunk: NDArray[np.uint8]) -> None:
-        self._packed[box] = bytes(zstd_encode(chunk.tobytes(), 1))
-
-    def __delitem__(self, box: PixelBox) -> None:
-        del self._packed[box]
-
-    def __iter__(self) -> Iterator[PixelBox]:
-        return iter(self._packed)
-
-    def __len__(self) -> int:
-        return len(self._packed)
+        self.data[box] = bytes(zstd_encode(chunk.tobytes(), 1))
 
 
 @dataclass
@@ -54,9 +44,7 @@ class SparseMap:
     chunks: MutableMapping[PixelBox, NDArray[np.uint8]] = field(default_factory=dict)
 
     def packed(self) -> "SparseMap":
-        chunks = PackedChunks()
-        chunks.update(self.chunks)
-        return replace(self, chunks=chunks)
+        return replace(self, chunks=PackedChunks(self.chunks))
 
     def chunks_near(self, region_um: shapely.Geometry | None) -> Iterator[tuple[PixelBox, NDArray[np.uint8]]]:
         """Yield those within a region's bounds, so that a core of an array costs only its own area."""

@@ -4,10 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from label_maps import EPITHELIUM, canvas, cluster, findings_of
 
-from mitostroma.measure.estimate import estimated
 from mitostroma.measure.measurer import measure
 from mitostroma.measure.mitoses import choose_near_misses
-from mitostroma.measure.score import mitotic_score
+from mitostroma.measure.score import estimated, mitotic_score
 from mitostroma.models.detector_errors import DetectorErrors
 
 

@@ -3,8 +3,6 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import cv2
@@ -25,22 +23,19 @@ SQUARE_PX = 4  # the closing works on squares of 4 × 4 label pixels
 LEAST_SEED_SHARE = 0.25  # of a square: about one nucleus, so that a stray pixel closes no gap
 WIDEST_TEAR_UM = 200.0  # more glass than this parts two fragments
 SURROUNDINGS_UM = 20.0
-RIM_UM = 24.0  # the edge of a nest, or a dividing cell on it, may lie this far outside the automatic outline
 
 
-@dataclass(frozen=True)
 class Bed:
-    labels: SparseMap  # epithelium and stroma; zero outside the bed
-    envelope_um: shapely.Geometry
-    epithelium_mm2: float
-    stroma_mm2: float
-    reach_um: shapely.Geometry | None = None  # see `cut_bed`
+    def __init__(
+        self, labels: SparseMap, envelope_um: shapely.Geometry, reach_um: shapely.Geometry | None
+    ) -> None:
+        self.labels = labels  # epithelium and stroma; zero outside the bed
+        self.envelope_um, self.reach_um = envelope_um, reach_um  # see `cut_bed`
+        self.epithelium_mm2 = area_mm2(labels, Tissue.EPITHELIUM)
+        self.stroma_mm2 = area_mm2(labels, Tissue.STROMA)
+        self.area_mm2 = round(self.epithelium_mm2 + self.stroma_mm2, 6)
 
     @property
-    def area_mm2(self) -> float:
-        return round(self.epithelium_mm2 + self.stroma_mm2, 6)
-
-    @cached_property
     def sha256(self) -> str:
         return map_sha256(self.labels)
 
@@ -80,12 +75,11 @@ def cut_bed(
     bed = SparseMap(labels.mpp, labels.extent)
     for box, chunk in labels.chunks.items():
         is_bed = stencil.mask(box) & is_bed_class(chunk)
-        bed.write(
-            box,
-            chunk * (is_bed | (reach.mask(box) & (chunk == Tissue.EPITHELIUM.value)) if reach else is_bed),
-        )
+        if reach:
+            is_bed |= reach.mask(box) & (chunk == Tissue.EPITHELIUM.value)
+        bed.write(box, chunk * is_bed)
     shapely.prepare(reach_um or envelope_um)
-    return Bed(bed, envelope_um, area_mm2(bed, Tissue.EPITHELIUM), area_mm2(bed, Tissue.STROMA), reach_um)
+    return Bed(bed, envelope_um, reach_um)
 
 
 def lie_on_bed_tissue(labels: SparseMap, points_um: Points) -> NDArray[np.bool_]:
@@ -147,9 +141,8 @@ def reduced(
 def tissue_squares(labels: SparseMap, box: PixelBox, square_px: int) -> NDArray[np.bool_]:
     """Return which squares of `box` lie on tissue, or in a tear or a hole of it."""
     radius = WIDEST_TEAR_UM / 2 / (square_px * labels.mpp)
-    return ndimage.binary_fill_holes(
-        _closed(reduced(labels, box, square_px, lambda chunk: chunk > 0) > 0, radius)
-    )
+    has_tissue = reduced(labels, box, square_px, lambda chunk: chunk > 0) > 0
+    return ndimage.binary_fill_holes(close_by_disc(has_tissue, radius))
 
 
 def close_islands(seeds: NDArray[np.bool_], link: float, radius: float) -> NDArray[np.bool_]:
@@ -158,15 +151,14 @@ def close_islands(seeds: NDArray[np.bool_], link: float, radius: float) -> NDArr
     while len(islands := list(connected_parts(distance_from(closed) <= link))) < earlier_count:
         earlier_count = len(islands)
         for box, is_island in islands:
-            closed[box.slices] |= _closed(seeds[box.slices] & is_island, radius)
+            closed[box.slices] |= close_by_disc(seeds[box.slices] & is_island, radius)
     return closed
 
 
-def _closed(mask: NDArray[np.bool_], radius: float) -> NDArray[np.bool_]:
+def close_by_disc(mask: NDArray[np.bool_], radius: float) -> NDArray[np.bool_]:
     margin = math.ceil(radius) + 1
-    return (distance_from(distance_from(np.pad(mask, margin)) > radius) > radius)[
-        margin:-margin, margin:-margin
-    ]
+    closed = distance_from(distance_from(np.pad(mask, margin)) > radius) > radius
+    return closed[margin:-margin, margin:-margin]
 
 
 def connected_parts(mask: NDArray[np.bool_]) -> Iterator[tuple[PixelBox, NDArray[np.bool_]]]:

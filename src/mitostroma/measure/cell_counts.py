@@ -1,7 +1,6 @@
 """The nuclei of the tumor bed: all of them, the tumor cells, and the lymphocytes in its stroma."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -17,16 +16,9 @@ from mitostroma.raster import SparseMap
 REACH_PX = 2
 
 
-@dataclass(frozen=True)
-class CellCounts:
-    nuclei: int
-    tumor_cells: int
-    til_count: int
-
-
 def count_cells(
     cells: PointTable, rows_by_chunk: Mapping[PixelBox, NDArray[np.intp]], labels: SparseMap, bed: SparseMap
-) -> CellCounts:
+) -> dict[str, int]:
     """Lymphocytes count in the stroma alone, as in Salgado et al. (Ann Oncol 2015), never in a nest."""
     assert cells.classes is not None
     totals, size = np.zeros(3, int), (2 * REACH_PX + 1,) * 2
@@ -41,4 +33,4 @@ def count_cells(
         in_bed = (own[y, x] > 0) | (epithelium + stroma > not_bed)
         is_til = (classes == Cell.LYMPHOCYTE) & (stroma > np.maximum(epithelium, not_bed))
         totals += np.count_nonzero([in_bed, in_bed & (classes == Cell.EPITHELIAL), is_til], axis=1)
-    return CellCounts(*totals.tolist())
+    return dict(zip(("nuclei", "tumor_cells", "til_count"), totals.tolist(), strict=True))

@@ -36,12 +36,6 @@ class Circle:
         x, y, radius = self.x_um, self.y_um, self.radius_um
         return PixelBox.covering((x - radius, y - radius, x + radius, y + radius), mpp)
 
-    def squared_distances_um2(self, box: PixelBox, mpp: float) -> NDArray[np.floating]:
-        """From the circle's centre to the centre of each pixel of `box`."""
-        across = (np.arange(box.x, box.right) + 0.5) * mpp - self.x_um
-        down = (np.arange(box.y, box.bottom) + 0.5) * mpp - self.y_um
-        return down[:, None] ** 2 + across**2
-
     @property
     def shape_um(self) -> shapely.Polygon:
         return shapely.Point(self.x_um, self.y_um).buffer(self.radius_um, quad_segs=64)

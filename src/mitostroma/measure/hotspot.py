@@ -32,9 +32,10 @@ class SpotFinder:
         labels = self._bed.labels
         needed_px = max(math.ceil(round(self._area_mm2 * UM2_PER_MM2 / labels.mpp**2, 6)), 1)
         for reach_um in sorted({min(likely_within_um, MAX_RADIUS_UM), MAX_RADIUS_UM}):
-            reach = Circle(x_um, y_um, reach_um)
-            box = reach.box(labels.mpp).intersection(labels.extent)
-            squares = reach.squared_distances_um2(box, labels.mpp)[labels.read(box) > 0]
+            box = Circle(x_um, y_um, reach_um).box(labels.mpp).intersection(labels.extent)
+            across_um = (np.arange(box.x, box.right) + 0.5) * labels.mpp - x_um  # to the pixels' centres
+            down_um = (np.arange(box.y, box.bottom) + 0.5) * labels.mpp - y_um
+            squares = (down_um[:, None] ** 2 + across_um**2)[labels.read(box) > 0]
             if len(squares) >= needed_px:
                 radius_um = math.sqrt(np.partition(squares, needed_px - 1)[needed_px - 1])
                 if radius_um <= reach_um:

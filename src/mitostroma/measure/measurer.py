@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from mitostroma.measure.bed import Bed, area_mm2
 from mitostroma.measure.columns import MEASUREMENTS, Measurements, Reason, ratios
-from mitostroma.measure.estimate import estimated
 from mitostroma.measure.findings import Candidates, Findings
-from mitostroma.measure.layout import Layout, Settings, close_invasive, lay_out
-from mitostroma.measure.mitoses import Mitoses, Spot, VerdictMatcher
-from mitostroma.measure.notes import about_drawings, explain, why_missing
+from mitostroma.measure.layout import Layout, Settings, close_invasive
+from mitostroma.measure.mitoses import Mitoses, Spot
+from mitostroma.measure.notes import explain
 from mitostroma.measure.patch_score import call_patch
-from mitostroma.measure.score import Cutoffs, distance_to_cutoffs, stroma_percent
+from mitostroma.measure.score import Cutoffs, distance_to_cutoffs, estimated, stroma_percent
 from mitostroma.measure.stroma_field import StromaField
 from mitostroma.review.log import Decide, Draw, Offer, Pin, Review
 from mitostroma.review.signatures import as_signed, signatures
@@ -47,17 +47,20 @@ class Measured:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = (
-            *about_drawings(self.review.all_of(Draw)),
-            *explain(self.findings, self.layout, self.figures, self.settings),
-        )
+        notes = tuple(explain(self.layout, self.figures))
         if self.review.pin_um and not (self.spots and self.spots[0].is_pinned):
             return (*notes, "The pin is ignored: there is too little bed around it.")
         return notes
 
     @property
     def reason(self) -> Reason | None:
-        return why_missing(self.findings, self.layout, self.figures)
+        if not self.layout.has_tumor:
+            return "unfamiliar" if self.findings.is_unfamiliar else "no_invasive"
+        if self.findings.candidates is None:
+            return self.findings.why_no_candidates
+        if self.layout.counted is None:
+            return "not_searched" if self.layout.unsearched_um else "out_of_focus"
+        return self.figures.why_empty
 
     @property
     def rivals(self) -> list[Spot]:
@@ -85,10 +88,11 @@ class Measurer:
 
     def __init__(self, findings: Findings, settings: Settings) -> None:
         self.findings, self.settings = findings, settings
-        self._matcher = VerdictMatcher(findings.candidates or NO_CANDIDATES)
+        found = findings.candidates or NO_CANDIDATES
+        self._mitoses = partial(Mitoses, found, KDTree(found.points_um))
         self._tissue_mm2 = area_mm2(findings.labels)
         closing = lru_cache(maxsize=2)(partial(close_invasive, findings, settings))
-        self._layout = lru_cache(maxsize=3)(partial(lay_out, findings, settings, closing))
+        self._layout = lru_cache(maxsize=3)(partial(Layout, findings, settings, closing))
         self._turn = threading.Lock()  # GEOS's prepared shapes must not be used by two threads at once
 
     def measure(self, review: Review) -> Measured:
@@ -96,7 +100,7 @@ class Measurer:
         with self._turn:
             layout = self._layout(tuple(review.all_of(Draw)))
             decisions = review.all_of(Decide) if self.findings.candidates else []
-            mitoses = self._matcher.apply(decisions, layout.bed, layout.candidates_in_bed)
+            mitoses = self._mitoses(decisions, layout.bed, layout.candidates_in_bed)
             spots, offer = self._spots(layout, mitoses, review)
         chosen = _chosen(spots)
         values = self._of_tissue(layout) | _counts(layout, mitoses, chosen)
@@ -121,12 +125,11 @@ class Measurer:
         offers_um = {offer.point_um for offer in review.all_of(Offer)}
         for number, centre_um in enumerate(centres_um, len(layout.circles) + 1):
             if centre_um in pins_um | offers_um and (circle := layout.finder.circle_at(*centre_um)):
-                spot = judge(circle, number, is_pinned=centre_um == review.pin_um)
+                spot = judge(circle, number)
+                spot.is_pinned = centre_um == review.pin_um
                 if spot.is_pinned:
                     spots.insert(0, spot)
-                elif centre_um in offers_um or any(
-                    mitoses.verdicts[np.append(spot.candidates, spot.near_misses)]
-                ):
+                elif centre_um in offers_um or any(mitoses.verdicts[[*spot.candidates, *spot.near_misses]]):
                     spots.append(spot)  # a pin that has moved on takes no work with it
         if not (chosen := _chosen(spots)):
             return [judge(None, 1, area_mm2=layout.counted.area_mm2)], None
@@ -158,11 +161,11 @@ class Measurer:
         }
         areas_mm2 = {f"{kind.key}_mm2": area_mm2 for kind, area_mm2 in layout.lesion_mm2.items()}
         values |= {name: areas_mm2[name] for name in areas_mm2.keys() & MEASUREMENTS}  # those with a column
-        if layout.has_tumor and self.settings.only != "mitosis":
+        if layout.has_ratio:
             values["stroma_percent"] = stroma_percent(bed.epithelium_mm2, bed.stroma_mm2)
         # A bed without any nucleus was not read, and has no 0 % of TILs.
-        if layout.cells and layout.cells.nuclei and self.settings.only != "mitosis":
-            values |= vars(layout.cells)
+        if layout.cells.get("nuclei") and self.settings.only != "mitosis":
+            values |= layout.cells
         if layout.stroma_field:
             values["field_stroma_percent"] = layout.stroma_field.stroma_percent
         if self.findings.epithelium_probability is not None:
@@ -182,21 +185,15 @@ def _rivals(spots: Sequence[Spot]) -> list[Spot]:
     return [spot for spot in spots if spot.undecided and (spot.score or 0) > (score or 0)]
 
 
-def _counts(layout: Layout, mitoses: Mitoses, chosen: Spot | None) -> dict[str, object]:
-    if chosen is None or layout.counted is None:
+def _counts(layout: Layout, mitoses: Mitoses, spot: Spot | None) -> dict[str, object]:
+    if spot is None or layout.counted is None:
         return {}
-    values: dict[str, object] = {
-        "mitoses": int(mitoses.counted.sum()),
-        "counted_mm2": layout.counted.area_mm2,
-    }
-    if layout.counted_cells and layout.counted_cells.nuclei:
-        values["counted_tumor_cells"] = layout.counted_cells.tumor_cells
-    if chosen.circle:
-        values |= {
-            "hotspot_count": chosen.count,
-            "hotspot_mm2": chosen.area_mm2,
-            "mitotic_score": chosen.score,
-        }
+    count = int(mitoses.counted.sum())
+    values: dict[str, object] = {"mitoses": count, "counted_mm2": layout.counted.area_mm2}
+    if layout.counted_cells.get("nuclei"):
+        values["counted_tumor_cells"] = layout.counted_cells["tumor_cells"]
+    if spot.circle:
+        values |= {"hotspot_count": spot.count, "hotspot_mm2": spot.area_mm2, "mitotic_score": spot.score}
     return values
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,8 @@ from mitostroma.measure.bed import Bed
 from mitostroma.measure.findings import Candidates
 from mitostroma.measure.grid import Circle
 from mitostroma.measure.score import mitotic_score
-from mitostroma.review.log import Decide
+from mitostroma.review.log import SAME_CANDIDATE_UM, Decide
 
-SAME_CANDIDATE_UM = 7.5
 MAX_STRAY_UM = 100.0  # how far from the bed's tissue an added mitosis still counts
 NEAR_MISSES_PER_MM2, MOST_NEAR_MISSES = 12, 60
 
@@ -23,32 +22,46 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 
-@dataclass(frozen=True)
 class Mitoses:
     """Parallel arrays over every candidate, followed by the mitoses that only the review knows."""
 
-    points_um: Points
-    scores: NDArray[np.float32]  # NaN where the detector has no candidate
-    verdicts: NDArray[np.str_]  # "", "accepted", "rejected" or "added"
-    in_bed: Flags
-    proposed: Flags  # in the bed, in a tumor cell and above the threshold
-    counted: Flags
+    def __init__(
+        self, found: Candidates, tree: KDTree, decisions: Sequence[Decide], bed: Bed, candidates_in_bed: Flags
+    ) -> None:
+        """Find each decision's candidate by its position in `tree`, so that it outlives a new analysis."""
+        verdicts = np.full(len(found.points_um), "", "U8")  # or "accepted", "rejected" or "added"
+        others: dict[tuple[float, float], str] = {}
+        positions_um = np.reshape([decision.point_um for decision in decisions], (-1, 2))
+        for decision, distance_um, nearest in zip(decisions, *tree.query(positions_um), strict=True):
+            other = min(others, key=partial(math.dist, decision.point_um), default=None)
+            if other and math.dist(other, decision.point_um) > min(distance_um, SAME_CANDIDATE_UM):
+                other = None
+            if other is None and distance_um <= SAME_CANDIDATE_UM:
+                verdicts[nearest] = {"reject": "rejected", "clear": ""}.get(decision.kind, "accepted")
+            elif decision.kind == "clear":
+                others.pop(other or decision.point_um, None)
+            else:
+                others[other or decision.point_um] = "rejected" if decision.kind == "reject" else "added"
+
+        self.points_um = points_um = np.vstack([found.points_um, np.reshape(list(others), (-1, 2))])
+        self.scores = np.append(found.scores, np.full(len(others), np.nan, np.float32))  # NaN: no candidate
+        self.verdicts = verdicts = np.append(verdicts, np.array(list(others.values()), "U8"))
+        self.in_bed = in_bed = np.append(candidates_in_bed, np.zeros(len(others), bool))
+        # What a pathologist calls a mitosis is one, whatever class the map has under it.
+        in_bed[verdicts != ""] = bed.encloses(points_um[verdicts != ""])
+        in_bed[len(found.scores) :] &= _near_bed_pixels(bed, points_um[len(found.scores) :])
+        # In the bed, in a tumor cell and above the threshold.
+        self.proposed = in_bed & np.append(found.is_detected, np.zeros(len(others), bool))
+        self.counted = np.where(verdicts == "", self.proposed, in_bed & (verdicts != "rejected"))
 
 
 class Spot:
     """A hot spot on offer. Without a circle it is the whole of a bed that has no room for one."""
 
     def __init__(
-        self,
-        mitoses: Mitoses,
-        circle: Circle | None,
-        number: int,
-        *,
-        area_mm2: float,
-        can_score: bool,
-        is_pinned: bool = False,
+        self, mitoses: Mitoses, circle: Circle | None, number: int, *, area_mm2: float, can_score: bool
     ) -> None:
-        self.circle, self.area_mm2, self.is_pinned = circle, area_mm2, is_pinned
+        self.circle, self.area_mm2, self.is_pinned = circle, area_mm2, False
         self.number = number  # its name, which stays when others come or go
         inside = np.flatnonzero(mitoses.in_bed & (circle is None or circle.holds(mitoses.points_um)))
         inside = inside[np.argsort(-mitoses.scores[inside], kind="stable")]
@@ -66,39 +79,6 @@ class Spot:
         return self.undecided == 0
 
 
-class VerdictMatcher:
-    """Finds the candidate that each decision is about, by position, so that it outlives a new analysis."""
-
-    def __init__(self, candidates: Candidates) -> None:
-        self._candidates = candidates
-        self._tree = KDTree(candidates.points_um)
-
-    def apply(self, decisions: Sequence[Decide], bed: Bed, candidates_in_bed: Flags) -> Mitoses:
-        found = self._candidates
-        verdicts = np.full(len(found.points_um), "", "U8")
-        others: dict[tuple[float, float], str] = {}
-        positions_um = np.reshape([decision.point_um for decision in decisions], (-1, 2))
-        for decision, distance_um, nearest in zip(decisions, *self._tree.query(positions_um), strict=True):
-            other = _nearest_other(others, decision.point_um, min(distance_um, SAME_CANDIDATE_UM))
-            if other is None and distance_um <= SAME_CANDIDATE_UM:
-                verdicts[nearest] = {"reject": "rejected", "clear": ""}.get(decision.kind, "accepted")
-            elif decision.kind == "clear":
-                others.pop(other or decision.point_um, None)
-            else:
-                others[other or decision.point_um] = "rejected" if decision.kind == "reject" else "added"
-
-        points_um = np.vstack([found.points_um, np.reshape(list(others), (-1, 2))])
-        scores = np.append(found.scores, np.full(len(others), np.nan, np.float32))
-        verdicts = np.append(verdicts, np.array(list(others.values()), "U8"))
-        in_bed = np.append(candidates_in_bed, np.zeros(len(others), bool))
-        # What a pathologist calls a mitosis is one, whatever class the map has under it.
-        in_bed[verdicts != ""] = bed.encloses(points_um[verdicts != ""])
-        in_bed[len(found.scores) :] &= _near_bed_pixels(bed, points_um[len(found.scores) :])
-        proposed = in_bed & np.append(found.is_detected, np.zeros(len(others), bool))
-        counted = np.where(verdicts == "", proposed, in_bed & (verdicts != "rejected"))
-        return Mitoses(points_um, scores, verdicts, in_bed, proposed, counted)
-
-
 def choose_near_misses(scores: NDArray[np.float32], is_detected: Flags, area_mm2: float) -> Indices:
     """Take the scores of all candidates in a hot spot, and return indices, the strongest first.
 
@@ -107,13 +87,6 @@ def choose_near_misses(scores: NDArray[np.float32], is_detected: Flags, area_mm2
     below = np.flatnonzero(~is_detected & ~np.isnan(scores))
     wanted = max(math.ceil(NEAR_MISSES_PER_MM2 * area_mm2), np.count_nonzero(is_detected))
     return below[np.argsort(-scores[below], kind="stable")][: min(wanted, MOST_NEAR_MISSES)]
-
-
-def _nearest_other(
-    others: dict[tuple[float, float], str], point_um: tuple[float, float], within_um: float
-) -> tuple[float, float] | None:
-    nearest = min(others, key=lambda other: math.dist(other, point_um), default=None)
-    return nearest if nearest and math.dist(nearest, point_um) <= within_um else None
 
 
 def _near_bed_pixels(bed: Bed, points_um: Points) -> Flags:

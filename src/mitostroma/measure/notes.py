@@ -2,13 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from mitostroma.classes import Lesion
-from mitostroma.measure.columns import Measurements, Reason
-from mitostroma.measure.findings import Findings
-from mitostroma.measure.layout import Layout, Settings
-from mitostroma.review.log import Draw
+from mitostroma.measure.columns import Measurements
+from mitostroma.measure.layout import Layout
 
 NOTABLE_MM2 = 0.005
 NOTABLE_BLANK_SHARE = 0.1
@@ -20,19 +18,11 @@ _DRAWN_AS = {"bed": "drawn as the bed", "exclude": "excluded"} | {
 }
 
 
-def why_missing(findings: Findings, layout: Layout, measurements: Measurements) -> Reason | None:
-    if not layout.has_tumor:
-        return "unfamiliar" if findings.is_unfamiliar else "no_invasive"
-    if findings.candidates is None:
-        return findings.why_no_candidates
-    if layout.counted is None:
-        return "not_searched" if layout.unsearched_um else "out_of_focus"
-    return measurements.why_empty
-
-
-def explain(
-    findings: Findings, layout: Layout, measurements: Measurements, settings: Settings
-) -> Iterator[str]:
+def explain(layout: Layout, measurements: Measurements) -> Iterator[str]:
+    findings, settings, bed_mm2 = layout.findings, layout.settings, layout.bed.area_mm2
+    if counts := Counter(_DRAWN_AS[draw.kind] for draw in layout.drawn):
+        regions = ", ".join(f"{count} {words}" for words, count in counts.items())
+        yield f"The reader has corrected the bed. Regions: {regions}."
     yield from findings.notes
     if reasons := [f"{reason} {mm2:.3g} mm²" for reason, mm2 in findings.excluded_mm2.items() if mm2 > 0]:
         yield f"Left out of every measurement: {', '.join(reasons)}."
@@ -42,13 +32,11 @@ def explain(
     if findings.candidates is None and findings.why_no_candidates == "not_searched":
         yield "Mitoses were not searched for" + (": --only tissue." if settings.only == "tissue" else ".")
     if findings.is_unfamiliar:
-        advice = (
-            "Check the map and every mitosis" if layout.bed.area_mm2 else "Draw the tumor bed and count in it"
-        )
+        advice = "Check the map and every mitosis" if bed_mm2 else "Draw the tumor bed and count in it"
         yield f"{UNFAMILIAR}. {advice}, or fine-tune the tissue model on such slides."
-    elif layout.bed.area_mm2 == 0:
+    elif bed_mm2 == 0:
         yield "No stroma percentages, count or score: there is no invasive epithelium to make a tumor bed."
-    if layout.bed.area_mm2 == 0:
+    if bed_mm2 == 0:
         return
     if not layout.has_tumor:  # only in a settled bed
         yield (
@@ -59,14 +47,14 @@ def explain(
         yield "No stroma field: no circle of 3.1 mm² is 75 % bed with epithelium all round."
     elif layout.stroma_field and layout.stroma_field.is_on_needle_core:
         yield "The stroma field is cut to a needle core."
-    if layout.cells and not layout.cells.nuclei:
+    if layout.cells.get("nuclei") == 0:
         yield "No TILs, tumor cell share or mitotic index: no nucleus was found in the bed."
     if measurements.til_count is not None and measurements.til_percent is None:
         yield "No TILs: the bed has no stroma."
     if measurements.tumor_cells == 0:
         yield "No mitotic index: no nucleus in the bed was taken for a tumor cell."
     if findings.candidates is not None:
-        yield from _about_the_count(layout, measurements, settings)
+        yield from _about_the_count(layout, measurements)
 
 
 def about_bed(layout: Layout) -> Iterator[str]:
@@ -85,14 +73,8 @@ def about_bed(layout: Layout) -> Iterator[str]:
         yield f"{blank_mm2:.3g} mm² of the drawn bed are glass or were not analyzed, and do not count."
 
 
-def about_drawings(drawn: Sequence[Draw]) -> Iterator[str]:
-    if counts := Counter(_DRAWN_AS[draw.kind] for draw in drawn):
-        regions = ", ".join(f"{count} {words}" for words, count in counts.items())
-        yield f"The reader has corrected the bed. Regions: {regions}."
-
-
-def _about_the_count(layout: Layout, measurements: Measurements, settings: Settings) -> Iterator[str]:
-    area_mm2, counted_mm2 = settings.hotspot_area_mm2, measurements.counted_mm2 or 0
+def _about_the_count(layout: Layout, measurements: Measurements) -> Iterator[str]:
+    area_mm2, counted_mm2 = layout.settings.hotspot_area_mm2, measurements.counted_mm2 or 0
     if layout.unsearched_um:
         yield "No count: mitoses have not been searched for in all of this bed."
         return

@@ -14,7 +14,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from mitostroma.classes import Tissue
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
-from mitostroma.measure.bed import Bed, bounding_box, connected_parts, distance_from
+from mitostroma.measure.bed import Bed, bounding_box, close_by_disc, connected_parts
 from mitostroma.measure.grid import (
     STEP_UM,
     Areas,
@@ -156,10 +156,7 @@ def _mended(fragments: list[Fragment], max_break_um: float) -> Iterator[Fragment
         joined = np.zeros((outer.height, outer.width), bool)
         for box, mask in (pieces[index] for index in row):
             joined[box.relative_to(outer).slices] |= mask
-        if len(row) > 1:
-            closed = distance_from(distance_from(np.pad(joined, 2 * reach)) > reach) > reach
-            joined = closed[2 * reach : -2 * reach, 2 * reach : -2 * reach]
-        yield outer, joined
+        yield outer, close_by_disc(joined, reach) if len(row) > 1 else joined
 
 
 def _sidestep(one_um: shapely.Geometry, other_um: shapely.Geometry) -> float:

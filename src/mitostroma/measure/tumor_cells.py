@@ -165,14 +165,12 @@ class _Grid:
         labels, gathered = self._labels, self.gathered(epithelial_from)
         can_judge = min(labels.extent.width, labels.extent.height) * labels.mpp >= SMALLEST_IMAGE_UM
         judged = probabilities if probabilities and can_judge else {}
-        by_kind = {
-            kind: reduced(judged[kind], self.box, SQUARE_PX, probability_of)
-            if kind in judged
-            else 0 * gathered
-            for kind in Lesion.rows()
-            if not kind.is_bed
-        }
-        doubt = np.sum(list(by_kind.values()), axis=0).clip(0, 1)
+        kinds = [kind for kind in Lesion.rows() if not kind.is_bed]
+        by_kind = [
+            reduced(judged[kind], self.box, SQUARE_PX, probability_of) if kind in judged else 0 * gathered
+            for kind in kinds
+        ]
+        doubt = np.sum(by_kind, axis=0).clip(0, 1)
         is_tissue = tissue_squares(labels, self.box, SQUARE_PX)
         is_lining = distance_from(~is_tissue) * self.square_um <= LINING_UM
         weighted = doubt * np.where(is_lining, LINING_ODDS, 1).astype(np.float32)
@@ -184,18 +182,15 @@ class _Grid:
         near_doubt, wide_doubt = vote(focus_doubt, POOLING_UM), vote(focus_doubt, WIDE_POOLING_UM)
         is_likely = near_doubt + WIDE_WEIGHT * (wide_doubt - near_doubt) < most_doubt
         fragments, count = ndimage.label(is_tissue)
-        filled = ndimage.maximum(
-            self._pooled(is_tissue.astype(np.float32), FOCUS_UM), fragments, range(count + 1)
-        )
+        tissue_around = self._pooled(is_tissue.astype(np.float32), FOCUS_UM)
+        filled = ndimage.maximum(tissue_around, fragments, range(count + 1))
         filled = np.clip(filled, LEAST_FILLED, 1).astype(np.float32)[fragments]
-        likeliest = np.argmax(
-            [self._pooled(gathered * each, 2 * POOLING_UM) for each in by_kind.values()], axis=0
-        )
+        likeliest = np.argmax([self._pooled(gathered * each, 2 * POOLING_UM) for each in by_kind], axis=0)
         return _Judged(
             gathered=gathered,
             doubt=vote(doubt, POOLING_UM),
             doubt_far_from_foci=near_doubt,
-            kinds=np.array(list(by_kind), np.uint8)[likeliest],
+            kinds=np.array(kinds, np.uint8)[likeliest],
             is_focus=self._pooled(gathered * is_likely / filled, FOCUS_UM) >= FOCUS_PER_MM2,
         )
 
@@ -203,9 +198,8 @@ class _Grid:
         reach, has_cells = OWN_STROMA_UM / self.square_um, found.gathered > 0
         from_own = distance_from(is_left_out & has_cells)
         # Grown twice as far and shrunk again, which joins a lobule's acini and rounds the border.
-        is_own = (distance_from(from_own > 2 * reach) > reach) & (
-            from_own < distance_from(~is_left_out & has_cells)
-        )
+        is_own = distance_from(from_own > 2 * reach) > reach
+        is_own &= from_own < distance_from(~is_left_out & has_cells)
         is_solid = reduced(self._labels, self.box, SQUARE_PX, is_bed_class) > 0
         is_own &= ndimage.binary_fill_holes(is_own & is_solid)  # a lumen stays in, fat and glass do not
         parts = ndimage.label(is_own)[0]
@@ -242,13 +236,10 @@ class _Grid:
         return seeds
 
     def _per_mm2(self, points_um: Points) -> Squares:
-        columns, rows = (
-            (points_um // self.square_um).astype(np.int32) - np.array([self.box.x, self.box.y], np.int32)
-        ).T
-        shape = self._epithelium.shape
-        counts = np.bincount(
-            np.ravel_multi_index((rows, columns), shape, mode="clip"), minlength=shape[0] * shape[1]
-        )
+        corner, shape = np.array([self.box.x, self.box.y], np.int32), self._epithelium.shape
+        columns, rows = ((points_um // self.square_um).astype(np.int32) - corner).T
+        squares = np.ravel_multi_index((rows, columns), shape, mode="clip")
+        counts = np.bincount(squares, minlength=self._epithelium.size)
         return counts.reshape(shape).astype(np.float32) * np.float32(UM2_PER_MM2 / self.square_um**2)
 
     def _pooled(self, squares: Squares, sigma_um: float) -> Squares:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import shapely
 
 from mitostroma.measure.columns import MEASUREMENTS, Measurements, ratios
-from mitostroma.measure.estimate import estimated
-from mitostroma.measure.score import stroma_percent
+from mitostroma.measure.score import estimated, stroma_percent
 from mitostroma.models.detector_errors import DetectorErrors
 from mitostroma.results.result import Result
 
@@ -44,9 +43,8 @@ class Member:
 def without_repeats(members: Iterable[Member]) -> list[Member]:
     """Drop each member that covers tissue which a larger one of the same slide covers."""
     by_slide: dict[object, list[Member]] = defaultdict(list)
-    for member in sorted(
-        members, key=lambda m: (-(m.measurements.tumor_bed_mm2 or 0), not m.result.reviewer)
-    ):
+    ranked = sorted(members, key=lambda m: (-(m.measurements.tumor_bed_mm2 or 0), not m.result.reviewer))
+    for member in ranked:
         by_slide[member.result.content, member.result.scene].append(member)
     return [member for own in by_slide.values() for member in _without_overlaps(own)]
 
@@ -67,9 +65,8 @@ def pool_measurements(members: Sequence[Member]) -> Measurements:
     )
     spots = [member.measurements for member in all_tumor if member.measurements.hotspot_mm2]
     small, short_mm2 = pool_small(tumor)
-    return Measurements.model_validate(
-        values | _highest([*spots, small] if small and short_mm2 <= 0 else spots)
-    )
+    values |= _highest([*spots, small] if small and short_mm2 <= 0 else spots)
+    return Measurements.model_validate(values)
 
 
 def pool_small(distinct: Sequence[Member]) -> tuple[Measurements | None, float]:
@@ -103,9 +100,8 @@ def _without_overlaps(members: Sequence[Member]) -> list[Member]:
     if len(members) == 1:
         return list(members)
     results = [member.result for member in members]
-    shapes = shapely.make_valid(
-        shapely.from_wkt([result.region_wkt_um or _WHOLE_SLIDE_WKT for result in results])
-    )
+    outlines = [result.region_wkt_um or _WHOLE_SLIDE_WKT for result in results]
+    shapes = shapely.make_valid(shapely.from_wkt(outlines))
     tree, kept = shapely.STRtree(shapes), set[int]()
 
     def overlap(one: int, other: int) -> bool:

@@ -1,27 +1,11 @@
 """Taking one more step in a review: what is refused, what changes nothing, and what a sign-off records."""
 
-import math
-from collections.abc import Iterator
-
 import numpy as np
 
 from mitostroma.measure.columns import Part
 from mitostroma.measure.measurer import Measured, Measurer
-from mitostroma.measure.mitoses import SAME_CANDIDATE_UM, Mitoses
-from mitostroma.review.log import (
-    Action,
-    Cancel,
-    Decide,
-    Draw,
-    Enter,
-    Offer,
-    Pin,
-    Review,
-    ReviewError,
-    Seen,
-    SignOff,
-    Withdraw,
-)
+from mitostroma.measure.mitoses import Mitoses
+from mitostroma.review.log import Action, Cancel, Decide, Offer, Pin, Review, ReviewError, Seen, SignOff
 from mitostroma.review.signatures import signatures
 
 ONE_CELL_UM = 15.0  # the two halves of a telophase lie this far apart
@@ -30,7 +14,7 @@ ONE_CELL_UM = 15.0  # the two halves of a telophase lie this far apart
 def take_action(measurer: Measurer, review: Review, action: Action, analysis_id: str) -> Measured:
     """Measure `review` with one more action. One that changes nothing is not logged, and lapses nothing."""
     before = measurer.measure(review)
-    if _is_repeat(review, action):
+    if review.is_repeat(action):
         return before
     if isinstance(action, Decide | Pin) and measurer.findings.candidates is None:
         raise ReviewError("Mitoses were not searched for on this slide. Analyze it again with them.")
@@ -50,12 +34,17 @@ def take_action(measurer: Measurer, review: Review, action: Action, analysis_id:
         )
     if isinstance(action, Decide) and np.array_equal(after.mitoses.verdicts, before.mitoses.verdicts):
         return before
-    _check_no_clash(review, action)
+    review.check_no_clash(action)
     return after
 
 
 def with_what_is_seen(sign_off: SignOff, shown: Measured, analysis_id: str) -> SignOff:
     review, has_grade = shown.review, sign_off.part == "mitoses"
+    notes = list(shown.notes)
+    if has_grade and shown.chosen and shown.chosen.is_pinned:
+        notes.append("The reviewed hot spot was placed by the reader.")
+    if has_grade and shown.rivals:  # only the first release let this be signed
+        notes.append("Signed while another hot spot, which could raise the score, was undecided.")
     seen = Seen(
         analysis=analysis_id,
         steps=review.digest(sign_off.part),
@@ -64,16 +53,9 @@ def with_what_is_seen(sign_off: SignOff, shown: Measured, analysis_id: str) -> S
         awaits_search=shown.layout.unsearched_um is not None,
         tubules=review.entered("tubules") if has_grade else None,
         pleomorphism=review.entered("pleomorphism") if has_grade else None,
-        notes=() if sign_off.verdict else (*shown.notes, *(_about_spots(shown) if has_grade else ())),
+        notes=() if sign_off.verdict else tuple(notes),
     )
     return sign_off.model_copy(update={"seen": seen})
-
-
-def _about_spots(shown: Measured) -> Iterator[str]:
-    if shown.chosen and shown.chosen.is_pinned:
-        yield "The reviewed hot spot was placed by the reader."
-    if shown.rivals:  # only the first release let this be signed
-        yield "Signed while another hot spot, which could raise the score, was undecided."
 
 
 def _with_offer(shown: Measured, action: Action) -> Review:
@@ -84,16 +66,6 @@ def _with_offer(shown: Measured, action: Action) -> Review:
     if isinstance(action, Decide) and not circle.holds(np.array([action.point_um]))[0]:
         return shown.review
     return shown.review.with_action(Offer(point_um=(circle.x_um, circle.y_um), tab=action.tab))
-
-
-def _is_repeat(review: Review, action: Action) -> bool:
-    if any(step.id == action.id for step in review.actions):  # sent twice
-        return True
-    if isinstance(action, Enter):
-        return review.entered(action.kind) == action.points
-    if isinstance(action, Pin):
-        return review.pin_um == action.point_um
-    return isinstance(action, Withdraw) and action.part not in review.sign_offs()
 
 
 def _once_per_cell(decision: Decide, mitoses: Mitoses) -> Decide:
@@ -123,33 +95,3 @@ def why_not_signable(part: Part, shown: Measured) -> str | None:
     if undecided := shown.spots[0].undecided:
         return f"Candidates still undecided: {undecided}."
     return next((f"Hot spot {rival.number} could raise the score." for rival in shown.rivals), None)
-
-
-def _check_no_clash(review: Review, action: Action) -> None:
-    """Of two tabs on one review, neither may overrule a step of the other's that it has not shown."""
-    if action.steps_shown is None:
-        return
-    by_id = {step.id: step for step in review.actions}
-
-    def root(step: Action) -> Action:
-        return root(by_id[step.target]) if isinstance(step, Cancel) and step.target in by_id else step
-
-    unseen = [step for step in review.actions[action.steps_shown :] if step.tab != action.tab]
-    after = review.with_action(action)
-    for step in unseen:
-        if isinstance(step, SignOff) and review.digest(step.part) != after.digest(step.part):
-            raise ReviewError(f"{step.name} has just signed off in another tab.")
-    if isinstance(action, Cancel):  # under a later step, taking one back would not do what it says
-        steps = review.in_force()
-        unseen += [step for step in steps[steps.index(by_id[action.target]) + 1 :] if root(step) is step]
-    for step in unseen:
-        if isinstance(action, SignOff) or _is_same_matter(root(action), root(step)):
-            raise ReviewError("Another tab has changed that in the meantime. Look at it again.")
-
-
-def _is_same_matter(one: Action, other: Action) -> bool:
-    if isinstance(one, Decide) and isinstance(other, Decide):
-        return math.dist(one.point_um, other.point_um) <= SAME_CANDIDATE_UM
-    if isinstance(one, SignOff | Withdraw) and isinstance(other, SignOff | Withdraw):
-        return one.part == other.part
-    return one.kind == other.kind and not isinstance(one, Draw)  # drawings add up

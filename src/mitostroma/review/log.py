@@ -1,5 +1,6 @@
 """One reader's review of one result: a list of steps, none of which is ever changed or deleted."""
 
+import math
 import uuid
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -12,6 +13,8 @@ from mitostroma.errors import MitostromaError
 from mitostroma.files import digest_of
 from mitostroma.measure.columns import Measurements, Part
 from mitostroma.strict import Strict
+
+SAME_CANDIDATE_UM = 7.5
 
 Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
 Position = tuple[Coordinate, Coordinate]
@@ -188,10 +191,45 @@ class Review(Strict):
     @property
     def signed_analysis(self) -> str | None:
         """The analysis on which the reader stays, since she has signed it and not opened a later one."""
-        signs = self.sign_offs().values()
-        return next(
-            (sign.seen.analysis for sign in signs if sign.seen and not self.is_opened_since(sign)), None
-        )
+        staying = (sign for sign in self.sign_offs().values() if not self.is_opened_since(sign))
+        return next((sign.seen.analysis for sign in staying if sign.seen), None)
+
+    def is_repeat(self, action: Action) -> bool:
+        if any(step.id == action.id for step in self.actions):  # sent twice
+            return True
+        if isinstance(action, Enter):
+            return self.entered(action.kind) == action.points
+        if isinstance(action, Pin):
+            return self.pin_um == action.point_um
+        return isinstance(action, Withdraw) and action.part not in self.sign_offs()
+
+    def check_no_clash(self, action: Action) -> None:
+        """Of two tabs on one review, neither may overrule a step of the other's that it has not shown."""
+        if action.steps_shown is None:
+            return
+        by_id = {step.id: step for step in self.actions}
+
+        def root(step: Action) -> Action:
+            return root(by_id[step.target]) if isinstance(step, Cancel) and step.target in by_id else step
+
+        unseen = [step for step in self.actions[action.steps_shown :] if step.tab != action.tab]
+        after = self.with_action(action)
+        for step in unseen:
+            if isinstance(step, SignOff) and self.digest(step.part) != after.digest(step.part):
+                raise ReviewError(f"{step.name} has just signed off in another tab.")
+        if isinstance(action, Cancel):  # under a later step, taking one back would not do what it says
+            steps = self.in_force()
+            unseen += [step for step in steps[steps.index(by_id[action.target]) + 1 :] if root(step) is step]
+        if any(isinstance(action, SignOff) or _is_same_matter(root(action), root(step)) for step in unseen):
+            raise ReviewError("Another tab has changed that in the meantime. Look at it again.")
+
+
+def _is_same_matter(one: Action, other: Action) -> bool:
+    if isinstance(one, Decide) and isinstance(other, Decide):
+        return math.dist(one.point_um, other.point_um) <= SAME_CANDIDATE_UM
+    if isinstance(one, SignOff | Withdraw) and isinstance(other, SignOff | Withdraw):
+        return one.part == other.part
+    return one.kind == other.kind and not isinstance(one, Draw)  # drawings add up
 
 
 def _scaled(um: Any, factor: float) -> Any:

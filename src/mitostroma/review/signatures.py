@@ -1,8 +1,7 @@
 """What stands signed, from the log alone: only the reader's own steps can make a sign-off lapse."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -15,8 +14,7 @@ Stage = Literal["lapsed", "started", "unreviewed", "reviewed"]
 VERDICTS: dict[Verdict, str] = {"no_invasive": "No invasive tumor", "not_assessable": "Not assessable"}
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
     step: SignOff
     lapsed: str | None  # why it no longer holds
 
@@ -70,9 +68,8 @@ def what_stands(review: Review, automatic: Measurements, analysis_id: str) -> Re
     seen = {step.part: step.seen for step in holding if step.seen}
     signed = {part: shown.figures for part, shown in seen.items() if part != "slide"}
     verdict = next((step.verdict for step in holding if step.verdict), None)
-    has_count = signed.get("bed", automatic).mitoses is not None or (
-        "bed" in seen and seen["bed"].awaits_search
-    )
+    awaits_search = "bed" in seen and seen["bed"].awaits_search
+    has_count = awaits_search or signed.get("bed", automatic).mitoses is not None
     needed: tuple[Part, ...] = ("bed", "mitoses") if has_count else ("bed",)
     unsigned = () if verdict else tuple(part for part in needed if part not in signed)
 

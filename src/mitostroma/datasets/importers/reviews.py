@@ -16,13 +16,12 @@ from mitostroma.datasets import LOOKALIKE, MITOSIS, Sample
 from mitostroma.datasets.importers.job import ImportJob
 from mitostroma.errors import InputError
 from mitostroma.geometry import UM2_PER_MM2, PixelBox
-from mitostroma.measure.mitoses import SAME_CANDIDATE_UM
 from mitostroma.measure.outlines import Stencil
 from mitostroma.raster import SparseMap
 from mitostroma.results.folder import REVIEW, ResultFolder, crops_of, open_slide_of
 from mitostroma.results.result import Result
 from mitostroma.results.session import ReviewSession
-from mitostroma.review.log import Decide, Draw
+from mitostroma.review.log import SAME_CANDIDATE_UM, Decide, Draw
 
 COHORT = "reviews"
 MPP = 1.0  # finer than the tissue model and the lesion model run
