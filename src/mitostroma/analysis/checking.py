@@ -17,16 +17,6 @@ from mitostroma.survey.cores.maps import read_map
 from mitostroma.survey.cores.placing import place_cores
 
 
-@dataclass(frozen=True)
-class Options:
-    """As `analyze` would be given them."""
-
-    models: Sequence[LoadedModel]
-    mpp: float | None = None
-    roi_classes: Sequence[str] = ()
-    exclude_classes: Sequence[str] = ()
-
-
 @dataclass
 class Check:
     path: Path
@@ -52,35 +42,38 @@ class Check:
             self.errors.append(str(error))
 
 
-def check_inputs(inputs: Sequence[Input], options: Options) -> list[Check]:
-    """Return a check for each input, or for each of its scenes."""
-    checks = [check for entry in inputs for check in _check_input(entry, options)]
+def check_inputs(
+    inputs: Sequence[Input], models: Sequence[LoadedModel], mpp: float | None, **choice: Sequence[str]
+) -> list[Check]:
+    """Return a check for each input, or for each of its scenes. The options are as `analyze` takes them."""
+    checks = []
+    for entry in inputs:
+        errors, scenes = [entry.error] if entry.error else [], []
+        whole = Check(entry.path, entry.case, exclude=entry.exclude, errors=errors)
+        if whole.status == "ok":
+            with whole.noting_errors():
+                scenes = scenes_to_analyze(entry)
+        checks += [_check_scene(entry, scene, models, mpp, **choice) for scene in scenes] or [whole]
     _note_copies([check for check in checks if check.format])
     return checks
 
 
-def _check_input(entry: Input, options: Options) -> list[Check]:
-    whole = Check(entry.path, entry.case, exclude=entry.exclude, errors=[entry.error] if entry.error else [])
-    if whole.status == "ok":
-        with whole.noting_errors():
-            return [_check_scene(entry, scene, options) for scene in scenes_to_analyze(entry)]
-    return [whole]
-
-
-def _check_scene(entry: Input, scene: str | None, options: Options) -> Check:
+def _check_scene(
+    entry: Input, scene: str | None, models: Sequence[LoadedModel], mpp: float | None, **choice: Sequence[str]
+) -> Check:
     check = Check(entry.path, entry.case, scene)
     with (
         check.noting_errors(),
-        open_slide(entry.path, mpp=options.mpp, override_mpp=entry.mpp, scene=scene) as slide,
+        open_slide(entry.path, mpp=mpp, override_mpp=entry.mpp, scene=scene) as slide,
     ):
         check.format, check.mpp = slide.format, slide.mpp
         check.width_px, check.height_px = slide.width_px, slide.height_px
-        finder = Finder(slide, options.models, threads=available_cores())
-        coarse = (why_too_coarse(slide, model.card) for model in options.models)
+        finder = Finder(slide, models, threads=available_cores())
+        coarse = (why_too_coarse(slide, model.card) for model in models)
         check.notes += [*slide.notes, *filter(None, coarse)]
         if entry.roi:
             with check.noting_errors():  # so that a fault in the map is told too
-                regions = regions_on(slide, entry.roi, options.roi_classes, options.exclude_classes)
+                regions = regions_on(slide, entry.roi, **choice)
                 check.notes += [note for region in regions for note in region.notes]
         if entry.tma_map:
             check.notes.append(_fit_map(finder, entry.tma_map))

@@ -8,7 +8,7 @@ from mitostroma.errors import MitostromaError
 from mitostroma.inputs.entries import Input
 from mitostroma.results.folder import ResultFolder
 from mitostroma.results.output import stand_in
-from mitostroma.results.roster import Listing, Roster, RosterRow
+from mitostroma.results.roster import REGION_OPTIONS, Listing, Roster, RosterRow
 from mitostroma.survey.cores.maps import read_map
 
 NAMED_IN_A_LINE = 10
@@ -60,7 +60,7 @@ def inherited(request: RosterRow, rows: Sequence[RosterRow], **content: str | No
     if request.case or not (known := inputs.get(request.roi)):
         return [request]
     if not request.lists:
-        own = {name: getattr(request, name) for name in ("roi_classes", "exclude_classes", "per_region")}
+        own = request.model_dump(include=REGION_OPTIONS)
         own |= {"tma_map": request.tma_map, "case": None} if request.tma_map else {}
         return [known.but(**own)]
     if request.tma_map or request.is_in([listing for listing in known.lists if listing.gives_case]):

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import shapely
 
@@ -16,7 +17,7 @@ from mitostroma.inputs.entries import Input
 from mitostroma.measure.layout import Settings
 from mitostroma.results.output import array_picture
 from mitostroma.results.result import ModelRecord, Provenance, Result
-from mitostroma.results.roster import Outcome, RosterRow
+from mitostroma.results.roster import REGION_OPTIONS, Outcome, RosterRow
 from mitostroma.slides import Slide, scenes_of
 from mitostroma.survey.cores.maps import read_map
 from mitostroma.survey.cores.picture import draw_array
@@ -71,27 +72,17 @@ def scenes_to_analyze(entry: Input | RosterRow) -> list[str | None]:
     return scenes
 
 
-def regions_on(
-    slide: Slide, roi: Path, classes: Sequence[str], excluded: Sequence[str], *, per_region: bool = False
-) -> list[Region]:
-    return select_regions(
-        roi,
-        mpp=slide.mpp,
-        slide_size_px=(slide.width_px, slide.height_px),
-        roi_classes=classes,
-        exclude_classes=excluded,
-        per_region=per_region,
-        origin_px=slide.origin_px,
-    )
+def regions_on(slide: Slide, roi: Path, **choice: Any) -> list[Region]:
+    size_px = slide.width_px, slide.height_px
+    return select_regions(roi, mpp=slide.mpp, slide_size_px=size_px, origin_px=slide.origin_px, **choice)
 
 
 def divide(out: Path, finder: Finder, scene: RosterRow) -> Sequence[Part | RosterRow]:
     parts = [Part(scene, finder)]
     if scene.roi:
-        chosen = scene.roi, scene.roi_classes, scene.exclude_classes
         parts = [
             Part(scene.but(region=at.name), finder, at.include_um, at.include_um, at.exclude_um, at.notes)
-            for at in regions_on(finder.slide, *chosen, per_region=scene.per_region)
+            for at in regions_on(finder.slide, scene.roi, **scene.model_dump(include=REGION_OPTIONS))
         ]
     is_per_region = parts[0].row.region is not None
     if is_per_region and scene.tma_map:

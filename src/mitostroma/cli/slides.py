@@ -95,7 +95,7 @@ def inspect(
         return _describe(paths[0], as_json)
 
     from mitostroma.analysis.batch import check_positive
-    from mitostroma.analysis.checking import Options, check_inputs
+    from mitostroma.analysis.checking import check_inputs
     from mitostroma.engine import LoadedModel
     from mitostroma.inputs.collecting import collect_inputs
     from mitostroma.models.folder import load_model
@@ -106,7 +106,7 @@ def inspect(
         return _describe(inputs[0].path, as_json)
     names = {"tissue": tissue_model, "mitosis": mitosis_model}
     models = [LoadedModel(load_model(name), layer) for layer, name in names.items()]
-    checks = check_inputs(inputs, Options(models, mpp, roi_class, exclude_class))
+    checks = check_inputs(inputs, models, mpp, roi_classes=roi_class, exclude_classes=exclude_class)
     if as_json:
         slides = [{"status": check.status, **asdict(check)} for check in checks]
         print(json.dumps({"slides": slides, "skipped": list(map(asdict, skipped))}, indent=2, default=str))

@@ -54,9 +54,8 @@ def list_titles(results: Iterable[Result], ours: Collection[str]) -> dict[str, s
 def _pool_case(results: Sequence[Result]) -> Row:
     unmapped = [result for result in results if result.core and not result.tma_map]
     members = [Member.automatic(r) for r in results if r.status == "ok" and (r.tma_map or not r.core)]
-    distinct = without_repeats(members)
     analyzed, automatic = [member.result for member in members], pool_measurements(members)
-    notes = list(_about_members(results, members, distinct))
+    notes = list(_about_members(results, members))
     if unmapped:
         notes.append(
             f"Microarray cores ({len(unmapped)}) without a map are not pooled: each may be another's."
@@ -66,13 +65,18 @@ def _pool_case(results: Sequence[Result]) -> Row:
         notes.append("No reviewed measurements until every slide is analyzed, or excluded in the list.")
     signed = {} if has_gaps else dict(_signed_parts(members, notes))
     reviewed = {part: pool_measurements(some) for part, some in signed.items()}
-    notes += _about_small_beds(without_repeats(signed.get("mitoses", members)))
+    small, short_mm2 = pool_small(without_repeats(signed.get("mitoses", members)))
+    if small and (area_mm2 := small.hotspot_mm2) and short_mm2 > 0:
+        notes.append(
+            f"The beds too small for a hot spot hold {small.hotspot_count} mitoses in {area_mm2:.3f} mm², "
+            f"{short_mm2:.3f} mm² short of the {area_mm2 + short_mm2:g} mm² that a score needs."
+        )
+    elif small:
+        notes.append("The beds too small for a hot spot are pooled.")
 
     row: Row = {name: getattr(automatic, name) for name in POOLED}
-    row |= {
-        column: getattr(reviewed.get(MEASUREMENTS[name].part), name, None)
-        for column, name in REVIEWED.items()
-    }
+    for column, name in REVIEWED.items():
+        row[column] = getattr(reviewed.get(MEASUREMENTS[name].part), name, None)
     if "mitoses" in reviewed and (score := reviewed["mitoses"].mitotic_score):
         row |= _grade(score, analyzed, notes)
     return row | {
@@ -133,9 +137,8 @@ def _reason(
     """Go by the reader, and otherwise by the results that came furthest."""
     order = [*get_args(Reason), None].index
     if reviewed and not any(signed.tumor_bed_mm2 for signed in reviewed.values()):
-        return min(
-            filter(None, (result.review.verdict for result in results)), key=order, default="no_invasive"
-        )
+        verdicts = (result.review.verdict for result in results if result.review.verdict)
+        return min(verdicts, key=order, default="no_invasive")
     if automatic.mitoses is not None:
         return reason_after(automatic.why_empty, reviewed)
     reasons: list[Reason | None] = ["failed" if r.status == "pending" else r.reviewed_reason for r in results]
@@ -144,9 +147,8 @@ def _reason(
     return "unfamiliar" if is_open else reason_after(furthest, reviewed)
 
 
-def _about_members(
-    results: Sequence[Result], members: Sequence[Member], distinct: Sequence[Member]
-) -> Iterator[str]:
+def _about_members(results: Sequence[Result], members: Sequence[Member]) -> Iterator[str]:
+    distinct = without_repeats(members)
     once = set(distinct)
     left_out = {
         "Failed and left out": [result for result in results if result.status == "failed"],
@@ -181,14 +183,3 @@ def _about_members(
     ):
         if (known := sum(getattr(measurements, name) is not None for measurements in tumor)) < len(tumor):
             yield f"{words} in {known} of {len(tumor)} results."
-
-
-def _about_small_beds(distinct: Sequence[Member]) -> Iterator[str]:
-    small, short_mm2 = pool_small(distinct)
-    if small and (area_mm2 := small.hotspot_mm2) and short_mm2 > 0:
-        yield (
-            f"The beds too small for a hot spot hold {small.hotspot_count} mitoses in {area_mm2:.3f} mm², "
-            f"{short_mm2:.3f} mm² short of the {area_mm2 + short_mm2:g} mm² that a score needs."
-        )
-    elif small:
-        yield "The beds too small for a hot spot are pooled."

@@ -1,7 +1,6 @@
 """Deleting all that an output folder holds of one patient."""
 
 import shutil
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mitostroma.errors import MitostromaError
@@ -36,14 +35,18 @@ def remove_case(out: Path, case: str) -> None:
                 roster.save(row.but(in_tables=False) for row in own)
             for name in STUDY_FILES:
                 (out / name).unlink(missing_ok=True)
-            for fingerprint in _fingerprints(own, roster.rows()):
-                forget_slide(out, fingerprint)
+            folders = {row.folder for row in own}
+            others = {row.fingerprint for row in roster.rows() if row.folder not in folders}
+            for row in own:
+                # A row that only failed on another patient's slide has stored nothing of its own.
+                if row.fingerprint and (row.shapes is not None or row.fingerprint not in others):
+                    forget_slide(out, row.fingerprint)
             for folder in (out / row.folder for row in own):
                 if folder.exists():
                     shutil.rmtree(folder)
             rebuild_tables(out)
             with roster.editing():
-                roster.rewrite(without={row.folder for row in own})
+                roster.rewrite(without=folders)
         except OSError as error:
             raise MitostromaError(
                 f"Some of {case} is left in {out} ({error}). Close its files in other programs, or allow "
@@ -55,12 +58,3 @@ def remove_case(out: Path, case: str) -> None:
                 f"Removed {case}, but left {', '.join(unknown)} in {out}: a damaged record hides its case. "
                 "Look at the report in it, and delete the folder if it is this patient's."
             )
-
-
-def _fingerprints(own: Sequence[RosterRow], everybody: Sequence[RosterRow]) -> Iterator[str]:
-    """A row that only failed on another patient's slide has stored nothing of its own."""
-    folders = {row.folder for row in own}
-    others = {row.fingerprint for row in everybody if row.folder not in folders}
-    for row in own:
-        if row.fingerprint and (row.shapes is not None or row.fingerprint not in others):
-            yield row.fingerprint

@@ -26,6 +26,7 @@ from mitostroma.strict import Strict
 
 ROSTER = "roster.jsonl"
 FOLDER_NAME = re.compile(r"[^/\\]+-[0-9a-f]{10}")
+REGION_OPTIONS = {"roi_classes", "exclude_classes", "per_region"}  # the fields of a row that pick regions
 _PENDING = "Not analyzed yet: a run is still going on, or was stopped. Run the list again."
 _REMEDY = "Restore it from a copy, or move it away and run your lists again: no result or review is lost."
 

@@ -23,9 +23,11 @@ class ReviewSession:
         self._loading = threading.Lock()
         self._loaded: tuple[object, Measurer] | None = None
 
-    def on_disk(self) -> tuple[Result, Review]:
-        """Return the analysis that the reader is shown, and her review at its scale."""
-        return self._shown(self.folder.review(self.reader))
+    def on_disk(self, review: Review | None = None) -> tuple[Result, Review]:
+        """Return the analysis that the reader is shown, and her review (stored or given) at its scale."""
+        review = review or self.folder.review(self.reader)
+        result = self.folder.analysis(review)
+        return result, review.at_scale(result.run.mpp)
 
     def measurer(self, result: Result) -> Measurer:
         with self._loading:
@@ -50,9 +52,5 @@ class ReviewSession:
                 f"The review in {self.folder.path} cannot be saved ({error.strerror}). "
                 "Make room or allow writing there."
             ) from error
-        now, review = self._shown(after.review)  # opening or withdrawing leads to another analysis
+        now, review = self.on_disk(after.review)  # opening or withdrawing leads to another analysis
         return after if now.analysis_id == result.analysis_id else self.measurer(now).measure(review)
-
-    def _shown(self, review: Review) -> tuple[Result, Review]:
-        result = self.folder.analysis(review)
-        return result, review.at_scale(result.run.mpp)

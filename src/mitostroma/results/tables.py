@@ -94,9 +94,8 @@ def _row(result: Result, titles: dict[str, str], copies: dict[Path, Result]) -> 
     notes = list(result.reviewed_notes)
     for other in (copy for path, copy in copies.items() if path != result.path):
         is_other_case = other.case and other.case != result.case and not other.core
-        notes.append(
-            f"The same slide as {other.path.name}{f' of case {other.case}' if is_other_case else ''}."
-        )
+        whose = f" of case {other.case}" if is_other_case else ""
+        notes.append(f"The same slide as {other.path.name}{whose}.")
     row = {name: getattr(result, name) for name in COLUMNS}
     row |= {
         "notes": " ".join(notes),
