@@ -19,7 +19,7 @@ from scipy.stats import chi2
 from mitostroma import load_model, open_slide
 from mitostroma.classes import Tissue
 from mitostroma.datasets import Sample, read_manifests, read_mask, read_points
-from mitostroma.engine import available_cores
+from mitostroma.engine.workers import available_cores
 from mitostroma.evaluation import Predictor
 from mitostroma.evaluation.tally import MATCH_UM, match
 from mitostroma.geometry import UM2_PER_MM2

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mitostroma import load_model
 from mitostroma.datasets import Sample, read_manifests, write_manifest
-from mitostroma.engine import available_cores
+from mitostroma.engine.workers import available_cores
 from mitostroma.evaluation import Predictor, evaluate
 from mitostroma.models.folder import Model
 from mitostroma.training import job

@@ -18,7 +18,7 @@ import PIL.Image
 
 from mitostroma import load_model
 from mitostroma.datasets import Sample, read_manifests
-from mitostroma.engine import available_cores
+from mitostroma.engine.workers import available_cores
 from mitostroma.evaluation import Predictor, evaluate
 from mitostroma.evaluation.cohorts import Evaluation
 from mitostroma.geometry import Rgb

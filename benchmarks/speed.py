@@ -19,8 +19,8 @@ from paved_slide import MPP, TILE_PX, PavedSlide, choose_bystanders, choose_squa
 from stages import profile_analysis
 from timing import Cost, describe_machine, keep_to_cores, measure_mitostroma, print_table
 
-from mitostroma.engine.loaded import LAYERS
 from mitostroma.geometry import Rgb
+from mitostroma.models.runners import LAYERS
 
 GLASS_SLIDE_PX = 200_000
 DECODED_SQUARES = 150  # 10 mm²

@@ -18,7 +18,7 @@ from quantize import quantize
 from rich.progress import Progress
 
 from mitostroma.datasets import read_manifests, write_manifest
-from mitostroma.engine import available_cores
+from mitostroma.engine.workers import available_cores
 from mitostroma.errors import MitostromaError
 from mitostroma.evaluation import Predictor, evaluate
 from mitostroma.evaluation.cohorts import card_figures

@@ -10,38 +10,41 @@ from mitostroma.classes import Cell
 from mitostroma.geometry import PixelBox
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.interfaces import Window
-from mitostroma.models.runners import build_detector, build_segmenter
+from mitostroma.models.runners import LoadedModel
+
+
+def runner_of(model):
+    return LoadedModel(model, model.card.task.replace("patch", "tissue")).method
 
 
 def check_contract(source):
     model = source if isinstance(source, Model) else load_model(source)
     card = model.card
     is_detector = card.task == "mitosis"
-    build, check = (build_detector, _check_detections) if is_detector else (build_segmenter, _check_map)
+    check = _check_detections if is_detector else _check_map
     field = tissue(200, 168, mpp=card.mpp)
     field[76:92, 92:108] = (40, 20, 70)  # something for a detector to find
-    method = build(model)
+    method = runner_of(model)
     state = method.prepare(iter([field.reshape(-1, 3)]))
     assert json.loads(json.dumps(state, allow_nan=False)) == state, "the state must survive being stored"
     assert method.prepare(iter([field.reshape(-1, 3)])) == state, "the state must depend on the pixels alone"
 
     def answer(window, method=method):
-        return method.detect(window, state) if is_detector else method.segment(window, state)
+        return method.detect(window, state) if is_detector else method.segment(window, state)[0]
 
     windows = list(_windows(field))
     answers = [answer(window) for window in windows]
     for window, found in zip(windows, answers, strict=True):
         check(card, window, found)
         if card.cells:
-            probabilities, nuclei = method.segment_with_nuclei(window, state)
-            _assert_same(found, probabilities, "finding the nuclei must not change the map")
+            _, nuclei = method.segment(window, state)
             assert len(nuclei.points_px) == len(nuclei.scores) == len(nuclei.classes)
             assert set(nuclei.classes) <= set(Cell.rows())
     with ThreadPoolExecutor(4) as pool:
         threaded = list(pool.map(answer, windows[::-1]))[::-1]
     for found, again in zip(answers, threaded, strict=True):
         _assert_same(found, again, "threads and the order of windows must change nothing")
-    _assert_same(answers[0], answer(windows[0], build(model)), "loading again must change nothing")
+    _assert_same(answers[0], answer(windows[0], runner_of(model)), "loading again must change nothing")
 
 
 def _windows(field):

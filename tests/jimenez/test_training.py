@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import shapely
 from made_slides import tissue, write_image, write_svs
-from model_contract import check_contract
+from model_contract import check_contract, runner_of
 from rich.progress import Progress
 from scipy.spatial import KDTree
 from tiny_models import draw_figures, tiny_mitosis_model, tiny_tissue_model
@@ -21,7 +21,6 @@ from mitostroma.datasets import read_image, read_manifests
 from mitostroma.errors import InputError, ModelError
 from mitostroma.geometry import PixelBox
 from mitostroma.models.interfaces import Window
-from mitostroma.models.runners import build_detector
 from mitostroma.papers.jimenez.training.fields import Preparation
 from mitostroma.papers.jimenez.training.networks import AlexNet, UNet
 from mitostroma.papers.jimenez.training.patches import balanced, false_candidates, false_mitoses, mitoses
@@ -99,7 +98,7 @@ def test_a_paler_slide_is_analyzed_across_tiles_without_torch(model, run, tmp_pa
 
 
 def test_colors_are_corrected_by_the_slides_state_and_not_by_the_tile(model):
-    detector, mpp = build_detector(model), model.card.mpp
+    detector, mpp = runner_of(model), model.card.mpp
     field = draw_figures(tissue(*[round(160 / mpp)] * 2, mpp=mpp), DOTS_UM, mpp)
     shaded = field.copy()
     shaded[round(110 / mpp) :] //= 3  # beyond what the networks see from the first row of dots
@@ -118,9 +117,7 @@ def test_a_figure_cut_by_the_edge_is_dropped_unless_the_card_is_of_the_first_rel
     field = draw_figures(tissue(160, 160), [(0.5, 40), (40, 40)], MPP)
 
     def columns_um(parameters):
-        detector = build_detector(
-            replace(model, card=model.card.model_copy(update={"parameters": parameters}))
-        )
+        detector = runner_of(replace(model, card=model.card.model_copy(update={"parameters": parameters})))
         found = detector.detect(
             Window(field, PixelBox(0, 0, 160, 160)), detector.prepare([field.reshape(-1, 3)])
         )
@@ -134,7 +131,7 @@ def test_a_figure_cut_by_the_edge_is_dropped_unless_the_card_is_of_the_first_rel
 def test_a_graph_of_another_kind_is_refused_by_name(model, tmp_path):
     folder = tiny_mitosis_model(tmp_path / "other")
     shutil.copy(model.folder / "card.json", folder)
-    detector, field = build_detector(load_model(folder)), draw_figures(tissue(96, 96), [(20, 20)], MPP)
+    detector, field = runner_of(load_model(folder)), draw_figures(tissue(96, 96), [(20, 20)], MPP)
     with pytest.raises(ModelError, match=r"model\.onnx"):
         detector.detect(Window(field, PixelBox(0, 0, 96, 96)), detector.prepare([field.reshape(-1, 3)]))
 

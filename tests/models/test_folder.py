@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from model_contract import check_contract
+from model_contract import check_contract, runner_of
 from onnx import TensorProto, helper, numpy_helper
 from tiny_models import tiny_mitosis_model
 
 from mitostroma.errors import ModelError
 from mitostroma.models.folder import MAX_CARD_MB, MAX_GRAPH_MB, load_model
 from mitostroma.models.graph import Graph
-from mitostroma.models.runners import build_detector
 
 
 @pytest.fixture
@@ -26,7 +25,7 @@ def folder(tmp_path):
 
 def assert_refused(folder, file_name, cause):
     with pytest.raises(ModelError, match=f"(?s){re.escape(str(folder / file_name))}.*{cause}"):
-        build_detector(load_model(folder))
+        runner_of(load_model(folder))
 
 
 def test_a_card_of_format_1_keeps_opening(folder):

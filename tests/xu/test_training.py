@@ -11,7 +11,7 @@ import onnx
 import pytest
 import torch
 from made_slides import tissue, write_image
-from model_contract import check_contract
+from model_contract import check_contract, runner_of
 from outputs import summary_rows
 from PIL import Image
 from rich.progress import Progress
@@ -25,7 +25,6 @@ from mitostroma.geometry import PixelBox
 from mitostroma.inputs.tables import read_table
 from mitostroma.models.graph import Graph
 from mitostroma.models.interfaces import Window
-from mitostroma.models.runners import build_segmenter
 from mitostroma.papers.xu.training.examples import SubImages
 from mitostroma.papers.xu.training.settings import XuSettings
 from mitostroma.papers.xu.training.svm import train_svm
@@ -115,10 +114,10 @@ def test_the_network_is_the_papers_and_was_trained_its_way(network):
 
 
 def test_neighbouring_tiles_agree_on_their_windows(network):
-    segmenter, margin = build_segmenter(network), network.card.margin_px
+    segmenter, margin = runner_of(network), network.card.margin_px
     rgb = np.hstack([cellular(170, 60, 7), tissue(230, 60, seed=7)])
-    whole = segmenter.segment(Window(rgb, PixelBox(0, 0, 400, 60)), {})
-    right = segmenter.segment(Window(rgb[:, 150 - margin :], PixelBox(margin, 0, 250, 60)), {})
+    whole, _ = segmenter.segment(Window(rgb, PixelBox(0, 0, 400, 60)), {})
+    right, _ = segmenter.segment(Window(rgb[:, 150 - margin :], PixelBox(margin, 0, 250, 60)), {})
     np.testing.assert_allclose(right[:, margin:], whole[:, 150:], atol=1e-4)
 
 

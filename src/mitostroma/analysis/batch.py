@@ -16,13 +16,15 @@ from mitostroma.analysis.failures import failure
 from mitostroma.analysis.naming import changes, enroll, kept_unlisted
 from mitostroma.analysis.run import AnalysisRun
 from mitostroma.analysis.slide import SlideFile
-from mitostroma.engine import LoadedModel, available_cores, cluster_workers, local_workers
+from mitostroma.engine.cluster import cluster_workers
+from mitostroma.engine.workers import available_cores, local_workers
 from mitostroma.errors import InputError, MitostromaError, UsageError
 from mitostroma.inputs.collecting import collect_inputs
 from mitostroma.inputs.entries import Input
 from mitostroma.measure.layout import Settings
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device, choose_device, why_gpu_is_idle
+from mitostroma.models.runners import LoadedModel
 from mitostroma.results.locks import among_others
 from mitostroma.results.output import WORK_FOLDER, claim_output_folder, folder_name
 from mitostroma.results.result import InputPart, Result

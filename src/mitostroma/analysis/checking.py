@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mitostroma.analysis.parts import regions_on, scenes_to_analyze
-from mitostroma.engine import Finder, LoadedModel, available_cores
-from mitostroma.engine.finder import why_too_coarse
+from mitostroma.engine.finder import Finder, why_too_coarse
+from mitostroma.engine.workers import available_cores
 from mitostroma.errors import MitostromaError
 from mitostroma.inputs.entries import Input
 from mitostroma.inputs.tables import name_key
+from mitostroma.models.runners import LoadedModel
 from mitostroma.slides import describe_slide, fingerprint_of, open_slide
 from mitostroma.survey.cores.maps import read_map
 from mitostroma.survey.cores.placing import place_cores

@@ -6,12 +6,12 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from mitostroma.engine import Finder, LoadedModel, available_cores
-from mitostroma.engine.finder import AROUND_BED_UM
-from mitostroma.engine.workers import local_workers
+from mitostroma.engine.finder import AROUND_BED_UM, Finder
+from mitostroma.engine.workers import available_cores, local_workers
 from mitostroma.errors import InputError, ModelError
 from mitostroma.measure.findings import Findings
 from mitostroma.models.folder import load_model
+from mitostroma.models.runners import LoadedModel
 from mitostroma.results.folder import ResultFolder, add_further, load_findings, open_slide_of
 from mitostroma.results.identities import state_of
 from mitostroma.results.result import Result

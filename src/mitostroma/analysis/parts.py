@@ -8,7 +8,7 @@ from typing import Any
 
 import shapely
 
-from mitostroma.engine import Finder
+from mitostroma.engine.finder import Finder
 from mitostroma.engine.search import PROGRAM_VERSION
 from mitostroma.errors import InputError
 from mitostroma.files import write_bytes

@@ -10,8 +10,9 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from mitostroma.analysis import Progress
-from mitostroma.engine import LoadedModel, Workers
+from mitostroma.engine.workers import Workers
 from mitostroma.measure.layout import Settings
+from mitostroma.models.runners import LoadedModel
 from mitostroma.results.identities import remembered_fingerprint, state_of
 from mitostroma.results.locks import locked
 from mitostroma.results.output import WORK_FOLDER

@@ -13,7 +13,7 @@ from mitostroma.analysis.naming import inherited
 from mitostroma.analysis.parts import Part, divide, scenes_to_analyze
 from mitostroma.analysis.placing import Entry, place, recognize, settle
 from mitostroma.analysis.run import AnalysisRun
-from mitostroma.engine import Finder
+from mitostroma.engine.finder import Finder
 from mitostroma.errors import InputError
 from mitostroma.report.exports import publish, refresh
 from mitostroma.results.folder import ResultFolder

@@ -96,9 +96,9 @@ def inspect(
 
     from mitostroma.analysis.batch import check_positive
     from mitostroma.analysis.checking import check_inputs
-    from mitostroma.engine import LoadedModel
     from mitostroma.inputs.collecting import collect_inputs
     from mitostroma.models.folder import load_model
+    from mitostroma.models.runners import LoadedModel
 
     check_positive({"--mpp": mpp})
     inputs, skipped = collect_inputs(paths, roi=roi, tma_map=tma_map)

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mitostroma.engine.loaded import LoadedModel
 from mitostroma.engine.plan import Block, Tile
 from mitostroma.engine.sampling import label_box, sample_at_labels
 from mitostroma.geometry import PixelBox, Rgb
-from mitostroma.models.interfaces import Detections, SlideState, Window
+from mitostroma.models.interfaces import Detections, Detector, Segmenter, SlideState, Window
+from mitostroma.models.runners import LoadedModel
 from mitostroma.points import PointTable
 from mitostroma.raster import as_bytes
 from mitostroma.results.arrays import Arrays, pack_points
@@ -50,16 +51,14 @@ def output_box(block: Block, mpp: float) -> PixelBox:
 
 def run_block(job: Job, block: Block) -> Arrays:
     """Return plain arrays, to store or send. The maps cover `output_box` and know nothing of the mask."""
-    slide, area = seen(job.slide, job.facts), block.window
-    rgb, unreadable = slide.read_marked(area, job.model.card.mpp)
+    slide, area, mpp = seen(job.slide, job.facts), block.window, job.model.card.mpp
+    rgb, unreadable = slide.read_marked(area, mpp)
     windows = [_cut(rgb, area, tile) for tile in block.tiles]
     output = (_detect if job.model.is_detector else _segment)(job, block, windows)
     if (faults := _faults(job, slide, block, unreadable)).any():
         output[FAULTS] = faults
     if TOO_SOFT in job.maps:
-        output[TOO_SOFT] = find_blur(slide, output_box(block, job.model.card.mpp), DETECTOR_MPP).view(
-            np.uint8
-        )
+        output[TOO_SOFT] = find_blur(slide, output_box(block, mpp), DETECTOR_MPP).view(np.uint8)
     return output | {"device": np.array(job.model.device), IS_DAMAGED: np.array(unreadable is not None)}
 
 
@@ -68,14 +67,14 @@ def _cut(rgb: Rgb, area: PixelBox, tile: Tile) -> Window:
 
 
 def _segment(job: Job, block: Block, windows: list[Window]) -> Arrays:
-    card = job.model.card
+    card, segmenter = job.model.card, cast(Segmenter, job.model.method)
     box, rows = output_box(block, card.mpp), card.class_table.rows()
     keys = [row.key for row in rows]
     maps = {name: np.zeros((box.height, box.width), np.uint8) for name in job.maps}
     tables = []
     for tile, window in zip(block.tiles, windows, strict=True):
         wanted = label_box(tile.core, card.mpp)
-        probabilities, nuclei = job.model.segmenter.segment_with_nuclei(window, job.state)
+        probabilities, nuclei = segmenter.segment(window, job.state)
         if nuclei and card.cells and job.slide.mpp <= card.cells.max_mpp:
             table = _in_core(nuclei, tile, card.mpp)
             tables.append(replace(table, points_um=table.points_um.astype(np.float32)))  # there are millions
@@ -93,8 +92,9 @@ def _segment(job: Job, block: Block, windows: list[Window]) -> Arrays:
 
 
 def _detect(job: Job, block: Block, windows: list[Window]) -> Arrays:
+    detector = cast(Detector, job.model.method)
     tables = [
-        _in_core(job.model.detector.detect(window, job.state), tile, job.model.card.mpp)
+        _in_core(detector.detect(window, job.state), tile, job.model.card.mpp)
         for tile, window in zip(block.tiles, windows, strict=True)
     ]
     return pack_points(POINTS, PointTable.joined(tables))

@@ -12,13 +12,13 @@ from typing import Any
 import cv2
 
 from mitostroma.engine.block import Job, run_block
-from mitostroma.engine.loaded import LoadedModel
 from mitostroma.engine.plan import Block
 from mitostroma.engine.search import PROGRAM_VERSION
 from mitostroma.engine.workers import Workers
 from mitostroma.errors import InputError, MitostromaError, ModelError, UsageError
 from mitostroma.models.folder import BUNDLED, load_model
 from mitostroma.models.graph import choose_device
+from mitostroma.models.runners import LoadedModel
 from mitostroma.results.arrays import Arrays
 from mitostroma.slides import Slide, open_slide
 

@@ -10,7 +10,6 @@ import shapely
 from mitostroma.classes import Lesion, Tissue
 from mitostroma.engine.assembly import sound_tissue, with_candidates, with_lesions
 from mitostroma.engine.block import LABELS, TOO_SOFT
-from mitostroma.engine.loaded import LoadedModel
 from mitostroma.engine.memory import memory_released_after
 from mitostroma.engine.plan import BLOCK_PX
 from mitostroma.engine.sampling import label_box
@@ -26,6 +25,7 @@ from mitostroma.measure.tumor_cells import gatherings_um
 from mitostroma.models.card import Card
 from mitostroma.models.folder import Model
 from mitostroma.models.graph import Device
+from mitostroma.models.runners import LoadedModel
 from mitostroma.results.arrays import pack_map, unpack_map
 from mitostroma.results.layers import LayerStore
 from mitostroma.slides import Slide

@@ -11,7 +11,6 @@ import shapely
 from numpy.typing import NDArray
 
 from mitostroma.engine.block import FAULTS, IS_DAMAGED, POINTS, Job, output_box
-from mitostroma.engine.loaded import LoadedModel
 from mitostroma.engine.memory import memory_released_after
 from mitostroma.engine.plan import Block, plan_blocks
 from mitostroma.engine.sampling import label_box
@@ -19,6 +18,7 @@ from mitostroma.engine.workers import Workers
 from mitostroma.geometry import PixelBox
 from mitostroma.models.folder import Model
 from mitostroma.models.interfaces import CANDIDATE_FLOOR
+from mitostroma.models.runners import LoadedModel
 from mitostroma.points import PointTable
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.results.arrays import Arrays, unpack_points

@@ -9,7 +9,7 @@ from rich.markup import escape
 from rich.progress import Progress
 
 from mitostroma.datasets import Sample, Split, read_manifests
-from mitostroma.engine import available_cores
+from mitostroma.engine.workers import available_cores
 from mitostroma.errors import InputError, UsageError
 from mitostroma.evaluation.cohorts import Evaluation, evaluate
 from mitostroma.evaluation.mistakes import jpeg_of

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mitostroma.classes import Lesion, Tissue
 from mitostroma.datasets import LESIONS_OF_LABEL, LOOKALIKE, MITOSIS, TISSUE_OF_LABEL, Sample, read_mask
-from mitostroma.engine import LoadedModel, find
+from mitostroma.engine.finder import find
 from mitostroma.errors import InputError, ModelError
 from mitostroma.geometry import Points
 from mitostroma.measure.bed import area_mm2, cut_bed
@@ -25,6 +25,7 @@ from mitostroma.models.card import Task
 from mitostroma.models.folder import Model, load_model
 from mitostroma.models.graph import Device
 from mitostroma.models.interfaces import Detections
+from mitostroma.models.runners import LoadedModel
 from mitostroma.raster import LABEL_MPP, SparseMap
 from mitostroma.review.log import Review
 from mitostroma.slides import Slide, open_slide

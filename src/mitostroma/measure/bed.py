@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -35,7 +36,7 @@ class Bed:
         self.stroma_mm2 = area_mm2(labels, Tissue.STROMA)
         self.area_mm2 = round(self.epithelium_mm2 + self.stroma_mm2, 6)
 
-    @property
+    @cached_property
     def sha256(self) -> str:
         return map_sha256(self.labels)
 

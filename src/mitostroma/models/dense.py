@@ -61,11 +61,8 @@ class DenseGraph:
         self._parameters = model.parameters(DenseParameters)
         self._channels = channels
 
-    def __call__(self, rgb: Rgb) -> tuple[NDArray[np.float32], float]:
-        """Return (rows, columns, channels) probabilities of the padded image, and their stride in pixels."""
-        return self.with_further_outputs(rgb)[:2]
-
-    def with_further_outputs(self, rgb: Rgb) -> tuple[NDArray[np.float32], float, list[NDArray[np.float32]]]:
+    def __call__(self, rgb: Rgb) -> tuple[NDArray[np.float32], float, list[NDArray[np.float32]]]:
+        """Return the padded image's (rows, columns, channels) probabilities, stride and further outputs."""
         parameters = self._parameters
         padded = mirrored(rgb, multiple_px=parameters.size_multiple_px)
         batch = channels_first(padded[None])

@@ -3,17 +3,15 @@
 import hashlib
 import json
 import os
-import pkgutil
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from mitostroma.errors import ModelError
-from mitostroma.models.card import FORMAT_VERSION, Card, Task
+from mitostroma.models.card import FORMAT_VERSION, Card
 from mitostroma.models.graph import Device, Graph
 from mitostroma.strict import describe_faults
 
@@ -50,22 +48,6 @@ class Model:
     def parameters(self, schema: type[Schema]) -> Schema:
         """Return the card's `parameters`, checked against a runner's schema."""
         return _checked(schema, self.card.parameters, self.folder / CARD_NAME)
-
-    def require(self, tasks: tuple[Task, ...]) -> None:
-        if self.card.task not in tasks:
-            raise ModelError(
-                f"{self.folder} is a {self.card.task} model, but a {' or '.join(tasks)} model is needed here."
-            )
-
-    def runner(self, runners: Mapping[str, str], *, tasks: tuple[Task, ...]) -> Any:
-        """Return the class that runs this model. A card only picks among `runners`: it cannot name code."""
-        self.require(tasks)
-        if self.card.runner not in runners:
-            raise ModelError(
-                f"{self.folder / CARD_NAME} names the runner {self.card.runner!r}. "
-                f"Use one of {', '.join(runners)}, or upgrade mitostroma."
-            )
-        return pkgutil.resolve_name(runners[self.card.runner])
 
 
 def bundled_names() -> list[str]:

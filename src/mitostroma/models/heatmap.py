@@ -14,7 +14,7 @@ class HeatmapDetector(Detector):
         self._floor = min(CANDIDATE_FLOOR, model.card.threshold or 1)
 
     def detect(self, window: Window, state: SlideState) -> Detections:
-        heat, stride_px = self._graph(window.rgb)
+        heat, stride_px, _ = self._graph(window.rgb)
         peaks = find_peaks(np.ascontiguousarray(heat[..., 0]), stride_px=stride_px, floor=self._floor)
         inside = window.core.contains(peaks.points_px)
         return Detections(peaks.points_px[inside], peaks.scores[inside])

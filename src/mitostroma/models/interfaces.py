@@ -39,14 +39,11 @@ class Method(Protocol):
 
 
 class Segmenter(Method, Protocol):
-    def segment(self, window: Window, state: SlideState) -> NDArray[np.float32]:
-        """Return (rows, columns, card.classes) probabilities that span the whole window, at any stride."""
+    def segment(self, window: Window, state: SlideState) -> tuple[NDArray[np.float32], Detections | None]:
+        """Return (rows, columns, card.classes) probabilities that span the whole window, at any stride.
 
-    def segment_with_nuclei(
-        self, window: Window, state: SlideState
-    ) -> tuple[NDArray[np.float32], Detections | None]:
-        """Also return the window's nuclei, if the card has `cells`."""
-        return self.segment(window, state), None
+        With them come the window's nuclei, if the card has `cells`.
+        """
 
 
 class Detector(Method, Protocol):

@@ -31,12 +31,10 @@ class NetworkSegmenter(Segmenter):
         self._graph = DenseGraph(model, device, channels=len(model.card.classes))
         self._model = model
 
-    def segment_with_nuclei(
-        self, window: Window, state: SlideState
-    ) -> tuple[NDArray[np.float32], Detections | None]:
-        probabilities, stride_px, further = self._graph.with_further_outputs(window.rgb)
+    def segment(self, window: Window, state: SlideState) -> tuple[NDArray[np.float32], Detections | None]:
+        probabilities, stride_px, further = self._graph(window.rgb)
         if (cells := self._model.card.cells) is None:
-            return self._spanning(window, probabilities, stride_px), None
+            return _spanning(window, probabilities, stride_px), None
         if not further or further[0].ndim != 4 or further[0].shape[1] != 1 + len(cells.classes):
             raise ModelError(
                 f"{self._model.folder}: its card has cells, which call for a second output of shape "
@@ -48,19 +46,14 @@ class NetworkSegmenter(Segmenter):
             stride_px=stride_px * probabilities.shape[1] / further[0].shape[3],
             threshold=cells.threshold,
         )
-        return self._spanning(window, probabilities, stride_px), nuclei
+        return _spanning(window, probabilities, stride_px), nuclei
 
-    def segment(self, window: Window, state: SlideState) -> NDArray[np.float32]:
-        return self._spanning(window, *self._graph(window.rgb))
 
-    @staticmethod
-    def _spanning(
-        window: Window, probabilities: NDArray[np.float32], stride_px: float
-    ) -> NDArray[np.float32]:
-        height, width = window.rgb.shape[:2]
-        rows, columns = height / stride_px, width / stride_px
-        if rows.is_integer() and columns.is_integer():
-            return np.ascontiguousarray(probabilities[: int(rows), : int(columns)])
-        # The window ends inside a cell, so only single pixels can span it exactly.
-        fine = cv2.resize(probabilities, None, fx=stride_px, fy=stride_px, interpolation=cv2.INTER_LINEAR)
-        return np.ascontiguousarray(fine[:height, :width], np.float32)
+def _spanning(window: Window, probabilities: NDArray[np.float32], stride_px: float) -> NDArray[np.float32]:
+    height, width = window.rgb.shape[:2]
+    rows, columns = height / stride_px, width / stride_px
+    if rows.is_integer() and columns.is_integer():
+        return np.ascontiguousarray(probabilities[: int(rows), : int(columns)])
+    # The window ends inside a cell, so only single pixels can span it exactly.
+    fine = cv2.resize(probabilities, None, fx=stride_px, fy=stride_px, interpolation=cv2.INTER_LINEAR)
+    return np.ascontiguousarray(fine[:height, :width], np.float32)

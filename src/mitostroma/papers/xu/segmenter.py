@@ -29,12 +29,12 @@ class RegionSegmenter(Segmenter):
         self._network = model.graph("features", device) if self.design.features == "dcnn" else None
         self._classifier = model.graph("classifier", device)
 
-    def segment(self, window: Window, state: SlideState) -> NDArray[np.float32]:
+    def segment(self, window: Window, state: SlideState) -> tuple[NDArray[np.float32], None]:
         regions = find_regions(window.rgb, self.design)
         batches = np.array_split(regions.boxes_px, len(regions.boxes_px) // REGIONS_IN_HAND + 1)
         images = (sub_images(window.rgb, boxes, self.design.sub_image_px) for boxes in batches)
         epithelium = regions.paint(np.concatenate([*map(self.classify, images)]), self.design.overlap)
-        return np.dstack([epithelium, 1 - epithelium])
+        return np.dstack([epithelium, 1 - epithelium]), None
 
     def classify(self, images: Images) -> NDArray[np.float32]:
         """Return each sub-image's probability of epithelium."""

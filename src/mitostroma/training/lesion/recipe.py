@@ -75,7 +75,7 @@ class EpitheliumFinder:
     def __call__(self, sample: Sample, mpp: float) -> tuple[Rgb, Pixels]:
         """Return the image at `mpp`, and each pixel's weight in 0–255: its probability of epithelium."""
         rgb = read_image(sample, self._card.mpp)
-        maps, stride_px = self._graph(rgb)
+        maps, stride_px, _ = self._graph(rgb)
         cells = (255 * maps[..., self._card.classes.index("epithelium")]).astype(np.uint8)
         epithelium = cv2.resize(cells, None, fx=stride_px, fy=stride_px)[: rgb.shape[0], : rgb.shape[1]]
         epithelium = epithelium.clip(OTHER_TISSUE_WEIGHT)
