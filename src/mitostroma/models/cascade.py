@@ -28,10 +28,9 @@ Probability = Annotated[float, Field(gt=0, lt=1)]
 class CascadeParameters(Strict):
     crop_px: Annotated[int, Field(ge=16, le=128, multiple_of=2)]
     screen_floor: Probability  # weaker peaks of the screener are not judged
-    second_look: Probability  # from this score on, a candidate is judged in further views
+    second_look: Probability  # from this score on, the referee judges a candidate too
     sure: Annotated[float, Field(gt=0, le=1)] = 1  # above this score, it takes no further view
     views: Annotated[int, Field(ge=1, le=8)]  # the referee's: see `judge`
-    verifier_views: Annotated[int, Field(ge=1, le=8)] = 1  # they come first, and cost far less
     # Each view in turn cuts so much off every side and enlarges the rest, which suits small figures.
     trims_px: Annotated[tuple[Annotated[int, Field(ge=0, le=7)], ...], Field(min_length=1)] = (0, 3, 6)
     calibration: tuple[PositiveFloat, float] = (1, 0)  # slope and intercept, from mean logit to log odds
@@ -97,14 +96,12 @@ class CascadeDetector(Detector):
         return Detections(points_px[kept], scores[kept])
 
     def score(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """While a call stays close, average the verifier's views, and then that mean with the referee's."""
+        """Average the verifier's logit with the referee's, view by view, while the call stays close."""
         parameters, logits = self._parameters, judge(self._verifier, crops)
-        turns = {self._verifier: range(1, parameters.verifier_views), self._referee: range(parameters.views)}
-        for network, views in turns.items():
-            for count, view in enumerate(views, 2):
-                close = (logits >= logit(parameters.second_look)) & (logits <= logit(parameters.sure))
-                trim_px = parameters.trims_px[view % len(parameters.trims_px)]
-                seen = judge(network, crops[close], view=view, trim_px=trim_px)
-                logits[close] += (seen - logits[close]) / count
+        for view in range(parameters.views):
+            close = (logits >= logit(parameters.second_look)) & (logits <= logit(parameters.sure))
+            trim_px = parameters.trims_px[view % len(parameters.trims_px)]
+            seen = judge(self._referee, crops[close], view=view, trim_px=trim_px)
+            logits[close] += (seen - logits[close]) / (view + 2)
         slope, intercept = parameters.calibration
         return np.asarray(expit(slope * logits + intercept), np.float32)

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from timm.optim import Muon
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid, smooth_l1_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from mitostroma.datasets import LESIONS_OF_LABEL, LOOKALIKE, MITOSIS, Sample
 from mitostroma.errors import InputError
@@ -36,7 +36,6 @@ DRAWS_PER_DISGUISE = 12  # about half of them are plain enough to try
 PLAIN_BELOW = 0.3  # the belief in a site that is surely no unmarked mitosis
 MARKED_SHARE = 0.95  # of true mitoses: see `_loss`
 TAUGHT_SHARE = 0.75  # of the verifier's loss is the referee's verdict, the rest the marks
-AGREEMENT_WEIGHT, SURE_LOGIT = 0.2, 4  # between two crops of one cell, unless both verdicts are sure
 HEAD_STARTS = 1.3, -1.0  # see `_head_starts`
 SHARES = {
     SiteKind.FIELD_MITOSIS: 0.08,
@@ -71,17 +70,14 @@ class _Trainer:
         fit(run, self._stage(name, steps, share), nn.ModuleList([screener, sampler]), optimizer, loss)
 
     def fit_judges(self, referee: nn.Module, verifier: Verifier, sites: Sites, val: ValCrops) -> None:
-        """Both see the same crops, so the referee's verdicts teach the verifier at no further cost.
-
-        Each cell is seen twice, the second time spoiled, and both verdicts are to agree.
-        """
+        """Both see the same crops, so the referee's verdicts teach the verifier at no further cost."""
         run, settings, sampler = self.run, self.settings, self._sampler(sites)
         head_starts = _head_starts(run)
 
         def loss(random: np.random.Generator, *, disguises: bool) -> Tensor:
-            drawn = sampler.draw((settings.batch - disguises * (settings.batch // 4)) // 2, random)
-            seen, share = np.tile(sites[drawn], 2), disguises * DISGUISED_SHARE
-            crops = self.images.judges_batch(seen, random, disguised_share=share, spoiled_from=len(drawn))
+            drawn = sampler.draw(settings.batch - disguises * (settings.batch // 4), random)
+            seen = sites[drawn]
+            crops = self.images.judges_batch(seen, random, disguised_share=disguises * DISGUISED_SHARE)
             if disguises:
                 fooling, more = self._best_disguises(sampler, verifier, settings.batch // 4, random)
                 seen, crops = np.concatenate([seen, fooling]), np.concatenate([crops, more])
@@ -91,9 +87,7 @@ class _Trainer:
             marks = torch.from_numpy(np.where(seen["kind"] <= SiteKind.PATCH_MITOSIS, 0.98, 0.005)).to(pupil)
             starts = torch.from_numpy(head_starts[seen["image"]]).to(pupil)
             taught = binary_cross_entropy_with_logits(pupil, teacher.detach().sigmoid())
-            learnt = _loss(teacher + starts, marks) + _loss(pupil + starts, marks).lerp(taught, TAUGHT_SHARE)
-            twins = torch.stack([teacher, pupil]).clamp(-SURE_LOGIT, SURE_LOGIT).split(len(drawn), dim=1)
-            return learnt + AGREEMENT_WEIGHT * smooth_l1_loss(*twins[:2])
+            return _loss(teacher + starts, marks) + _loss(pupil + starts, marks).lerp(taught, TAUGHT_SHARE)
 
         def validate() -> dict[str, float]:
             return val.measure(

@@ -8,6 +8,7 @@ from mitostroma.models.cascade import CascadeParameters
 from mitostroma.models.folder import Model
 from mitostroma.strict import Strict
 
+CASCADE = {"screen_floor", "second_look", "sure", "views", "trims_px", "color_blur_px", "keep_from"}
 RANGE = {"least_hematoxylin", "least_sharpness"}  # the card's own fields
 
 
@@ -29,7 +30,6 @@ class MitosisSettings(Strict):
     second_look: float = Field(0.6, gt=0, lt=1)
     sure: float = Field(1, gt=0, le=1)
     views: int = Field(1, ge=1, le=8)
-    verifier_views: int = Field(4, ge=1, le=8)
     trims_px: tuple[Annotated[int, Field(ge=0, le=7)], ...] = Field((3, 0, 6), min_length=1)
     color_blur_px: float = Field(2, ge=0, le=8)
     keep_from: float = Field(0.01, gt=0, lt=1)
@@ -41,6 +41,3 @@ class MitosisSettings(Strict):
         kept = start.parameters(CascadeParameters).model_dump(include=CASCADE)
         kept |= start.card.model_dump(include=RANGE)
         return MitosisSettings.model_validate(kept | self.model_dump(exclude_unset=True))
-
-
-CASCADE = MitosisSettings.model_fields.keys() & CascadeParameters.model_fields.keys()
