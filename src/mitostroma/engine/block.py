@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mitostroma.engine.plan import Block, Tile
 from mitostroma.engine.sampling import label_box, sample_at_labels
-from mitostroma.geometry import PixelBox, Rgb
+from mitostroma.geometry import PixelBox
 from mitostroma.models.interfaces import Detections, Detector, Segmenter, SlideState, Window
 from mitostroma.models.runners import LoadedModel
 from mitostroma.points import PointTable
@@ -51,53 +51,52 @@ def output_box(block: Block, mpp: float) -> PixelBox:
 
 def run_block(job: Job, block: Block) -> Arrays:
     """Return plain arrays, to store or send. The maps cover `output_box` and know nothing of the mask."""
-    slide, area, mpp = seen(job.slide, job.facts), block.window, job.model.card.mpp
-    rgb, unreadable = slide.read_marked(area, mpp)
-    windows = [_cut(rgb, area, tile) for tile in block.tiles]
-    output = (_detect if job.model.is_detector else _segment)(job, block, windows)
-    if (faults := _faults(job, slide, block, unreadable)).any():
-        output[FAULTS] = faults
-    if TOO_SOFT in job.maps:
-        output[TOO_SOFT] = find_blur(slide, output_box(block, mpp), DETECTOR_MPP).view(np.uint8)
-    return output | {"device": np.array(job.model.device), IS_DAMAGED: np.array(unreadable is not None)}
+    slide, mpp = seen(job.slide, job.facts), job.model.card.mpp
+    box, tables, is_damaged = output_box(block, mpp), [], False
+    maps = {name: np.zeros((box.height, box.width), np.uint8) for name in (*job.maps, FAULTS)}
+    # Tile by tile, so that no glass between them is read, and the focus check finds its pixels still cached.
+    for tile in block.tiles:
+        wanted = label_box(tile.core, mpp)
+        parts = {name: values[wanted.relative_to(box).slices] for name, values in maps.items()}
+        rgb, unreadable = slide.read_marked(tile.window, mpp)
+        if job.checks_focus:
+            parts[FAULTS][find_blur(slide, wanted)] = Fault.BLUR
+        if TOO_SOFT in parts:
+            parts[TOO_SOFT][:] = find_blur(slide, wanted, DETECTOR_MPP)
+        if unreadable is not None:
+            lost = sample_at_labels(unreadable.astype(np.float32)[..., None], tile.window, mpp, wanted)
+            parts[FAULTS][lost[..., 0] >= 0.5] = Fault.UNREADABLE
+            is_damaged = True
+        window = Window(rgb, tile.core.relative_to(tile.window))
+        if job.model.is_detector:
+            tables.append(_in_core(cast(Detector, job.model.method).detect(window, job.state), tile, mpp))
+        elif (nuclei := _segment(job, tile, window, parts)) is not None:
+            tables.append(nuclei)
+    if not maps[FAULTS].any():
+        del maps[FAULTS]
+    points = pack_points(POINTS, PointTable.joined(tables)) if tables else {}
+    return maps | points | {"device": np.array(job.model.device), IS_DAMAGED: np.array(is_damaged)}
 
 
-def _cut(rgb: Rgb, area: PixelBox, tile: Tile) -> Window:
-    return Window(rgb[tile.window.relative_to(area).slices], tile.core.relative_to(tile.window))
-
-
-def _segment(job: Job, block: Block, windows: list[Window]) -> Arrays:
-    card, segmenter = job.model.card, cast(Segmenter, job.model.method)
-    box, rows = output_box(block, card.mpp), card.class_table.rows()
+def _segment(job: Job, tile: Tile, window: Window, parts: dict[str, NDArray[np.uint8]]) -> PointTable | None:
+    """Fill the tile's `parts` of the maps, and return its nuclei if the model can find them."""
+    card, rows = job.model.card, job.model.card.class_table.rows()
     keys = [row.key for row in rows]
-    maps = {name: np.zeros((box.height, box.width), np.uint8) for name in job.maps}
-    tables = []
-    for tile, window in zip(block.tiles, windows, strict=True):
-        wanted = label_box(tile.core, card.mpp)
-        probabilities, nuclei = segmenter.segment(window, job.state)
-        if nuclei and card.cells and job.slide.mpp <= card.cells.max_mpp:
-            table = _in_core(nuclei, tile, card.mpp)
-            tables.append(replace(table, points_um=table.points_um.astype(np.float32)))  # there are millions
-        by_channel = sample_at_labels(probabilities, tile.window, card.mpp, wanted)
-        by_class = np.zeros((wanted.height, wanted.width, len(rows)), np.float32)
-        for channel, key in enumerate(card.classes):
-            by_class[..., keys.index(key)] += by_channel[..., channel]
-        for name, values in maps.items():
-            values[wanted.relative_to(box).slices] = (
-                np.take(rows, by_class.argmax(axis=2))
-                if name == LABELS
-                else as_bytes(by_class[..., keys.index(name)])
-            )
-    return maps | (pack_points(POINTS, PointTable.joined(tables)) if tables else {})
-
-
-def _detect(job: Job, block: Block, windows: list[Window]) -> Arrays:
-    detector = cast(Detector, job.model.method)
-    tables = [
-        _in_core(detector.detect(window, job.state), tile, job.model.card.mpp)
-        for tile, window in zip(block.tiles, windows, strict=True)
-    ]
-    return pack_points(POINTS, PointTable.joined(tables))
+    probabilities, nuclei = cast(Segmenter, job.model.method).segment(window, job.state)
+    by_channel = sample_at_labels(probabilities, tile.window, card.mpp, label_box(tile.core, card.mpp))
+    by_class = np.zeros((*by_channel.shape[:2], len(rows)), np.float32)
+    for channel, key in enumerate(card.classes):
+        by_class[..., keys.index(key)] += by_channel[..., channel]
+    for name in job.maps:
+        parts[name][:] = (
+            np.take(rows, by_class.argmax(axis=2))
+            if name == LABELS
+            else as_bytes(by_class[..., keys.index(name)])
+        )
+    if not (nuclei and card.cells and job.slide.mpp <= card.cells.max_mpp):
+        return None
+    table = _in_core(nuclei, tile, card.mpp)
+    return replace(table, points_um=table.points_um.astype(np.float32))  # there are millions
 
 
 def _in_core(found: Detections, tile: Tile, mpp: float) -> PointTable:
@@ -107,20 +106,3 @@ def _in_core(found: Detections, tile: Tile, mpp: float) -> PointTable:
     scores = found.scores.astype(np.float32)
     table = PointTable((found.points_px + corner) * mpp, scores, outlines_um, classes=found.classes)
     return table.take(np.flatnonzero(tile.core.relative_to(tile.window).contains(found.points_px)))
-
-
-def _faults(job: Job, slide: Slide, block: Block, unreadable: NDArray[np.bool_] | None) -> NDArray[np.uint8]:
-    mpp = job.model.card.mpp
-    box = output_box(block, mpp)
-    faults = np.zeros((box.height, box.width), np.uint8)
-    for tile in block.tiles:
-        wanted = label_box(tile.core, mpp)
-        if wanted.is_empty:
-            continue
-        part = faults[wanted.relative_to(box).slices]
-        if job.checks_focus:
-            part[find_blur(slide, wanted)] = Fault.BLUR
-        if unreadable is not None:
-            lost = unreadable[tile.window.relative_to(block.window).slices].astype(np.float32)[..., None]
-            part[sample_at_labels(lost, tile.window, mpp, wanted)[..., 0] >= 0.5] = Fault.UNREADABLE
-    return faults

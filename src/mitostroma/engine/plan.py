@@ -15,8 +15,8 @@ from mitostroma.measure.bed import bounding_box
 from mitostroma.models.card import Card
 from mitostroma.raster import SparseMap
 
-BLOCK_PX = 2048  # at the model's scale: about a second of work, and 15 MB of pixels
-BLOCK_UM = 2048  # a wider block is read from too many pixels of the slide at once
+BLOCK_PX = 2048  # at the model's scale: about a second of work
+BLOCK_UM = 2048  # a wider block would seldom be skipped
 ALIGN_PX = 32  # the coarsest stride of a network: a window moved by this gives the same values
 LEAST_HALF_PX = 128
 LEAST_SAVING = 0.05
@@ -38,10 +38,6 @@ class Block:
     @property
     def core(self) -> PixelBox:
         return bounding_box(tile.core for tile in self.tiles)
-
-    @property
-    def window(self) -> PixelBox:
-        return bounding_box(tile.window for tile in self.tiles)
 
     @property
     def pixels(self) -> int:

@@ -37,7 +37,7 @@ def find_blur(slide: Slide, box: PixelBox, at_mpp: float = MAP_MPP) -> NDArray[n
     cell_um = _CELL_PX * mpp
     cells = PixelBox.covering(box.bounds_um(LABEL_MPP), cell_um)
     cells = cells.grown(_VOTE_CELLS // 2 + 1).intersection(all_cells)  # one more for the filters' reach
-    is_too_small = all_cells.width * all_cells.height < _LEAST_CELLS or cells.is_empty
+    is_too_small = all_cells.width * all_cells.height < _LEAST_CELLS or cells.is_empty or box.is_empty
     if is_too_small or slide.mpp > _COARSEST_SCAN * at_mpp:
         return np.zeros((box.height, box.width), bool)
 
