@@ -54,13 +54,18 @@ def test_the_verdict_follows_the_measurements(samples, models, tmp_path, start, 
     assert len(lines) == 1 + 2 * has_val
 
 
-def test_a_gain_that_some_cases_contradict_may_be_chance(samples, models, tmp_path):
+@pytest.mark.parametrize(
+    ("start", "tuned", "expected"), [("wrong", "right", "may be chance"), ("right", "wrong", "is no better")]
+)
+def test_a_change_that_some_cases_contradict_is_not_called_sure(
+    samples, models, tmp_path, start, tuned, expected
+):
     Image.fromarray(3 - np.asarray(Image.open(samples[0].mask))).save(tmp_path / "backwards.png")
     val = [replace(samples[0], mask=tmp_path / "backwards.png"), *samples[1:]]
     run = Run("tissue", val, tmp_path, 0, None, torch.device("cpu"), Deadline(), Progress(disable=True))
     run.curves["fine-tuning"] = [(500, "loss", 1)]
-    *_, verdict = judge_fine_tuning(run, load_model(models["wrong"]), load_model(models["right"]))
-    assert "may be chance" in verdict
+    *_, verdict = judge_fine_tuning(run, load_model(models[start]), load_model(models[tuned]))
+    assert expected in verdict
 
 
 def test_evaluate_prints_the_paired_difference(run, samples, models, tmp_path):

@@ -22,7 +22,7 @@ def judge_fine_tuning(run: Run, start: Model, tuned: Model) -> Iterator[str]:
     # The starting model gets the images for which the new one had time.
     timed, again = tee(run.each("Comparing on val", labelled, share=0.45, at_least=2))
     after = {(row.cohort, row.kind): row for row in evaluate(Predictor(tuned, alone=True), timed)}
-    gains, may_be_chance = [], True
+    gains, beyond_chance = [], [0.0]
     for old in evaluate(Predictor(start, alone=True), again):
         new = after[old.cohort, old.kind]
         for name, change in new.difference_from(old, HEADLINES[old.kind]).items():
@@ -30,16 +30,17 @@ def judge_fine_tuning(run: Run, start: Model, tuned: Model) -> Iterator[str]:
             yield f"{old.cohort} val, {TITLES[name]}: {values}; difference {describe(change)}"
             if name not in ONE_SIDED or old.kind == "figures":
                 gains.append(-change.value if name in LOWER_IS_BETTER else change.value)
-                may_be_chance &= change.low is not None and change.low <= 0 <= (change.high or 0)
+                if change.low is None or not change.low <= 0 <= (change.high or 0):
+                    beyond_chance.append(gains[-1])
     if (steps := min(run.steps_done.values(), default=0)) < FEWEST_STEPS:
         yield f"Nothing was learnt: it took only {steps} steps. Give more --minutes or more fine_tune_steps."
     elif not gains:
         yield "Whether it helped is not known: no val row has labels for it. Give some cases the split val."
-    elif sum(gains) / len(gains) < -NOTABLE:
+    elif sum(gains) / len(gains) < -NOTABLE and min(beyond_chance) < 0:
         yield "The new model is worse on val. Keep the starting model, or label more cases."
     elif sum(gains) / len(gains) <= NOTABLE:
         yield "The new model is no better on val. Keep the starting model, or label more cases."
-    elif may_be_chance:
+    elif max(beyond_chance) == 0:
         yield "The new model's gain on val may be chance. Label more cases for val."
     else:
         yield "The new model is better on val. Confirm that on your test cases with evaluate."
