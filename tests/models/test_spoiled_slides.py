@@ -10,7 +10,8 @@ from made_regions import write_regions
 from mitostroma import analyze
 
 TWINS = ["atypia-dust", "atypia-pigment", "atypia-margin-ink", "atypia-mirrored", "icpr-jpeg70"]
-OTHERS = ["atypia-clean", "icpr-clean", "atypia-lane-1um", "nki-clean"]
+OTHERS = ["atypia-clean", "icpr-clean", "atypia-lane-1um", "nki-clean", "nki-planted"]
+OTHERS += ["quiet-clean", "quiet-planted"]
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +36,14 @@ def test_a_lane_that_is_out_of_focus_leaves_the_count(results):
 
 def test_a_lab_that_marked_no_mitoses_has_some(results):
     assert results["nki-clean"].mitoses >= 2
+
+
+def test_mitoses_that_are_planted_in_a_dark_lab_are_found_as_in_their_own(results):
+    dark, own = (
+        results[f"{lab}-planted"].mitoses - results[f"{lab}-clean"].mitoses for lab in ("nki", "quiet")
+    )
+    assert own >= 18
+    assert dark >= 0.8 * own
 
 
 def test_a_scar_has_hardly_any_even_as_a_users_region(data, tmp_path):

@@ -19,6 +19,7 @@ from tiny_models import draw_figures
 from mitostroma import load_model
 from mitostroma.datasets import Sample, read_manifests, write_manifest
 from mitostroma.errors import InputError, UsageError
+from mitostroma.models.cascade import CascadeParameters
 from mitostroma.models.graph import Graph
 from mitostroma.training import job, loop
 from mitostroma.training.export import export, restore
@@ -101,7 +102,8 @@ def test_reviewed_patches_alone_fine_tune_a_detector_and_keep_its_threshold(tmp_
     start = load_model("mitosis")
     assert model.card.threshold == start.card.threshold
     assert "Too few val mitoses" in model.card.limits[-1]
-    assert (model.card.recall, model.card.parameters) == (start.card.recall, start.card.parameters)
+    assert model.card.recall == start.card.recall
+    assert model.parameters(CascadeParameters) == start.parameters(CascadeParameters)
     assert model.card.training_settings["steps_done"]["referee"] == 2
     assert {item.cohort: item.cases for item in model.card.training_data}["lesions"] == ["benign"]
     assert (model.folder / "referee.onnx").read_bytes() != (start.folder / "referee.onnx").read_bytes()

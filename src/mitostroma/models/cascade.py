@@ -20,6 +20,7 @@ SCREEN_FIELD_PX = 48  # what one cell of the screener sees; it pads nothing itse
 SCREEN_STRIDE_PX = 8
 VERIFY_BATCH = 32
 EDGE_PX = 4  # a nucleus cut by the image's edge looks, with its mirror image, like an anaphase
+CENTRING_SIDE_PX, CENTRING_LEVELS = 32, 40  # a pixel that is so much darker in red weighs e times as much
 
 Logits = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 Probability = Annotated[float, Field(gt=0, lt=1)]
@@ -28,9 +29,11 @@ Probability = Annotated[float, Field(gt=0, lt=1)]
 class CascadeParameters(Strict):
     crop_px: Annotated[int, Field(ge=16, le=128, multiple_of=2)]
     screen_floor: Probability  # weaker peaks of the screener are not judged
+    centring_px: Annotated[float, Field(ge=0, le=8)] = 0  # see `on_chromatin`
     second_look: Probability  # from this score on, the referee judges a candidate too
     sure: Annotated[float, Field(gt=0, le=1)] = 1  # above this score, it takes no further view
     views: Annotated[int, Field(ge=1, le=8)]  # the referee's: see `judge`
+    verifier_views: Annotated[int, Field(ge=1, le=8)] = 1  # they come first, and cost far less
     # Each view in turn cuts so much off every side and enlarges the rest, which suits small figures.
     trims_px: Annotated[tuple[Annotated[int, Field(ge=0, le=7)], ...], Field(min_length=1)] = (0, 3, 6)
     calibration: tuple[PositiveFloat, float] = (1, 0)  # slope and intercept, from mean logit to log odds
@@ -51,6 +54,18 @@ def cut_crops(rgb: Rgb, points_px: Points, crop_px: int) -> NDArray[np.uint8]:
     corners = np.rint(points_px).astype(int).clip(0)
     crops = [padded[y : y + crop_px, x : x + crop_px] for x, y in corners]
     return np.array(crops, np.uint8).reshape(-1, crop_px, crop_px, 3)
+
+
+def on_chromatin(rgb: Rgb, points_px: Points, sigma_px: float) -> Points:
+    """Move points to the dark mass near them, so that no verdict depends on the screener's coarse grid."""
+    offsets_px = np.arange(CENTRING_SIDE_PX) - (CENTRING_SIDE_PX - 1) / 2
+    for _ in range(2 if sigma_px else 0):
+        red = cut_crops(rgb, points_px, CENTRING_SIDE_PX)[..., 0]
+        weights = np.exp(red / -CENTRING_LEVELS - np.add.outer(*[(offsets_px / sigma_px) ** 2 / 2] * 2))
+        moments = np.stack([weights.sum(axis=1), weights.sum(axis=2)], axis=1) @ offsets_px
+        steps_px = moments / weights.sum(axis=(1, 2))[:, None]
+        points_px = (np.rint(points_px) + steps_px).clip(0, rgb.shape[1::-1])
+    return points_px
 
 
 def with_soft_colors(crops: NDArray[np.uint8], sigma_px: float) -> NDArray[np.uint8]:
@@ -87,6 +102,7 @@ class CascadeDetector(Detector):
     def detect(self, window: Window, state: SlideState) -> Detections:
         parameters, rgb = self._parameters, window.rgb
         points_px = screen(self._screener, rgb, floor=parameters.screen_floor).points_px
+        points_px = on_chromatin(rgb, points_px, parameters.centring_px)
         whole = PixelBox(0, 0, *rgb.shape[1::-1]).grown(-EDGE_PX)
         points_px = points_px[window.core.contains(points_px) & whole.contains(points_px)]
         scores = self.score(
@@ -96,12 +112,17 @@ class CascadeDetector(Detector):
         return Detections(points_px[kept], scores[kept])
 
     def score(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """Average the verifier's logit with the referee's, view by view, while the call stays close."""
+        """While a call stays close, average the verifier's views, and then that mean with the referee's."""
         parameters, logits = self._parameters, judge(self._verifier, crops)
-        for view in range(parameters.views):
-            close = (logits >= logit(parameters.second_look)) & (logits <= logit(parameters.sure))
-            trim_px = parameters.trims_px[view % len(parameters.trims_px)]
-            seen = judge(self._referee, crops[close], view=view, trim_px=trim_px)
-            logits[close] += (seen - logits[close]) / (view + 2)
+        # One poor view must not lose a mitosis, so the verifier's cheap ones go on to half that score.
+        for network, views, least in (
+            (self._verifier, range(1, parameters.verifier_views), parameters.second_look / 2),
+            (self._referee, range(parameters.views), parameters.second_look),
+        ):
+            for count, view in enumerate(views, 2):
+                close = (logits >= logit(least)) & (logits <= logit(parameters.sure))
+                trim_px = parameters.trims_px[view % len(parameters.trims_px)]
+                seen = judge(network, crops[close], view=view, trim_px=trim_px)
+                logits[close] += (seen - logits[close]) / count
         slope, intercept = parameters.calibration
         return np.asarray(expit(slope * logits + intercept), np.float32)

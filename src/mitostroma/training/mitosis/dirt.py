@@ -13,6 +13,7 @@ CRUMBS_SHARE = 0.3  # the rest is grains
 ASIDE_PX = 15  # from a crop's centre, beyond which dirt leaves a mitosis readable
 FINER = 4  # grains are drawn this much larger, and then reduced
 JPEG_QUALITY, JPEG_BLOCK_PX = (50, 92), 16
+TRANSPLANT_RADIUS_PX, SEAM_PX = (13, 18), (3, 6)
 
 
 def soiled(rgb: Rgb, random: np.random.Generator, *, is_aside: bool) -> Rgb:
@@ -51,3 +52,10 @@ def recompressed(rgb: Rgb, random: np.random.Generator) -> Rgb:
     padded = cv2.copyMakeBorder(rgb[..., ::-1], top, 0, left, 0, cv2.BORDER_REFLECT)
     coded = cv2.imencode(".jpg", padded, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(*JPEG_QUALITY))])[1]
     return np.asarray(cv2.imdecode(coded, cv2.IMREAD_COLOR_RGB), np.uint8)[top:, left:]
+
+
+def transplanted(rgb: Rgb, host: Rgb, random: np.random.Generator) -> Rgb:
+    """Set a crop's central cell into other tissue, so that the cell decides and not the lab around it."""
+    from_centre_px = np.hypot(*(np.indices((*rgb.shape[:2], 1))[:2] - (len(rgb) - 1) / 2))
+    own = ((random.uniform(*TRANSPLANT_RADIUS_PX) - from_centre_px) / random.uniform(*SEAM_PX)).clip(0, 1)
+    return np.asarray(np.rint(own * rgb + (1 - own) * host), np.uint8)

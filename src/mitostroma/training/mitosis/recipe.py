@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from timm.optim import Muon
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid, smooth_l1_loss
 
 from mitostroma.datasets import LESIONS_OF_LABEL, LOOKALIKE, MITOSIS, Sample
 from mitostroma.errors import InputError
@@ -36,15 +36,18 @@ DRAWS_PER_DISGUISE = 12  # about half of them are plain enough to try
 PLAIN_BELOW = 0.3  # the belief in a site that is surely no unmarked mitosis
 MARKED_SHARE = 0.95  # of true mitoses: see `_loss`
 TAUGHT_SHARE = 0.75  # of the verifier's loss is the referee's verdict, the rest the marks
-HEAD_STARTS = 1.3, -1.0  # see `_head_starts`
+AGREEMENT_WEIGHT, SURE_LOGIT = 0.2, 4  # between two crops of one cell, unless both verdicts are sure
+AIMED_LOGITS = 3.9, -5.3  # for a mitosis and for the rest, since no mark is certain
+HEAD_START_WITHOUT_MITOSES = -1.0  # see `_head_starts`
 SHARES = {
     SiteKind.FIELD_MITOSIS: 0.08,
     SiteKind.PATCH_MITOSIS: 0.30,
-    SiteKind.NOT_MITOSIS: 0.25,
+    SiteKind.NOT_MITOSIS: 0.18,
     SiteKind.NOT_TUMOR: 0.04,
     SiteKind.UNMARKED: 0.04,
     SiteKind.RIM: 0.15,
     SiteKind.BENIGN: 0.14,
+    SiteKind.LOOKALIKE: 0.07,
 }
 
 
@@ -70,24 +73,30 @@ class _Trainer:
         fit(run, self._stage(name, steps, share), nn.ModuleList([screener, sampler]), optimizer, loss)
 
     def fit_judges(self, referee: nn.Module, verifier: Verifier, sites: Sites, val: ValCrops) -> None:
-        """Both see the same crops, so the referee's verdicts teach the verifier at no further cost."""
+        """Both see the same crops, so the referee's verdicts teach the verifier at no further cost.
+
+        Each cell is seen twice, the second time spoiled, and both verdicts are to agree.
+        """
         run, settings, sampler = self.run, self.settings, self._sampler(sites)
-        head_starts = _head_starts(run)
+        head_starts = _head_starts(run, settings.head_start)
 
         def loss(random: np.random.Generator, *, disguises: bool) -> Tensor:
-            drawn = sampler.draw(settings.batch - disguises * (settings.batch // 4), random)
-            seen = sites[drawn]
-            crops = self.images.judges_batch(seen, random, disguised_share=disguises * DISGUISED_SHARE)
+            drawn = sampler.draw((settings.batch - disguises * (settings.batch // 4)) // 2, random)
+            seen, share = np.tile(sites[drawn], 2), disguises * DISGUISED_SHARE
+            crops = self.images.judges_batch(seen, random, disguised_share=share, spoiled_from=len(drawn))
             if disguises:
                 fooling, more = self._best_disguises(sampler, verifier, settings.batch // 4, random)
                 seen, crops = np.concatenate([seen, fooling]), np.concatenate([crops, more])
             batch = as_batch(crops, run.device)
             teacher, pupil = referee(batch).float(), verifier(batch).float()
             sampler.learn(drawn, (2 * teacher + pupil)[: len(drawn)] / 3)
-            marks = torch.from_numpy(np.where(seen["kind"] <= SiteKind.PATCH_MITOSIS, 0.98, 0.005)).to(pupil)
             starts = torch.from_numpy(head_starts[seen["image"]]).to(pupil)
+            aims = np.where(seen["kind"] <= SiteKind.PATCH_MITOSIS, *AIMED_LOGITS)
+            marks = (torch.from_numpy(aims).to(pupil) + starts).sigmoid()
             taught = binary_cross_entropy_with_logits(pupil, teacher.detach().sigmoid())
-            return _loss(teacher + starts, marks) + _loss(pupil + starts, marks).lerp(taught, TAUGHT_SHARE)
+            learnt = _loss(teacher + starts, marks) + _loss(pupil + starts, marks).lerp(taught, TAUGHT_SHARE)
+            twins = torch.stack([teacher, pupil]).clamp(-SURE_LOGIT, SURE_LOGIT).split(len(drawn), dim=1)
+            return learnt + AGREEMENT_WEIGHT * smooth_l1_loss(*twins[:2])
 
         def validate() -> dict[str, float]:
             return val.measure(
@@ -205,17 +214,16 @@ def _card(run: Run, settings: MitosisSettings) -> Card:
     )
 
 
-def _head_starts(run: Run) -> NDArray[np.float64]:
+def _head_starts(run: Run, only_mitoses: float) -> NDArray[np.float64]:
     """Return, per sample, what is added to the network's logit in training alone.
 
     Where a row can give only one class, its look alone predicts the class. The head start explains that, so
     that the network has less cause to learn a lab instead of a mitosis.
     """
-    only_mitoses, no_mitoses = HEAD_STARTS
     two_sided = {sample.cohort for sample in run.samples if sample.points or sample.label == LOOKALIKE}
     is_marked = np.array([bool(row.points) or row.label in (MITOSIS, LOOKALIKE) for row in run.samples])
     is_one_sided = np.array([row.cohort not in two_sided for row in run.samples])
-    return np.where(is_marked, only_mitoses * is_one_sided, no_mitoses)
+    return np.where(is_marked, only_mitoses * is_one_sided, HEAD_START_WITHOUT_MITOSES)
 
 
 def _prepare(run: Run, images: SiteImages) -> Sites:

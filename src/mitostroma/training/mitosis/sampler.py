@@ -10,7 +10,8 @@ from mitostroma.training.mitosis.sites import SiteKind, Sites
 EASY_WEIGHT = 0.008
 EASY_MITOSIS_WEIGHT = 0.3
 # What keeps looking like a mitosis here may well be one, since even marked fields lack some marks.
-LEAST_TRUST = {SiteKind.NOT_MITOSIS: 0.2, SiteKind.UNMARKED: 0.02, SiteKind.RIM: 0.02}
+DOUBTED = SiteKind.NOT_MITOSIS, SiteKind.UNMARKED, SiteKind.RIM
+DOUBTED_BELIEFS, LEAST_TRUST = (0.3, 0.6), 0.02  # from the one to the other, trust falls from 1 to this
 COHORT_POWER = -0.35  # of its number of sites: a small lab is seen often, but not learnt by heart
 FULL_SHARE_FROM = 200  # sites; a kind with fewer would be learnt by heart
 
@@ -57,6 +58,6 @@ def _weights(kind: SiteKind, belief: NDArray[np.float32]) -> NDArray[np.float32]
     if kind <= SiteKind.PATCH_MITOSIS:
         return np.asarray(EASY_MITOSIS_WEIGHT + np.minimum(1 - belief, 0.5), np.float32)
     weights = EASY_WEIGHT + np.minimum(belief, 0.6)
-    if kind in LEAST_TRUST:
-        weights *= ((0.85 - belief) / 0.3).clip(LEAST_TRUST[kind], 1)
+    if kind in DOUBTED:
+        weights *= np.interp(belief, DOUBTED_BELIEFS, (1, LEAST_TRUST))
     return np.asarray(weights, np.float32)

@@ -8,7 +8,6 @@ from mitostroma.models.cascade import CascadeParameters
 from mitostroma.models.folder import Model
 from mitostroma.strict import Strict
 
-CASCADE = {"screen_floor", "second_look", "sure", "views", "trims_px", "color_blur_px", "keep_from"}
 RANGE = {"least_hematoxylin", "least_sharpness"}  # the card's own fields
 
 
@@ -24,12 +23,15 @@ class MitosisSettings(Strict):
     referee_learning_rate: float = Field(3.5e-4, gt=0)
     fine_tune_learning_rate: float = Field(1e-4, gt=0)
     stain_variation: float = Field(0.77, ge=0, le=3)
+    head_start: float = Field(1.3, ge=0, le=8)  # in logits, for a cohort that gives mitoses alone
     fields_per_slide: int = Field(100, ge=1)
     val_cases: list[str] = Field([])  # val whatever their rows say, to calibrate on more labs
     screen_floor: float = Field(0.25, gt=0, lt=1)
+    centring_px: float = Field(7, ge=0, le=8)
     second_look: float = Field(0.6, gt=0, lt=1)
     sure: float = Field(1, gt=0, le=1)
     views: int = Field(1, ge=1, le=8)
+    verifier_views: int = Field(4, ge=1, le=8)
     trims_px: tuple[Annotated[int, Field(ge=0, le=7)], ...] = Field((3, 0, 6), min_length=1)
     color_blur_px: float = Field(2, ge=0, le=8)
     keep_from: float = Field(0.01, gt=0, lt=1)
@@ -41,3 +43,6 @@ class MitosisSettings(Strict):
         kept = start.parameters(CascadeParameters).model_dump(include=CASCADE)
         kept |= start.card.model_dump(include=RANGE)
         return MitosisSettings.model_validate(kept | self.model_dump(exclude_unset=True))
+
+
+CASCADE = MitosisSettings.model_fields.keys() & CascadeParameters.model_fields.keys()

@@ -15,7 +15,7 @@ from mitostroma.datasets.loading import read_image, read_mask, read_points, resi
 from mitostroma.geometry import Points, Rgb
 from mitostroma.models.cascade import SCREEN_FIELD_PX, Logits, cut_crops, judge, screen, with_soft_colors
 from mitostroma.training.augment import Tones, rescan, restain
-from mitostroma.training.mitosis.dirt import recompressed, soiled
+from mitostroma.training.mitosis.dirt import recompressed, soiled, transplanted
 from mitostroma.training.mitosis.networks import CROP_PX
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Pixels, Stored, View
@@ -29,9 +29,11 @@ DISGUISED_DARK_SHARE, DISGUISED_VARIATION = 0.55, 1.6
 DEFOCUSED_SHARE = 0.08
 SOILED_SHARE = 0.07  # of negatives get dirt on their centre, and as many of all crops get some beside it
 # Most mitoses come from 40x scans and most look-alikes from 20x ones, so JPEG's losses would mean no.
-RECOMPRESSED_SHARE, FINE_BELOW_MPP = 0.55, 0.35
+# They also hide chromosomes, and mitoses get them more often so that the count does not fall with them.
+RECOMPRESSED_SHARE, RECOMPRESSED_MITOSIS_SHARE, FINE_BELOW_MPP = 0.5, 0.72, 0.35
+TRANSPLANTED_SHARE, TWIN_RECOMPRESSED_SHARE = 0.35, 0.4  # of the second crops of a cell
 VERIFIED_FROM = 0.2  # the screener's score from which a trained verifier says how hard a mined place is
-LOG_ZOOM_OUT = (-0.28, 0.02, 0.32)  # least, likeliest and most: tumors differ this much in their cells
+LOG_ZOOM_OUT = (-0.28, 0.04, 0.42)  # least, likeliest and most: tumors differ this much in their cells
 PATCH_UM = 32
 FIELD_UM = 500  # the side of what is taken from a whole slide at a time
 BENIGN_LABELS = ("normal", "benign", "no_carcinoma", NO_EPITHELIUM)
@@ -44,11 +46,12 @@ MOST_PER_IMAGE = 400
 class SiteKind(IntEnum):
     FIELD_MITOSIS = 0
     PATCH_MITOSIS = 1
-    NOT_MITOSIS = 2  # in a field where every mitosis is marked, or marked as a look-alike
+    NOT_MITOSIS = 2  # in a field where every mitosis is marked
     NOT_TUMOR = 3  # in stroma, lymphocytes or debris
     UNMARKED = 4  # where nobody looked for mitoses: a few of these are real
     RIM = 5  # around a patch's mitosis, the only negatives from the labs that the patches come from
     BENIGN = 6  # its fibroblasts, neutrophils and pigment are look-alikes that fields of tumor lack
+    LOOKALIKE = 7  # the centre of a patch with that label
 
 
 # `image` is an index into the run's samples; x and y are in micrometres; `score` is the screener's.
@@ -95,10 +98,11 @@ class SiteImages:
         self.stored[index] = _Image(mpp, self._store.add(rgb), mask, mitoses_um)
         nuclei_um = _draw_nuclei_um(rgb, mpp, self._run.random("nuclei", index))
         lookalikes_um = lookalikes_um[distances_um(lookalikes_um, mitoses_um) > CLEAR_UM]
+        kind_of_lookalikes = SiteKind.NOT_MITOSIS if sample.points else SiteKind.LOOKALIKE
         return np.concatenate(
             [
                 make_sites(index, mitoses_um, _kind_of_mitoses(sample), 1),
-                make_sites(index, lookalikes_um, SiteKind.NOT_MITOSIS, 0.5),
+                make_sites(index, lookalikes_um, kind_of_lookalikes, 0.5),
                 self._negatives(index, nuclei_um, np.zeros(len(nuclei_um), np.float32)),
             ]
         )
@@ -131,11 +135,19 @@ class SiteImages:
         crops = [self._crop(site, SCREEN_FIELD_PX, shift, random) for site, shift in shifted]
         return np.stack(crops), targets
 
-    def judges_batch(self, sites: Sites, random: np.random.Generator, *, disguised_share: float) -> Pixels:
+    def judges_batch(
+        self, sites: Sites, random: np.random.Generator, *, disguised_share: float, spoiled_from: int = 0
+    ) -> Pixels:
         crops = np.empty((len(sites), CROP_PX, CROP_PX, 3), np.uint8)
         for crop, site in zip(crops, sites, strict=True):
             shift_px, is_disguised = random.normal(0, 1.3, 2), random.random() < disguised_share
             crop[:] = self._crop(site, CROP_PX, shift_px, random, is_disguised=is_disguised)
+        hosts = crops[sites["kind"] > SiteKind.PATCH_MITOSIS]
+        for crop in crops[spoiled_from:] if spoiled_from else ():
+            if len(hosts) and random.random() < TRANSPLANTED_SHARE:
+                crop[:] = transplanted(crop, random.choice(hosts), random)
+            elif random.random() < TWIN_RECOMPRESSED_SHARE:
+                crop[:] = recompressed(crop, random)
         return with_soft_colors(crops, self.color_blur_px)
 
     def _crop(
@@ -166,12 +178,12 @@ class SiteImages:
         variation = self._stain_variation * (DISGUISED_VARIATION if is_disguised else 1)
         densities = self._tones.densities(sample, random)
         rgb = restain(rgb, densities, random, variation, hematoxylin=hematoxylin)
-        chance = random.random()
-        if chance < SOILED_SHARE * (1 + (site["kind"] > SiteKind.PATCH_MITOSIS)):
+        chance, is_mitosis = random.random(), site["kind"] <= SiteKind.PATCH_MITOSIS
+        if chance < SOILED_SHARE * (1 if is_mitosis else 2):
             rgb = soiled(rgb, random, is_aside=chance < SOILED_SHARE)
         rgb = rescan(rgb, random, max_blur_px=1.7 if random.random() < DEFOCUSED_SHARE else 0.85)
-        is_recompressed = sample.mpp < FINE_BELOW_MPP and random.random() < RECOMPRESSED_SHARE
-        return recompressed(rgb, random) if is_recompressed else rgb
+        share = RECOMPRESSED_MITOSIS_SHARE if is_mitosis else RECOMPRESSED_SHARE
+        return recompressed(rgb, random) if sample.mpp < FINE_BELOW_MPP and random.random() < share else rgb
 
     def _as_patch(self, image: _Image, view: View, random: np.random.Generator) -> Rgb:
         """A patch's crops are mirrored at its edge. Unless all crops may be, that gives them away."""
