@@ -28,9 +28,9 @@ class MitosisSettings(Strict):
     val_cases: list[str] = Field([])  # val whatever their rows say, to calibrate on more labs
     screen_floor: float = Field(0.25, gt=0, lt=1)
     centring_px: float = Field(7, ge=0, le=8)
-    second_look: float = Field(0.6, gt=0, lt=1)
-    sure: float = Field(1, gt=0, le=1)
-    views: int = Field(1, ge=1, le=8)
+    second_look: float = Field(0.2, gt=0, lt=1)
+    sure: float = Field(0.85, gt=0, le=1)
+    views: int = Field(3, ge=1, le=8)
     verifier_views: int = Field(4, ge=1, le=8)
     trims_px: tuple[Annotated[int, Field(ge=0, le=7)], ...] = Field((3, 0, 6), min_length=1)
     color_blur_px: float = Field(2, ge=0, le=8)
