@@ -54,7 +54,7 @@ def run_block(job: Job, block: Block) -> Arrays:
     slide, mpp = seen(job.slide, job.facts), job.model.card.mpp
     box, tables, is_damaged = output_box(block, mpp), [], False
     maps = {name: np.zeros((box.height, box.width), np.uint8) for name in (*job.maps, FAULTS)}
-    # Tile by tile, so that no glass between them is read, and the focus check finds its pixels still cached.
+    # Tile by tile, so that no glass between them is read and few pixels are held at a time.
     for tile in block.tiles:
         wanted = label_box(tile.core, mpp)
         parts = {name: values[wanted.relative_to(box).slices] for name, values in maps.items()}
