@@ -13,11 +13,12 @@ import tomllib
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from pydantic import Field, JsonValue
 from quantize import quantize
 from rich.progress import Progress
 
-from mitostroma.datasets import read_manifests, write_manifest
+from mitostroma.datasets import Sample, read_manifests, write_manifest
 from mitostroma.engine.workers import available_cores
 from mitostroma.errors import MitostromaError
 from mitostroma.evaluation import Predictor, evaluate
@@ -25,6 +26,8 @@ from mitostroma.evaluation.cohorts import card_figures
 from mitostroma.models.folder import Model
 from mitostroma.strict import Strict
 from mitostroma.training import job
+from mitostroma.training.calibration import calibrate_detector
+from mitostroma.training.run import Deadline, Run
 
 RECIPES = Path(__file__).parent
 BUNDLED = RECIPES.parent / "src/mitostroma/models/bundled"
@@ -44,6 +47,13 @@ class Plan(Strict):
     settings: dict[str, JsonValue] = Field({})  # as for `train --settings`
 
 
+def with_own_threshold(model: Model, samples: list[Sample]) -> Model:
+    """Choose it on val for the 8-bit graphs, and with no regard to a starting model's."""
+    with Progress(transient=True) as progress:
+        run = Run("mitosis", samples, model.folder, 0, None, torch.device("cpu"), Deadline(), progress)
+        return replace(model, card=calibrate_detector(run, model.card))
+
+
 def complete_card(model: Model, name: str, plan: Plan, manifests: list[Path]) -> None:
     trained = {(item.cohort, case) for item in model.card.training_data for case in item.cases}
     held_out = [
@@ -51,6 +61,8 @@ def complete_card(model: Model, name: str, plan: Plan, manifests: list[Path]) ->
         for sample in read_manifests(manifests)
         if (sample.cohort, sample.case) not in trained
     ]
+    if model.card.task == "mitosis":
+        model = with_own_threshold(model, held_out)
     rows = evaluate(Predictor(model), held_out, workers=available_cores())
     changes = {
         "name": name,

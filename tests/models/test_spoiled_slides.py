@@ -3,8 +3,10 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import shapely
+import tifffile
 from made_regions import write_regions
 
 from mitostroma import analyze
@@ -26,6 +28,16 @@ def test_the_count_is_that_of_the_clean_twin(results, name):
     clean = results[f"{name.split('-')[0]}-clean"]
     assert clean.mitoses >= 20
     assert results[name].mitoses == pytest.approx(clean.mitoses, rel=0.15)
+
+
+@pytest.mark.parametrize("strength", [0.5, 0.35])
+def test_a_faded_section_gives_the_count_and_the_stroma_of_a_fresh_one(results, tmp_path, strength):
+    clean = results["atypia-clean"]
+    faded = 242 * (tifffile.imread(clean.path).clip(1) / 242) ** strength
+    tifffile.imwrite(tmp_path / "faded.tif", np.rint(faded).astype(np.uint8))
+    [result] = analyze(tmp_path / "faded.tif", tmp_path / "out", mpp=clean.run.mpp)
+    assert result.mitoses == pytest.approx(clean.mitoses, rel=0.15)
+    assert result.stroma_percent == pytest.approx(clean.stroma_percent, abs=1)
 
 
 def test_a_lane_that_is_out_of_focus_leaves_the_count(results):

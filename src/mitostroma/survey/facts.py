@@ -37,7 +37,7 @@ class Facts(Strict):
         if self.field_um:
             notes.append("the dark surround of the field of view is no part of the image")
         if self.deepening and self.deepening.hematoxylin >= _NOTED_GAIN:
-            notes.append("its faded stain was deepened, for the models and in the pictures")
+            notes.append("its pale stain was deepened, for the models and in the pictures")
         return tuple(notes)
 
 

@@ -10,10 +10,10 @@ from mitostroma.survey.condition import RICH
 from mitostroma.survey.facts import Deepening
 from mitostroma.survey.filters import absorbance
 
-# Paler slides are brought up to these amounts, so the gain sets in at 1 and has no jump. Three quarters of
-# the real fields of carcinoma are darker.
-_USUAL_HEMATOXYLIN, _USUAL_EOSIN = 0.8, 0.8
-_MOST_GAIN = 3.5  # Beyond this, the gain brings up noise and no detail.
+# Paler stains are brought up to this amount, so the gain sets in at 1 and has no jump. It is that of a usual
+# field of carcinoma. The detector counts alike from here to 1.7, and a sixth fewer at 0.8.
+_USUAL_AMOUNT = 1.1
+_MOST_GAIN = 4.4  # This restores the palest slide that gets a count. More brings up noise and no detail.
 _LEAST_CLOSE_UPS = 4  # An image with fewer may merely lack dark nuclei.
 _EOSIN = 90  # This percentile of a close-up's eosin is that of its collagen and cytoplasm.
 
@@ -26,11 +26,11 @@ def find_deepening(
     close_ups: Sequence[Rgb], glass: Sequence[float], hematoxylin: float | None
 ) -> Deepening | None:
     """Eosin is taken to have faded as much as hematoxylin, unless it is strong enough as it is."""
-    if hematoxylin is None or hematoxylin >= _USUAL_HEMATOXYLIN or len(close_ups) < _LEAST_CLOSE_UPS:
+    if hematoxylin is None or hematoxylin >= _USUAL_AMOUNT or len(close_ups) < _LEAST_CLOSE_UPS:
         return None
     amounts = [np.percentile(absorbance(patch[::2, ::2], glass) @ UNMIX[1], _EOSIN) for patch in close_ups]
-    gain = _USUAL_HEMATOXYLIN / max(hematoxylin, _USUAL_HEMATOXYLIN / _MOST_GAIN)
-    eosin = _USUAL_EOSIN / np.clip(np.percentile(amounts, RICH), _USUAL_EOSIN / gain, _USUAL_EOSIN)
+    gain = _USUAL_AMOUNT / max(hematoxylin, _USUAL_AMOUNT / _MOST_GAIN)
+    eosin = _USUAL_AMOUNT / np.clip(np.percentile(amounts, RICH), _USUAL_AMOUNT / gain, _USUAL_AMOUNT)
     return Deepening(glass=list(glass), hematoxylin=round(gain, 2), eosin=round(float(eosin), 2))
 
 
