@@ -42,25 +42,28 @@ class CascadeParameters(Strict):
     keep_from: Probability = CANDIDATE_FLOOR  # weaker candidates are not stored, so no review sees them
 
 
-def screen(screener: Logits, rgb: Rgb, *, floor: float) -> Detections:
+def screen(screener: Logits, rgb: Rgb, *, floor: float, centring_px: float = 0) -> Detections:
     rim_px = (SCREEN_FIELD_PX - SCREEN_STRIDE_PX) // 2
     padded = mirrored(rgb, before_px=rim_px, after_px=rim_px, multiple_px=SCREEN_STRIDE_PX)
     heat = expit(screener(channels_first(padded[None]))[0, 0])
-    return find_peaks(heat, stride_px=SCREEN_STRIDE_PX, floor=floor)
+    peaks = find_peaks(heat, stride_px=SCREEN_STRIDE_PX, floor=floor)
+    return Detections(on_chromatin(rgb, peaks.points_px, centring_px), peaks.scores)
 
 
 def cut_crops(rgb: Rgb, points_px: Points, crop_px: int) -> NDArray[np.uint8]:
+    """The image may also be a single channel."""
     padded = mirrored(rgb, before_px=crop_px // 2, after_px=crop_px // 2 + SCREEN_STRIDE_PX * 2)
     corners = np.rint(points_px).astype(int).clip(0)
     crops = [padded[y : y + crop_px, x : x + crop_px] for x, y in corners]
-    return np.array(crops, np.uint8).reshape(-1, crop_px, crop_px, 3)
+    return np.array(crops, np.uint8).reshape(-1, crop_px, crop_px, *rgb.shape[2:])
 
 
 def on_chromatin(rgb: Rgb, points_px: Points, sigma_px: float) -> Points:
     """Move points to the dark mass near them, so that no verdict depends on the screener's coarse grid."""
     offsets_px = np.arange(CENTRING_SIDE_PX) - (CENTRING_SIDE_PX - 1) / 2
+    all_red = np.asarray(cv2.extractChannel(rgb, 0), np.uint8)
     for _ in range(2 if sigma_px else 0):
-        red = cut_crops(rgb, points_px, CENTRING_SIDE_PX)[..., 0]
+        red = cut_crops(all_red, points_px, CENTRING_SIDE_PX)
         weights = np.exp(red / -CENTRING_LEVELS - np.add.outer(*[(offsets_px / sigma_px) ** 2 / 2] * 2))
         moments = np.stack([weights.sum(axis=1), weights.sum(axis=2)], axis=1) @ offsets_px
         steps_px = moments / weights.sum(axis=(1, 2))[:, None]
@@ -101,10 +104,9 @@ class CascadeDetector(Detector):
 
     def detect(self, window: Window, state: SlideState) -> Detections:
         parameters, rgb = self._parameters, window.rgb
-        points_px = screen(self._screener, rgb, floor=parameters.screen_floor).points_px
-        points_px = on_chromatin(rgb, points_px, parameters.centring_px)
+        found = screen(self._screener, rgb, floor=parameters.screen_floor, centring_px=parameters.centring_px)
         whole = PixelBox(0, 0, *rgb.shape[1::-1]).grown(-EDGE_PX)
-        points_px = points_px[window.core.contains(points_px) & whole.contains(points_px)]
+        points_px = found.points_px[window.core.contains(found.points_px) & whole.contains(found.points_px)]
         scores = self.score(
             with_soft_colors(cut_crops(rgb, points_px, parameters.crop_px), parameters.color_blur_px)
         )

@@ -20,6 +20,7 @@ _EOSIN = 90  # This percentile of a close-up's eosin is that of its collagen and
 # The absorbance of hematoxylin and of eosin (Ruifrok and Johnston, 2001), and what is neither, as columns.
 STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [-0.33, -0.08, 0.94]]).T
 UNMIX = np.linalg.inv(STAINS)
+_LOG_LEVELS = np.log(np.arange(256, dtype=np.float32).clip(1))
 
 
 def find_deepening(
@@ -35,6 +36,8 @@ def find_deepening(
 
 
 def deepened(rgb: Rgb, by: Deepening) -> Rgb:
-    change = np.column_stack([-(STAINS * (by.hematoxylin, by.eosin, by.eosin)) @ UNMIX, np.log(by.glass)])
-    passed = cv2.exp(cv2.transform(absorbance(rgb, by.glass), change))
+    gains, white = (STAINS * (by.hematoxylin, by.eosin, by.eosin)) @ UNMIX, np.log(by.glass)
+    passed = cv2.exp(
+        cv2.transform(cv2.LUT(rgb, _LOG_LEVELS), np.column_stack([gains, white - gains @ white]))
+    )
     return np.asarray(cv2.convertScaleAbs(passed), np.uint8)

@@ -38,6 +38,8 @@ def grown(mask: Mask, side_px: int) -> Mask:
 
 def parts_with(mask: Mask, seeds: Mask, least: int = 1, *, connectivity: int = 8) -> Mask:
     """Return the connected parts of `mask` that hold at least so many pixels of `seeds`."""
+    if not seeds.any():
+        return np.zeros_like(mask)
     count, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=connectivity)
     is_kept = np.bincount(labels[seeds], minlength=count) >= least
     return is_kept.take(np.asarray(labels, np.int32)) & mask

@@ -157,7 +157,7 @@ def train(run: Run, settings: MitosisSettings) -> Card:
     if run.init:
         for name, network in {"screener": screener, "verifier": verifier, "referee": referee}.items():
             restore(network, run.init, name)
-    images = SiteImages(run, stain_variation=settings.stain_variation, color_blur_px=settings.color_blur_px)
+    images = SiteImages(run, settings)
     trainer = _Trainer(run, settings, images)
     end, run.deadline = run.deadline, run.deadline.share(0.93).sooner(EXPORT_S)
     sites = marked = _prepare(run, images)
@@ -173,7 +173,7 @@ def train(run: Run, settings: MitosisSettings) -> Card:
                 steps = math.ceil(steps * number / (6 * settings.screener_rounds))
             trainer.fit_screener(name, screener, sites, steps=steps, share=0.06)
             sites = _mine(run, images, screener, None, marked, name)
-    val = ValCrops(run, predictor(screener, run.device), settings.color_blur_px)
+    val = ValCrops(run, predictor(screener, run.device), settings)
     trainer.fit_judges(referee, verifier, sites, val)
 
     export(screener, run.out / "screener.onnx", (1, 3, 64, 64), any_size=True)

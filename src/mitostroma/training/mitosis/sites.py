@@ -17,6 +17,7 @@ from mitostroma.models.cascade import SCREEN_FIELD_PX, Logits, cut_crops, judge,
 from mitostroma.training.augment import Tones, rescan, restain
 from mitostroma.training.mitosis.dirt import recompressed, soiled, transplanted
 from mitostroma.training.mitosis.networks import CROP_PX
+from mitostroma.training.mitosis.settings import MitosisSettings
 from mitostroma.training.run import Run
 from mitostroma.training.store import ImageStore, Pixels, Stored, View
 
@@ -79,9 +80,8 @@ def make_sites(
 class SiteImages:
     """The stored training images, in which sites are found and from which their crops are cut."""
 
-    def __init__(self, run: Run, *, stain_variation: float, color_blur_px: float) -> None:
-        self.color_blur_px = color_blur_px  # of what the verifier and the referee see
-        self._run, self._stain_variation = run, stain_variation
+    def __init__(self, run: Run, settings: MitosisSettings) -> None:
+        self._run, self._settings = run, settings
         self._store, self._tones = ImageStore(run.scratch), Tones()
         self._has_coarse = False
         self.stored: dict[int, _Image] = {}
@@ -113,12 +113,12 @@ class SiteImages:
         zoom = image.mpp / MPP
         fine = self._store.read(image.rgb)
         rgb = np.asarray(cv2.resize(fine, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC), np.uint8)
-        peaks = screen(screener, rgb, floor=floor)
+        peaks = screen(screener, rgb, floor=floor, centring_px=self._settings.centring_px)
         strongest = np.argsort(-peaks.scores)[:MOST_PER_IMAGE]
         points_um, scores = peaks.points_px[strongest] * MPP, peaks.scores[strongest]
         if verifier and (likely := scores >= VERIFIED_FROM).any():
-            crops = with_soft_colors(cut_crops(rgb, points_um[likely] / MPP, CROP_PX), self.color_blur_px)
-            judged = expit(judge(verifier, crops))
+            crops = cut_crops(rgb, points_um[likely] / MPP, CROP_PX)
+            judged = expit(judge(verifier, with_soft_colors(crops, self._settings.color_blur_px)))
             scores[likely] = np.sqrt(judged).clip(VERIFIED_FROM)
         hit = distances_um(points_um, image.mitoses_um) <= SAME_MITOSIS_UM
         kind = _kind_of_mitoses(self._run.samples[index])
@@ -148,7 +148,7 @@ class SiteImages:
                 crop[:] = transplanted(crop, random.choice(hosts), random)
             elif random.random() < TWIN_RECOMPRESSED_SHARE:
                 crop[:] = recompressed(crop, random)
-        return with_soft_colors(crops, self.color_blur_px)
+        return with_soft_colors(crops, self._settings.color_blur_px)
 
     def _crop(
         self,
@@ -175,7 +175,7 @@ class SiteImages:
             hematoxylin = random.uniform(0.45, 0.85)
         if is_disguised and random.random() < DISGUISED_DARK_SHARE:
             hematoxylin = random.uniform(1.2, 2.2)
-        variation = self._stain_variation * (DISGUISED_VARIATION if is_disguised else 1)
+        variation = self._settings.stain_variation * (DISGUISED_VARIATION if is_disguised else 1)
         densities = self._tones.densities(sample, random)
         rgb = restain(rgb, densities, random, variation, hematoxylin=hematoxylin)
         chance, is_mitosis = random.random(), site["kind"] <= SiteKind.PATCH_MITOSIS
