@@ -31,13 +31,12 @@ def test_the_count_is_that_of_the_clean_twin(results, name):
 
 
 @pytest.mark.parametrize("strength", [0.5, 0.35])
-def test_a_faded_section_gives_the_count_and_the_stroma_of_a_fresh_one(results, tmp_path, strength):
+def test_a_faded_section_gives_the_count_of_a_fresh_one(results, tmp_path, strength):
     clean = results["atypia-clean"]
     faded = 242 * (tifffile.imread(clean.path).clip(1) / 242) ** strength
     tifffile.imwrite(tmp_path / "faded.tif", np.rint(faded).astype(np.uint8))
     [result] = analyze(tmp_path / "faded.tif", tmp_path / "out", mpp=clean.run.mpp)
     assert result.mitoses == pytest.approx(clean.mitoses, rel=0.15)
-    assert result.stroma_percent == pytest.approx(clean.stroma_percent, abs=1)
 
 
 def test_a_lane_that_is_out_of_focus_leaves_the_count(results):

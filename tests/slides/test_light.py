@@ -191,10 +191,19 @@ def test_a_faded_stain_is_deepened_and_its_glass_is_not(surveyed, field):
     assert surveyed(rgb, 0.5)[0].facts.hematoxylin > 2 * found.facts.hematoxylin
 
 
-@pytest.mark.parametrize(("hematoxylin", "is_noted"), [(1, False), (0.75, True)])
+@pytest.mark.parametrize(("hematoxylin", "is_noted"), [(0.72, False), (0.55, True)])
 def test_a_slight_deepening_gets_no_note(surveyed, hematoxylin, is_noted):
     rgb = made_slides.tissue(512, 512)
     strength = hematoxylin / surveyed(rgb, 0.5)[0].facts.hematoxylin
     facts = surveyed(GLASS * (rgb / GLASS) ** strength, 0.5)[0].facts
-    assert facts.deepening.hematoxylin == pytest.approx(1.1 / hematoxylin, rel=0.03)
+    assert facts.deepening.hematoxylin == pytest.approx(0.8 / hematoxylin, rel=0.03)
+    assert facts.detector_deepening.hematoxylin == pytest.approx(1.1 / hematoxylin, rel=0.03)
     assert any("deepened" in note for note in facts.notes) == is_noted
+
+
+def test_a_slightly_pale_stain_is_deepened_for_the_detector_alone(surveyed):
+    rgb = made_slides.tissue(512, 512)
+    strength = 0.95 / surveyed(rgb, 0.5)[0].facts.hematoxylin
+    facts = surveyed(GLASS * (rgb / GLASS) ** strength, 0.5)[0].facts
+    assert facts.deepening is None
+    assert facts.detector_deepening.hematoxylin == pytest.approx(1.1 / 0.95, rel=0.03)

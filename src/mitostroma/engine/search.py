@@ -91,6 +91,8 @@ def search(
     if all(place_um is not None and place_um.is_empty for place_um in places_um):
         return
     mask, facts, model, mpp = surveyed.mask, surveyed.facts, layer.model, layer.model.card.mpp
+    if model.is_detector:
+        facts = facts.model_copy(update={"deepening": facts.detector_deepening})
     planned = plan_blocks(model.layer, model.card, mask, slide.extent(mpp), block_px)
     wanted = planned
     if None not in places_um:

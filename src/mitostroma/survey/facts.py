@@ -23,7 +23,8 @@ class Facts(Strict):
     # The color of the glass on a lattice from corner to corner, by row; a single one under even light.
     white: list[list[Levels]] | None = None
     field_um: list[tuple[float, float]] | None = None  # the outline of what an eyepiece shows
-    deepening: Deepening | None = None
+    deepening: Deepening | None = None  # for the maps and the pictures
+    detector_deepening: Deepening | None = None  # in place of that
     hematoxylin: float | None = None  # before that: see `condition`
     sharpness: float | None = None
     not_he: str | None = None  # why, if only a close look tells
@@ -37,7 +38,7 @@ class Facts(Strict):
         if self.field_um:
             notes.append("the dark surround of the field of view is no part of the image")
         if self.deepening and self.deepening.hematoxylin >= _NOTED_GAIN:
-            notes.append("its pale stain was deepened, for the models and in the pictures")
+            notes.append("its faded stain was deepened, for the models and in the pictures")
         return tuple(notes)
 
 

@@ -22,7 +22,7 @@ from mitostroma.survey import stain
 from mitostroma.survey.condition import CLOSE_UPS, CONDITION_MPP, condition
 from mitostroma.survey.eyepiece import find_field
 from mitostroma.survey.facts import Facts
-from mitostroma.survey.fading import find_deepening
+from mitostroma.survey.fading import FOR_DETECTOR, FOR_MAPS, find_deepening
 from mitostroma.survey.filters import Mask, parts_with
 from mitostroma.survey.glass import find_white
 from mitostroma.survey.light import correct, seen
@@ -126,8 +126,9 @@ def survey(slide: Slide, *, needs_he: bool = True, threads: int = 1) -> Survey:
     is_tissue = sample(ground, columns, rows) == Ground.TISSUE.value
     close_ups = overview.close_ups(is_tissue, CONDITION_MPP, count=CLOSE_UPS)
     facts = condition(close_ups)
-    deepening = find_deepening(close_ups, glass, facts.hematoxylin) if needs_he else None
-    corrections = {"white": light.white, "field_um": light.field_um, "deepening": deepening}
+    amounts = {"deepening": FOR_MAPS, "detector_deepening": FOR_DETECTOR} if needs_he else {}
+    gains = {name: find_deepening(close_ups, glass, facts.hematoxylin, to) for name, to in amounts.items()}
+    corrections = {"white": light.white, "field_um": light.field_um, **gains}
     return Survey(ground, colors, facts.model_copy(update=corrections))
 
 
