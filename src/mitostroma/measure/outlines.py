@@ -1,6 +1,7 @@
 """From label maps to polygons that share their borders exactly, and from polygons back to pixels."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import shapely
@@ -29,10 +30,10 @@ def trace(labels: NDArray[np.uint8], box: PixelBox, mpp: float) -> tuple[Polygon
 
 
 def trace_blocks(labels: SparseMap) -> Iterator[tuple[Polygons, NDArray[np.uint8]]]:
-    """Trace a whole map, block by block."""
-    for block in sorted({next(chunk.tiles(BLOCK_PX)) for chunk in labels.chunks}):
-        box = block.intersection(labels.extent)
-        yield trace(labels.read(box), box, labels.mpp)
+    """Trace a whole map, two blocks at a time: about half of the work runs outside Python."""
+    boxes = sorted({next(chunk.tiles(BLOCK_PX)).intersection(labels.extent) for chunk in labels.chunks})
+    with ThreadPoolExecutor(2, "trace") as pool:
+        yield from pool.map(lambda box: trace(labels.read(box), box, labels.mpp), boxes)
 
 
 def outline(mask: NDArray[np.bool_], box: PixelBox, mpp: float) -> shapely.MultiPolygon:
