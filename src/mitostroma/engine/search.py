@@ -91,8 +91,6 @@ def search(
     if all(place_um is not None and place_um.is_empty for place_um in places_um):
         return
     mask, facts, model, mpp = surveyed.mask, surveyed.facts, layer.model, layer.model.card.mpp
-    if model.is_detector:
-        facts = facts.model_copy(update={"deepening": facts.detector_deepening})
     planned = plan_blocks(model.layer, model.card, mask, slide.extent(mpp), block_px)
     wanted = planned
     if None not in places_um:
@@ -108,7 +106,8 @@ def search(
             layer.add(block, output)
     if not missing:
         return
-    state = model.method.prepare(_tissue_pixels(seen(slide, facts), mask, planned, mpp))
+    shown = seen(slide, facts, by_detector=model.is_detector)
+    state = model.method.prepare(_tissue_pixels(shown, mask, planned, mpp))
     work = dict.fromkeys(missing, Job(slide, facts, model, state, layer.checks_focus, layer.names))
     total = sum(block.pixels for block in wanted)
     done = total - sum(block.pixels for block in work)

@@ -23,7 +23,7 @@ class Facts(Strict):
     # The color of the glass on a lattice from corner to corner, by row; a single one under even light.
     white: list[list[Levels]] | None = None
     field_um: list[tuple[float, float]] | None = None  # the outline of what an eyepiece shows
-    deepening: Deepening | None = None  # for the maps and the pictures
+    deepening: Deepening | None = None  # for the maps, the focus check and the pictures
     detector_deepening: Deepening | None = None  # in place of that
     hematoxylin: float | None = None  # before that: see `condition`
     sharpness: float | None = None

@@ -17,8 +17,10 @@ from mitostroma.survey.filters import USUAL_WHITE
 _BAND_ROWS = 64  # So many rows are corrected at a time, which stay in the processor's cache.
 
 
-def seen(slide: Slide, facts: Facts) -> Slide:
+def seen(slide: Slide, facts: Facts, *, by_detector: bool = False) -> Slide:
     """Return a view of the slide under even, white light, not faded, and with glass around its field."""
+    if by_detector:
+        facts = facts.model_copy(update={"deepening": facts.detector_deepening})
     if not (facts.white or facts.field_um or facts.deepening):
         return slide
     return slide.corrected(partial(correct, slide, facts))
