@@ -4,7 +4,7 @@ python benchmarks/real_slides.py slides.csv -o build/real-slides
 
 The list is one that `analyze` takes; its columns `split` and `label` are printed too. Look at every overlay:
 the bed is outlined in black, in-situ and benign regions in their colors, and mitoses are cyan. An unseen
-slide without carcinoma is also analyzed with all of it as the region, in which nearly every mitosis is false.
+slide without carcinoma is also analyzed with all of it as the region, where every mitosis counts as false.
 """
 
 import argparse

@@ -52,14 +52,15 @@ def output_box(block: Block, mpp: float) -> PixelBox:
 def run_block(job: Job, block: Block) -> Arrays:
     """Return plain arrays, to store or send. The maps cover `output_box` and know nothing of the mask."""
     slide, mpp = seen(job.slide, job.facts), job.model.card.mpp
-    shown = seen(job.slide, job.facts, by_detector=job.model.is_detector)
+    # A detector gets a deeper stain than the one on which the focus check's thresholds were chosen.
+    for_model = seen(job.slide, job.facts, by_detector=job.model.is_detector)
     box, tables, is_damaged = output_box(block, mpp), [], False
     maps = {name: np.zeros((box.height, box.width), np.uint8) for name in (*job.maps, FAULTS)}
     # Tile by tile, so that no glass between them is read and few pixels are held at a time.
     for tile in block.tiles:
         wanted = label_box(tile.core, mpp)
         parts = {name: values[wanted.relative_to(box).slices] for name, values in maps.items()}
-        rgb, unreadable = shown.read_marked(tile.window, mpp)
+        rgb, unreadable = for_model.read_marked(tile.window, mpp)
         if job.checks_focus:
             parts[FAULTS][find_blur(slide, wanted)] = Fault.BLUR
         if TOO_SOFT in parts:

@@ -106,8 +106,8 @@ def search(
             layer.add(block, output)
     if not missing:
         return
-    shown = seen(slide, facts, by_detector=model.is_detector)
-    state = model.method.prepare(_tissue_pixels(shown, mask, planned, mpp))
+    for_model = seen(slide, facts, by_detector=model.is_detector)
+    state = model.method.prepare(_tissue_pixels(for_model, mask, planned, mpp))
     work = dict.fromkeys(missing, Job(slide, facts, model, state, layer.checks_focus, layer.names))
     total = sum(block.pixels for block in wanted)
     done = total - sum(block.pixels for block in work)
